@@ -28,6 +28,7 @@ from shared.parameters import validate
 from shared.runs import ledger
 from shared.runs.ledger import Status
 from shared.runs.shared_tables import runs_that_cleared
+from shared.sql.pool import pooling
 
 if TYPE_CHECKING:
     from shared.copy.judging import Judged
@@ -62,6 +63,7 @@ def copy_data(job: Job, row: dict[str, Any] | None = None, **parameters: Any) ->
 copy = copy_data.options(name="copy")
 
 
+@pooling()
 def run_copy(
     job: Job,
     params: CopyParameters,

@@ -11,6 +11,7 @@ from shared.copy.model import Rejected
 from shared.copy.opening import Opened
 from shared.errors import PermanentError
 from shared.redaction import redact
+from shared.sql.pool import pooling
 
 if TYPE_CHECKING:
     from shared.copy.judging import Judged
@@ -74,7 +75,7 @@ def stage_chunks(job: Job, opened: Opened, judged: "Judged", numbers: list[int])
     from shared.copy.writing import Fitter, Staged
 
     sink, results = connectors.open_sink(opened.copy_), {}
-    with job.rejects(_STAGED_REJECTS) as rejects:
+    with pooling(), job.rejects(_STAGED_REJECTS) as rejects:
         for chunk in (judged.chunks[number] for number in numbers):
             staged = results[chunk.number] = Staged()
 

@@ -44,6 +44,8 @@ class Database(ABC):
     dialect: Dialect
     unix_time: str
     """An expression for the database's own clock, in seconds."""
+    is_reusable = True
+    """Whether other work may go on with it. Not so once a user's script has set its options."""
 
     @property
     @abstractmethod

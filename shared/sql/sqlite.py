@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 class SqliteDatabase(Database):
     dialect = "sqlite"
+    is_reusable = False  # It is one thread's, and costs little to open.
     unix_time = "CAST(strftime('%s', 'now') AS INT)"
 
     def __init__(self, name: str, connection: sqlite3.Connection) -> None:

@@ -17,6 +17,7 @@ from shared.sql.base import (
     missing,
 )
 from shared.sql.names import argument_name, database_name, double_quoted, quote, split_name
+from shared.sql.odbc_cursors import bind_and_run, first_rows, run_as_text
 from shared.sql.results import Results
 from shared.sql.sqlserver_calls import CALL_EACH, has_failed
 from shared.sql.sqlserver_types import (
@@ -36,9 +37,6 @@ if TYPE_CHECKING:
 _INSERT_ROWS = 2000
 _LOCK_WAIT_MILLISECONDS = 120_000
 _DATETIMEOFFSET = -155
-_UNLIMITED_TEXT = (-9, 0, 0)  # SQL_WVARCHAR, with no length.
-_BYTES = (-3, 0, 0)  # SQL_VARBINARY, likewise.
-_SHORT_TEXT = 1000  # Characters that fit pyodbc's 4,000 bytes, even as surrogate pairs.
 
 _POSITION = Column("position", "int", "integer")
 
@@ -293,28 +291,3 @@ def _type_facts(collation: str) -> str:
         "name, TYPE_NAME(system_type_id) AS type, max_length, precision, scale, "
         f"CAST(COLLATIONPROPERTY({collation}, 'CodePage') AS int) AS code_page"
     )
-
-
-def bind_and_run(cursor: "pyodbc.Cursor", statement: str, values: Row) -> "pyodbc.Cursor":
-    """Left to itself, pyodbc sends long text as ntext, which a _UTF8 or _SC collation refuses."""
-    is_long = [isinstance(value, str) and len(value) > _SHORT_TEXT for value in values]
-    cursor.setinputsizes([_UNLIMITED_TEXT if long else None for long in is_long])
-    return cursor.execute(statement, *values)
-
-
-def run_as_text(cursor: "pyodbc.Cursor", statement: str, values: Row) -> "pyodbc.Cursor":
-    sent = [v if isinstance(v, bytes) else str(v) for v in values if v is not None]
-    cursor.setinputsizes([_UNLIMITED_TEXT if isinstance(v, str) else _BYTES for v in sent])
-    return cursor.execute(statement, *sent)
-
-
-def first_rows(cursor: "pyodbc.Cursor") -> list[dict[str, Any]]:
-    """Reads every result to its end: until then an error stays unseen, and would be committed."""
-    firsts = []
-    while True:
-        if cursor.description and (row := cursor.fetchone()):
-            firsts.append({c[0]: value for c, value in zip(cursor.description, row, strict=True)})
-            while cursor.fetchmany(1000):
-                pass
-        if not cursor.nextset():
-            return firsts

@@ -14,7 +14,8 @@ from shared.sql import sqlserver_columns as types
 from shared.sql.base import BusyError, distinct_names
 from shared.sql.bulk import MADE_MARK, Bulk, ReadColumn, fetched
 from shared.sql.names import join_name, split_name
-from shared.sql.sqlserver import SqlServerDatabase, bind_and_run, first_rows
+from shared.sql.odbc_cursors import bind_and_run, first_rows
+from shared.sql.sqlserver import SqlServerDatabase
 from shared.sql.sqlserver_rows import EXACT_COLLATION, row_groups
 from shared.sql.sqlserver_types import as_value, code_page_encoding
 from shared.sql.statements import with_marks

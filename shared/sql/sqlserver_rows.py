@@ -17,6 +17,7 @@ from shared.sql.sqlserver_types import JSON_TEXT
 
 EXACT_COLLATION = "COLLATE Latin1_General_100_BIN2"
 _STAND_INS = dict(zip('"\\\n\r\t', "\ue000\ue001\ue002\ue003\ue004", strict=True))
+_PYTHON_ROWS = 2000  # At a time, since as objects they take ten times the memory.
 _ESCAPED = r'["\\\n\r\t]'
 _NEVER_JSON = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{e000}-\x{e004}]"
 
@@ -40,7 +41,12 @@ def row_groups(
         expressions = [f"v{n}" for n in range(len(columns))]
         for n in disguised:
             chosen[n], expressions[n] = _disguised(chosen[n], expressions[n])
-        yield zip(*(values.to_pylist() for values in chosen), strict=True), expressions
+        yield _rows(chosen), expressions
+
+
+def _rows(arrays: list[pa.Array]) -> Iterator[Row]:
+    for at in range(0, len(arrays[0]), _PYTHON_ROWS):
+        yield from zip(*(each.slice(at, _PYTHON_ROWS).to_pylist() for each in arrays), strict=True)
 
 
 def _has(texts: pa.Array, pattern: str) -> pa.Array:

@@ -19,10 +19,10 @@ def sink(db):
     return SqlSink(Copy(params=params, run_id="r", pipeline="p", started=settings.now()))
 
 
-def prepared(db, number=1, previous=None, mode="append", id="a"):
+def prepared(db, number=1, previous=None, mode="append", id="a", columns=None):
     about = {"id": id * 16, "stream": "s" * 16, "owner": "p/o", "began": settings.now()}
     load = Load(**about, number=number, previous=previous, mode=mode)
-    load.columns = [parse_column("id", "integer")]
+    load.columns = columns or [parse_column("id", "integer")]
     load.columns = sink(db).prepare(load)
     return load
 

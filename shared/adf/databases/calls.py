@@ -11,6 +11,7 @@ from shared.adf.databases.parameters import Bound
 from shared.data.columns import Column
 from shared.errors import NotFoundError, PermanentError
 from shared.sql.names import argument_name, join_name, split_name
+from shared.sql.odbc_cursors import run_as_text
 from shared.sql.results import Results
 from shared.sql.statements import batches, code_of, pieces
 
@@ -80,7 +81,6 @@ def procedure_name(name: str) -> str:
 @contextmanager
 def server_cursor(database: "SqlServerDatabase", call: SqlCall, batch: str) -> Iterator[Any]:
     """It has run the batch. The output parameters, if there are any, are its last result."""
-    from shared.sql.sqlserver import run_as_text
     from shared.sql.sqlserver_types import mark
 
     numbered = list(enumerate(call.parameters))

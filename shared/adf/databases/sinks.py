@@ -13,7 +13,8 @@ from shared.copy.sinks.sql_tables import read_target
 from shared.data.columns import Column
 from shared.errors import NotFoundError, PermanentError
 from shared.sql.base import Database
-from shared.sql.sqlserver import first_rows
+from shared.sql.odbc_cursors import first_rows
+from shared.sql.pool import pooled
 from shared.sql.sqlserver_columns import column_of_description
 
 
@@ -71,7 +72,7 @@ class AdfSqlSink(SqlSink):
     def commit(self, load: Load, chunks: list[Chunk], rows: int, state: bytes) -> Written:
         if self.records is LoadRecords:
             return super().commit(load, chunks, rows, state)
-        with self._connected() as database:
+        with pooled(self._name) as database:
             commit = _AdfCommit(database, self._table, load, chunks, rows)
             commit.writing, commit.script = self._writing, self._script
             return commit.run(state)._replace(files=self._files)
@@ -113,6 +114,7 @@ class _AdfCommit(TableCommit):
 def _run_script(database: Database, script: str) -> None:
     if not script:
         return
+    database.is_reusable = False
     try:
         run_call(database, SqlCall(script))
     except PermanentError as error:

@@ -1,19 +1,26 @@
 """A SQL table as a target. Rows are staged in a table of the load's own, then committed at once."""
 
-import weakref
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+
+import pyarrow as pa
 
 from shared import sql
 from shared.copy.model import Chunk, Copy, Load, Receipt, Target, Written
 from shared.copy.sinks.sql_commit import TableCommit
 from shared.copy.sinks.sql_receipts import LoadRecords
-from shared.copy.sinks.sql_staging import StagingTable, drop_staging
+from shared.copy.sinks.sql_staging import Refusals, StagingTable, drop_staging, numbered_batches
 from shared.copy.sinks.sql_tables import can_adopt, key_collations, read_target, stored_columns
 from shared.copy.sources.sql_query import database_and_table
 from shared.data.columns import Column
 from shared.errors import NotFoundError, PermanentError
+from shared.sql.pool import pooled, pooling
 from shared.wording import count_of
+
+_BYTES_WORTH_A_LOGIN = 500_000
 
 
 def open_sink(copy: Copy) -> "SqlSink":
@@ -29,33 +36,15 @@ class SqlSink:
         self._files = [f"sql:{self._name}/{self._table}"]
         self._server = sql.server(self._name)
         self.in_order = self._server.dialect == "sqlite"  # It has one writer at a time.
-        self._database: sql.Database | None = None
-        self._closing = ExitStack()
-        weakref.finalize(self, self._closing.close)
-
-    @contextmanager
-    def _connected(self) -> Iterator[sql.Database]:
-        """A login takes longer than most of what is then asked, so the sink keeps its own."""
-        if self._database is None:
-            self._database = self._closing.enter_context(sql.connect(self._name))
-        is_kept = False
-        try:
-            yield self._database
-            if self._server.dialect == "tsql":
-                with self._database.transaction():  # ODBC begins one even to read.
-                    pass
-            is_kept = self._server.dialect != "sqlite"  # Its connection is one thread's.
-        finally:
-            if not is_kept:
-                self._database = None
-                self._closing.close()
+        # OPENJSON keeps one of the server's cores busy, for far longer than we take to feed it.
+        self._stages_in_pairs = self._server.dialect == "tsql" and copy.params.concurrency > 1
 
     @contextmanager
     def _if_there(self) -> Iterator[sql.Database | None]:
         """None for a SQLite database that `prepare` has yet to create."""
         with ExitStack() as stack:
             try:
-                database = stack.enter_context(self._connected())
+                database = stack.enter_context(pooled(self._name))
             except NotFoundError:
                 if self._server.dialect != "sqlite":
                     raise
@@ -84,7 +73,7 @@ class SqlSink:
     def prepare(self, load: Load) -> list[Column]:
         if self._server.dialect == "sqlite":
             self._server.create(self._name)
-        with self._connected() as database:
+        with pooled(self._name) as database:
             target = self._read_target(database)
             if load.replaces and not load.starts_afresh and target and not target.is_empty:
                 raise PermanentError(
@@ -106,12 +95,34 @@ class SqlSink:
                 )
         return load.columns
 
-    def stage(self, load: Load, chunk: Chunk) -> list[tuple[int, str]]:
-        with self._connected() as database:
-            return StagingTable(database, self._table, load).add(chunk)
+    def stage(self, load: Load, chunk: Chunk) -> Refusals:
+        batches = numbered_batches(load, chunk)
+        if self._stages_in_pairs:
+            with pooling():
+                return list(self._stage_in_pairs(load, batches))
+        with pooled(self._name) as database:
+            staging = StagingTable(database, self._table, load)
+            return [refusal for rows in batches for refusal in staging.add(rows)]
+
+    def _stage_in_pairs(
+        self, load: Load, batches: Iterator[pa.RecordBatch]
+    ) -> Iterator[tuple[int, str]]:
+        def add(rows: pa.RecordBatch) -> Refusals:
+            with pooled(self._name) as database:
+                return StagingTable(database, self._table, load).add(rows)
+
+        running: deque[Future[Refusals]] = deque()
+        with ThreadPoolExecutor(2, "stage") as threads:
+            for rows in batches:
+                others = 1 if rows.nbytes > _BYTES_WORTH_A_LOGIN else 0
+                while len(running) > others:
+                    yield from running.popleft().result()
+                running.append(threads.submit(copy_context().run, add, rows))
+            for each in running:
+                yield from each.result()
 
     def commit(self, load: Load, chunks: list[Chunk], rows: int, state: bytes) -> Written:
-        with self._connected() as database:
+        with pooled(self._name) as database:
             written = TableCommit(database, self._table, load, chunks, rows).run(state)
         return written._replace(files=self._files)
 

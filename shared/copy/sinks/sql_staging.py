@@ -48,6 +48,16 @@ def drop_staging(database: Database, table: str, load: Load) -> None:
                 database.execute(f"DROP TABLE IF EXISTS {staging}")
 
 
+def numbered_batches(load: Load, chunk: Chunk) -> Iterator[pa.RecordBatch]:
+    """Those that have rows, each with the load's columns and then ROW."""
+    first = chunk.number * CHUNK_ROWS
+    for batch in chunk.batches():
+        if batch.num_rows:
+            rows = batch.select(range(len(load.columns)))
+            yield rows.append_column(ROW, pa.arange(first, first + batch.num_rows))
+            first += batch.num_rows
+
+
 def _prefix(load: Load) -> str:
     return f"lakefeed_stage_{load.id}_"
 
@@ -83,17 +93,10 @@ class StagingTable:
                 f"{create} {self._batches} (first_row bigint PRIMARY KEY, refusals {text})"
             )
 
-    def add(self, chunk: Chunk) -> Refusals:
-        refusals: Refusals = []
-        start = first = chunk.number * CHUNK_ROWS
-        for batch in chunk.batches():
-            if batch.num_rows:
-                rows = batch.select(range(len(self._load.columns)))
-                rows = rows.append_column(ROW, pa.arange(first, first + batch.num_rows))
-                refused = self._add_batch(rows, first)
-                refusals += [(first - start + at, reason) for at, reason in refused]
-                first += batch.num_rows
-        return refusals
+    def add(self, rows: pa.RecordBatch) -> Refusals:
+        """Stages one of `numbered_batches`. A refused row is known by its index in the chunk."""
+        first = rows.columns[-1][0].as_py()
+        return [(first % CHUNK_ROWS + at, reason) for at, reason in self._add_batch(rows, first)]
 
     def _add_batch(self, rows: pa.RecordBatch, first: int) -> Refusals:
         with suppress(RefusedError):

@@ -1,6 +1,7 @@
 """A target table's columns: reading them, and making the table hold a load's."""
 
 from dataclasses import replace
+from functools import cache
 
 from shared.copy.model import Load, Target
 from shared.copy.sinks.sql_receipts import LoadRecords
@@ -34,7 +35,10 @@ def stored_columns(
     database: Database, table: str, load: Load, target: Target | None
 ) -> list[Column]:
     known = {column.name: column for column in target.columns} if target else {}
-    key = _table_key(database, table) if target else load.key * (load.mode == "upsert")
+
+    @cache
+    def key() -> list[str]:
+        return _table_key(database, table) if target else load.key * (load.mode == "upsert")
 
     def stored(column: Column) -> Column:
         old = known.get(column.name)
@@ -44,7 +48,7 @@ def stored_columns(
             column.dialect,
         ):
             return old
-        return replace(database.bulk.stored(column, key), nullable=old.nullable if old else True)
+        return replace(database.bulk.stored(column, key()), nullable=old.nullable if old else True)
 
     names = [column.name for column in load.columns]
     if database.dialect != "postgres" and len({name.lower() for name in names}) < len(names):
