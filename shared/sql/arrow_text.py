@@ -76,17 +76,21 @@ def _parsed(column: Column, texts: pa.Array, wanted: pa.DataType) -> pa.Array:
 def to_text(column: Column, values: pa.Array) -> pa.Array:
     """Each value has one text whatever its column's scale, except a decimal."""
     texts = values.cast(pa.int8()) if pa.types.is_boolean(values.type) else values
-    if pa.types.is_timestamp(values.type) and values.type.tz:  # Formatting with a zone is slow.
-        texts = pc.binary_join_element_wise(
-            values.cast(pa.timestamp(values.type.unit)).cast(pa.string()), "Z", ""
-        )
-    texts = texts.cast(pa.string())
+    texts = zoned_as_text(texts).cast(pa.string())
     if column.kind in ("datetime", "time"):
         texts = pc.replace_substring(texts, " ", "T", max_replacements=1)
         return pc.replace_substring_regex(texts, r"(?:\.0+|(\.\d*[1-9])0+)(Z|[-+].*)?$", r"\1\2")
     if pa.types.is_decimal(values.type) and pc.any(pc.match_substring(texts, "E")).as_py():
         return pa.array([v if v is None else f"{v:f}" for v in values.to_pylist()], pa.string())
     return texts
+
+
+def zoned_as_text(values: pa.Array) -> pa.Array:
+    """Timestamps with a zone as text in UTC, which Arrow is slow to format. Others as they are."""
+    if not (pa.types.is_timestamp(values.type) and values.type.tz):
+        return values
+    texts = values.cast(pa.timestamp(values.type.unit)).cast(pa.string())
+    return pc.binary_join_element_wise(texts, "Z", "")
 
 
 def to_hex(values: pa.Array) -> pa.Array:

@@ -56,6 +56,9 @@ class Database(ABC):
     def transaction(self) -> AbstractContextManager[None]:
         """Commits if the block ends well, and otherwise rolls back."""
 
+    def reset(self) -> None:  # noqa: B027
+        """Leaves nothing of the work so far, neither a lock nor a cached name, to the next."""
+
     @abstractmethod
     def quote(self, name: str) -> str:
         """A table's name, checked and ready to stand in a statement."""

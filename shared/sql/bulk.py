@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from shared.data.columns import Column
 from shared.sql.base import Database
-from shared.sql.names import join_name, split_name
+from shared.sql.names import join_name, plain_name, split_name
 
 BATCH_BYTES = 2_000_000
 MADE_MARK = "lakefeed_made_"
@@ -37,6 +37,10 @@ class Bulk(ABC):
     def values(self, query: str, values: Sequence[Any] = ()) -> list[Any]:
         """The first column of a query."""
         return [next(iter(row.values())) for row in self.database.select(query, values)]
+
+    def _of(self, table: str, query: str) -> list[Any]:
+        """`values`, of a query of the catalog whose one `?` is the table."""
+        return self.values(query, [self.database.quote(table)])
 
     def exists(self, table: str) -> bool:
         return self.database.object_type(table) in ("table", "external")
@@ -141,7 +145,7 @@ class Bulk(ABC):
 
     def full_name(self, table: str) -> str:
         """One spelling for all that name this table."""
-        return ".".join(split_name(table)).lower()
+        return plain_name(table)
 
     def beside(self, table: str, name: str) -> str:
         """A table of our own in this one's schema."""

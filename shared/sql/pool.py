@@ -58,9 +58,7 @@ def pooled(name: str) -> Iterator[Database]:
         unless_kept.push(session.closing)
         yield session.database
         if pool is not None and session.database.is_reusable:
-            if session.database.dialect == "tsql":
-                with session.database.transaction():  # ODBC begins one even to read.
-                    pass
+            session.database.reset()
             unless_kept.pop_all()
             session.last_used = time.monotonic()
             pool[name].put(session)

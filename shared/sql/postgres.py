@@ -254,10 +254,10 @@ class PostgresDatabase(Database):
 
     def run_batch(self, batch: str) -> None:
         self.execute(batch)
-        self.forget_names()
+        self.reset()
 
-    def forget_names(self) -> None:
-        """After SQL that may have made or dropped tables."""
+    def reset(self) -> None:
+        """Also for after SQL that may have made or dropped tables."""
         self._resolved.clear()
 
 

@@ -39,9 +39,6 @@ class PostgresBulk(Bulk):
     database: PostgresDatabase
     staging_table = "UNLOGGED TABLE"
 
-    def _of(self, table: str, query: str) -> list[Any]:
-        return self.values(query, [self.database.quote(table)])
-
     def columns(self, table: str) -> list[Column]:
         numbered = self.identities(table)
         return [

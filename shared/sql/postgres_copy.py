@@ -11,7 +11,7 @@ from psycopg.pq import ExecStatus
 from pyarrow import csv
 
 from shared.data.columns import Column
-from shared.sql.arrow_text import from_hex, from_text, to_hex
+from shared.sql.arrow_text import from_hex, from_text, to_hex, zoned_as_text
 from shared.sql.bulk import BATCH_BYTES, ReadColumn
 
 
@@ -82,7 +82,4 @@ def as_csv(rows: pa.RecordBatch) -> pa.Buffer:
 def _as_input(values: pa.Array) -> pa.Array:
     if pa.types.is_binary(values.type):
         return pc.binary_join_element_wise("\\x", to_hex(values), "")
-    if pa.types.is_timestamp(values.type) and values.type.tz:  # Formatting with a zone is slow.
-        texts = values.cast(pa.timestamp(values.type.unit)).cast(pa.string())
-        return pc.binary_join_element_wise(texts, "Z", "")
-    return values.cast(pa.string()) if pa.types.is_null(values.type) else values
+    return values.cast(pa.string()) if pa.types.is_null(values.type) else zoned_as_text(values)

@@ -1,7 +1,7 @@
 """The back end for SQL Server 2016 and later, and Azure SQL."""
 
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -21,6 +21,9 @@ from shared.sql.odbc_cursors import bind_and_run, first_rows, run_as_text
 from shared.sql.results import Results
 from shared.sql.sqlserver_calls import CALL_EACH, has_failed
 from shared.sql.sqlserver_types import (
+    DATETIMEOFFSET,
+    TIME,
+    TIMESTAMP,
     as_value,
     described,
     mark,
@@ -36,7 +39,6 @@ if TYPE_CHECKING:
 
 _INSERT_ROWS = 2000
 _LOCK_WAIT_MILLISECONDS = 120_000
-_DATETIMEOFFSET = -155
 
 _POSITION = Column("position", "int", "integer")
 
@@ -48,10 +50,9 @@ class SqlServerDatabase(Database):
     def __init__(self, name: str, connection: "pyodbc.Connection") -> None:
         self.name = name
         self._connection = connection
-        connection.add_output_converter(_DATETIMEOFFSET, read_datetimeoffset)
+        connection.add_output_converter(DATETIMEOFFSET, read_datetimeoffset)
         self.execute(f"SET LOCK_TIMEOUT {_LOCK_WAIT_MILLISECONDS}")
-        with self.cursor():
-            connection.commit()
+        self.reset()
 
     @cached_property
     def bulk(self) -> "Bulk":
@@ -60,18 +61,21 @@ class SqlServerDatabase(Database):
         return SqlServerBulk(self)
 
     @contextmanager
-    def converting(self, converters: Mapping[int, Any]) -> Iterator[None]:
-        """Meanwhile, these read the types that have these ODBC numbers, from their bytes."""
+    def exact_times(self) -> Iterator[None]:
+        """Meanwhile, times are read as text, since pyodbc would drop a seventh decimal."""
         import pyodbc
 
-        for number, convert in converters.items():
-            self._connection.add_output_converter(number, convert)
+        from shared.sql.sqlserver_columns import time_text, timestamp_text
+
+        self._connection.add_output_converter(TIMESTAMP, timestamp_text)
+        self._connection.add_output_converter(DATETIMEOFFSET, timestamp_text)
+        self._connection.add_output_converter(TIME, time_text)
         try:
             yield
         finally:
             with suppress(pyodbc.Error):
                 self._connection.clear_output_converters()
-                self._connection.add_output_converter(_DATETIMEOFFSET, read_datetimeoffset)
+                self._connection.add_output_converter(DATETIMEOFFSET, read_datetimeoffset)
 
     @contextmanager
     def cursor(self) -> Iterator["pyodbc.Cursor"]:
@@ -82,13 +86,6 @@ class SqlServerDatabase(Database):
                 yield cursor
         except pyodbc.Error as error:
             raise odbc.translate(error, self.name) from None
-
-    def exact_times(self) -> AbstractContextManager[None]:
-        """Meanwhile, times are read as text, since pyodbc would drop a seventh decimal."""
-        from shared.sql import sqlserver_columns as types
-
-        converters = dict.fromkeys((types.TIMESTAMP, types.DATETIMEOFFSET), types.timestamp_text)
-        return self.converting(converters | {types.TIME: types.time_text})
 
     @contextmanager
     def exact_cursor(self) -> Iterator["pyodbc.Cursor"]:
@@ -107,6 +104,10 @@ class SqlServerDatabase(Database):
             with suppress(pyodbc.Error):  # The server rolls back what a lost connection began.
                 self._connection.rollback()
             raise
+
+    def reset(self) -> None:
+        with self.cursor():  # ODBC begins a transaction even to read.
+            self._connection.commit()
 
     def commit_each_statement(self) -> None:
         """From now on, as the server does unless ODBC tells it otherwise."""

@@ -33,9 +33,6 @@ ORDER BY k.key_ordinal
 class SqlServerBulk(Bulk):
     database: SqlServerDatabase
 
-    def _of(self, table: str, query: str) -> list[Any]:
-        return self.values(query, [self.database.quote(table)])
-
     @cached_property
     def _is_babelfish(self) -> bool:
         return bool(self.values("SELECT CAST(SERVERPROPERTY('Babelfish') AS int) AS b")[0])
@@ -134,7 +131,7 @@ class SqlServerBulk(Bulk):
     def stored(self, column: Column, key: Sequence[str]) -> Column:
         shares = len(key) * (column.name in key)
         is_sized_key = shares and column.kind in ("text", "binary")
-        if column.dialect == "tsql" and not is_sized_key and types.is_kept(column, self._encoding):
+        if not is_sized_key and types.is_kept(column, self._encoding):
             return column
         return types.stored(column, shares)
 

@@ -16,9 +16,6 @@ from shared.sql.arrow_text import field_of, from_text
 from shared.sql.bulk import ReadColumn
 from shared.sql.sqlserver_types import described
 
-TIMESTAMP, TIME, DATETIMEOFFSET = 93, -154, -155
-"""ODBC's numbers for the types whose seventh decimal pyodbc would drop."""
-
 _KEY_BYTES = 880  # A clustered index allows 900.
 _MOST_BYTES = 8000
 _MOST_DECIMALS = 7

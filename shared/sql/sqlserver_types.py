@@ -11,6 +11,9 @@ from msgspec.json import encode
 from shared.data.columns import Column, Value, kind_of
 from shared.sql.base import Row, chunks
 
+TIMESTAMP, TIME, DATETIMEOFFSET = 93, -154, -155
+"""ODBC's numbers for the types whose seventh decimal pyodbc would drop."""
+
 _SIZED_TEXT = {"char": 1, "varchar": 1, "nchar": 2, "nvarchar": 2}  # Bytes in a character.
 _SCALED_TIMES = {"datetime2", "datetimeoffset", "time"}
 JSON_TEXT = 4000

@@ -234,7 +234,7 @@ def _on_postgres(database: Any, call: SqlCall, on_rows: OnRows) -> Effects:
             else:
                 on_rows([Column(each.name, "", "null") for each in cursor.description], cursor)
             if not cursor.nextset():
-                database.forget_names()
+                database.reset()
                 return done
 
 
