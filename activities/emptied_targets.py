@@ -1,6 +1,7 @@
 """A copy loads each file once, unless another of its run's steps has deleted that file's rows."""
 
 from activities.job import Job
+from shared import usage
 from shared.copy.file_stores import locate_source
 from shared.copy.listing import shown_path
 from shared.copy.model import Copy
@@ -16,6 +17,7 @@ def forget_lost_files(job: Job, copy: Copy, state: StreamState) -> None:
     if params.target_address.kind != "sql" or params.watermark or params.archive:
         return
     table = "sql:{}/{}".format(*database_and_table(params.target_address, copy.placeholders))
+    usage.note_table(table)
     if (emptying := last_emptying(job.run.id, job.path, table)) and emptying != state.emptying:
         state.emptying, state.memory = emptying, {}
     elif job.run.rerun_of and state.memory and params.write_mode != "replace":

@@ -16,6 +16,7 @@ from shared.runs import ledger
 from shared.runs.ledger import Item, Status
 from shared.runs.ledger.model import position
 from shared.runs.reuse import EarlierRuns
+from shared.runs.shared_tables import first_done_to_tables
 
 
 class Items(Message, frozen=True):
@@ -42,12 +43,15 @@ def begin_loop(
     new = list(_item_rows(loop, listed["items"], function, [arguments, place.upstream]))
     reused: list[Item | None] = [None] * len(new)
     body = steps[function]
-    if job.run.rerun_of and body.reuse and not (listed["redo"] or body.is_group):
+    if job.run.rerun_of and body.reuse and not listed["redo"]:
         earlier = EarlierRuns(job.run.id, job.run.rerun_of)
-        if earlier.latest(loop.position):
+        if not body.is_group and earlier.latest(loop.position):
             reused = earlier.reusable_items(loop, new)
-        else:
+        elif not body.is_group:
             reused = earlier.format_1_items(items.number, new)
+        for item, done in earlier.moved_items(loop, new):
+            new.append(item)
+            reused.append(done)
     number, reused = _agreed(job, loop, reused)
     to_do = [item for item, done in zip(new, reused, strict=True) if not done]
     ordered = [*to_do, *filter(None, reused)]
@@ -130,6 +134,7 @@ def _close(
     fields = {"status": status, "error": error, "output": output, "result": rows.result_of(inside)}
     fields["reused_from"] = max(origins) if origins and all(origins) else None  # type: ignore[type-var]
     fields["finished"] = not raised and all(each.status.is_fine or each.finished for each in inside)
+    fields["tables"] = first_done_to_tables(inside)
     if holder.kind == "loop":
         fields["tally"] = dict(Counter(each.listed_as for each in inside))
     closed = rows.record(job.run, holder.position, fields | total(inside))

@@ -7,6 +7,7 @@ worth retrying from one that is not, and no secret reaches Durable's history.
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from contextvars import copy_context
 from datetime import timedelta
 from functools import partial
@@ -17,6 +18,7 @@ from pydantic_core import to_jsonable_python
 from activities import rows
 from activities.calls import Call, Prepared, Reply
 from activities.job import Job, Outcome, log
+from activities.table_watch import watching_tables
 from shared import settings, usage
 from shared.errors import LakefeedError, PermanentError, TransientError
 from shared.redaction import masking, redact
@@ -84,13 +86,17 @@ def _unbegun(was: Item, item: Item) -> Item:
 
 def _work(function: Callable[..., Any], call: Call, item: Item, given: Prepared) -> Reply:
     arguments = given.arguments if call.step else given.arguments | item.input
-    job, used = Job(call.run, item), usage.Usage(set(item.stores), dict(item.read or {}))
+    job, used = Job(call.run, item), rows.usage_so_far(item)
+    is_own = not function.__module__.startswith("activities.")
+    used.is_own = is_own and given.reuse and item.kind == "step"
+    runs_sql = is_own or function.__module__ == "activities.sql_step"
     try:
         if item.about_to and (call.retries is None or given.at_most_once) and not call.continuing:
             raise _outcome_unknown(item.about_to, "It was cut off.")
         if item.kind == "clean-up" and given.reuse:
             ledger.set_run_fields(call.run.id, undone=True)
-        value = _in_time(item, call.timeout, used, partial(function, job, **arguments))
+        with watching_tables(job, used) if runs_sql else nullcontext():
+            value = _in_time(item, call.timeout, used, partial(function, job, **arguments))
         if call.retries and isinstance(value, Outcome) and value.error:
             raise PermanentError(value.error)
         given.reuse_sealed |= job.has_acted

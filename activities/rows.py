@@ -21,14 +21,17 @@ from activities.job import Outcome, log
 from shared import settings
 from shared.data.counts import Counts
 from shared.data.digests import fingerprint
+from shared.lake.base import ABSENT
 from shared.redaction import MASK, redact, redact_json
 from shared.runs import ledger
 from shared.runs.ledger import Item, Status
 from shared.runs.reuse import EarlierRuns
+from shared.runs.shared_tables import first_done_to_tables
 from shared.runs.written import versions_of
 from shared.usage import MOST_FILES, Usage
 
 _LONGEST_SHOWN = 2000
+_MOST_MADE = 20
 _OUTCOME = {*Counts.model_fields, "output", "files", "rejects"}
 
 
@@ -97,13 +100,34 @@ def stored_if_large(run: RunRef, name: str, value: Any) -> Any:
     return asdict(StoredOutput(name, fingerprint(value)))
 
 
+def usage_so_far(item: Item) -> Usage:
+    """A long step takes several calls."""
+    used = Usage(set(item.stores), dict(item.read or {}), set(item.removed), dict(item.tables))
+    used.replaced, used.made = set(item.replaced), set(item.made)
+    return used
+
+
+def _used_fields(item: Item, used: Usage, given: Prepared) -> dict[str, Any]:
+    watched = dict.fromkeys(used.absent, ABSENT) | used.files if given.watches_files else {}
+    read = {
+        path: version
+        for path, version in watched.items()
+        if not (path.startswith("lakefeed-") or (version == ABSENT and path in used.made))
+    }
+    made = sorted(path for path in used.made if not path.startswith("lakefeed-"))
+    return {
+        "stores": sorted(used.stores),
+        "read": read if item.read is not None and len(read) <= MOST_FILES else None,
+        "removed": sorted(used.removed),
+        "made": made[:_MOST_MADE],
+        "replaced": sorted(used.replaced),
+        "tables": used.tables,
+    }
+
+
 def fields_of(call: Call, item: Item, value: Any, used: Usage, given: Prepared) -> dict[str, Any]:
     """What a step's return value changes in its row. With no status, it has more to do."""
-    watched = used.files if given.watches_files else {}
-    own = {path: v for path, v in watched.items() if not path.startswith("lakefeed-")}
-    is_whole = item.read is not None and len(own) <= MOST_FILES
-    fields: dict[str, Any] = {"error": None, "about_to": None, "stores": sorted(used.stores)}
-    fields["read"] = own if is_whole else None
+    fields = {"error": None, "about_to": None} | _used_fields(item, used, given)
     # Whatever it returns, a step that has run again may have changed what later steps read.
     result = fingerprint(call.run.id) if given.reuse and item.kind == "step" else ""
     if isinstance(value, Outcome):
@@ -206,8 +230,9 @@ def result_of(steps: list[Item]) -> str:
 
 
 def used_by(steps: list[Item]) -> dict[str, Any]:
-    """The stores and files of them all, as one step's fields."""
+    """The stores, files and tables of them all, as one step's fields."""
     read = {path: version for step in steps for path, version in (step.read or {}).items()}
     is_whole = len(read) <= MOST_FILES and all(s.read is not None for s in steps)
     stores = sorted({store for step in steps for store in step.stores})
-    return {"stores": stores, "read": read if is_whole else None}
+    tables = first_done_to_tables(steps)
+    return {"stores": stores, "read": read if is_whole else None, "tables": tables}

@@ -171,7 +171,7 @@ def _child_to_rerun(row: Item, earlier: EarlierRuns) -> str | None:
     run, old = earlier.latest(row.position) or (None, None)
     if not (run and old and old.child) or run.undone or old.input_hash != row.input_hash:
         return None
-    if (child := ledger.find_run(old.child)) is None:
+    if (child := ledger.find_run(old.child)) is None or earlier.is_stale(old):
         return None
     last = [each for each in ledger.whole_chain(child) if each.id != row.child][-1]
     if ledger.is_orphan(last):

@@ -1,14 +1,18 @@
 """What the step under way has used. The stores say so here, and a rerun asks what has changed."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from hashlib import blake2b
 
 from shared.errors import PermanentError
 
 MOST_FILES = 1000
 """Remembered for one step. A step that used more is never reused."""
+_MOST_REMOVED = 10_000
+_MAY_EMPTY = re.compile(r"(?i)\b(?:DELETE|TRUNCATE|DROP)\b")
 
 
 @dataclass
@@ -16,7 +20,21 @@ class Usage:
     stores: set[str] = field(default_factory=set)
     files: dict[str, str] = field(default_factory=dict)
     """The version of each file that was read: by its path in the lake, or else its address."""
+    removed: set[str] = field(default_factory=set)
+    """The `name_mark` of each file that it has moved or deleted."""
+    tables: dict[str, str] = field(default_factory=dict)
+    """As `Item.tables`."""
+    replaced: set[str] = field(default_factory=set)
+    """The tables that it has emptied and filled."""
     timed_out: bool = False
+
+    is_own: bool = False
+    """It is a user's step, which doesn't say what it looks for and writes. So those are noted."""
+    absent: set[str] = field(default_factory=set)
+    made: set[str] = field(default_factory=set)
+    statements: set[tuple[str, str]] | None = None
+    """If they are wanted: each statement that may empty a table, after its database."""
+    before_connecting: Callable[[str], None] | None = None
 
 
 _current: ContextVar[Usage | None] = ContextVar("usage", default=None)
@@ -42,6 +60,50 @@ def note_store(name: str) -> None:
 def note_file(path: str, version: str) -> None:
     if usage := _current.get():
         usage.files[path] = version
+
+
+def is_own_step() -> bool:
+    usage = _current.get()
+    return usage is not None and usage.is_own
+
+
+def note_absent(path: str) -> None:
+    if (usage := _current.get()) and usage.is_own:
+        usage.absent.add(path)
+
+
+def note_made(path: str) -> None:
+    if (usage := _current.get()) and usage.is_own:
+        usage.made.add(path)
+
+
+def note_removed(path: str) -> None:
+    usage = _current.get()
+    if usage and len(usage.removed) < _MOST_REMOVED and not path.startswith("lakefeed-"):
+        usage.removed.add(name_mark(path))
+
+
+def name_mark(path: str) -> str:
+    """Stands for a file's name, which is the same in its path, its address and a listing."""
+    name = path.rpartition("/")[2]
+    return blake2b(name.encode(errors="surrogatepass"), digest_size=6).hexdigest()
+
+
+def note_table(address: str) -> None:
+    """The step loads it, though it may have no rows to add."""
+    if usage := _current.get():
+        usage.tables.setdefault(address, "")
+
+
+def note_connecting(database: str) -> None:
+    if (usage := _current.get()) and usage.before_connecting:
+        usage.before_connecting(database)
+
+
+def note_statement(database: str, text: str) -> None:
+    usage = _current.get()
+    if usage and usage.statements is not None and _MAY_EMPTY.search(text):
+        usage.statements.add((database, text))
 
 
 def forget_files() -> None:

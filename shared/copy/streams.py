@@ -156,8 +156,9 @@ def note_commit(key: str, stream: Stream, state: StreamState) -> None:
     _by_content.update(stream.identity, lambda _: _Known(stream=stream.id))
 
 
-def streams_of(pipeline: str) -> dict[str, Stream]:
-    return dict(_register.scan(f"{pipeline}/"))
+def streams_of(pipeline: str | None) -> dict[str, Stream]:
+    """With None, those of every pipeline."""
+    return dict(_register.scan("" if pipeline is None else f"{pipeline}/"))
 
 
 def ask_to_move(key: str, value: str | None, request_id: str | None = None) -> None:

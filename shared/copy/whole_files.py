@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from shared import settings
+from shared import settings, usage
 from shared.copy.addresses import check_allowed, parse_address
 from shared.copy.binary import ending
 from shared.copy.file_stores import Place, locate, locate_source
@@ -16,6 +16,7 @@ from shared.copy.listing import own_output, refuse_if_taken_again
 from shared.copy.source_files import FileOrder, FileSource, Listing, ready_files
 from shared.errors import UsageError
 from shared.lake import File, fixed_part, matches
+from shared.lake.finding import note_listing
 from shared.lake.paths import has_wildcard
 from shared.parameters import Date
 from shared.rest.placeholders import Placeholders
@@ -71,6 +72,9 @@ def find_files(
     """The finished files at any address: the name, path, address, size and modified of each."""
     check_allowed(address := parse_address(source))
     place = locate_source(address, placeholders or Placeholders("", settings.today()))
+    files = _ready(place, allow_empty, file_order).files
+    if usage.is_own_step():
+        note_listing(place.address.removeprefix("lake:"), files)
     return [
         {
             "name": basename(file.path),
@@ -79,7 +83,7 @@ def find_files(
             "size": file.size,
             "modified": file.modified.isoformat(),
         }
-        for file in _ready(place, allow_empty, file_order).files
+        for file in files
     ]
 
 

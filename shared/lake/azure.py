@@ -63,6 +63,8 @@ class AzureLake:
         with storage_errors(f"read {path}", self._setting), suppress(ResourceNotFoundError):
             file = as_file(container, self._blob(path).get_blob_properties())
             return None if file and not file.size and self._children(path, 1) else file
+        if self._setting == SETTING:
+            usage.note_absent(path)
         return None
 
     def list(self, folder: str, pattern: str = "") -> Iterator[File]:
@@ -111,6 +113,8 @@ class AzureLake:
     def create(self, path: str, replaces: str | None = None) -> Iterator[BinaryIO]:
         blob, draft = self._blob(path), None
         blocks: list[Any] = []
+        if self._setting == SETTING:
+            usage.note_made(path)
 
         def stage_block(data: bytes) -> None:
             nonlocal blob, draft
@@ -150,6 +154,7 @@ class AzureLake:
         except ConflictError:
             if self.stat(path):  # A file that is gone fails the condition too.
                 raise
+        usage.note_removed(path)
 
     def remove_folder(self, path: str) -> None:
         if "/" in path and self.names(path) == []:  # It has a blob of its own, and nothing in it.

@@ -22,6 +22,8 @@ class FileStore:
 
     def stat(self, path: str) -> File | None:
         file = self._inner.stat(self._full(path)) if path else None
+        if path and file is None:
+            usage.note_absent(self.label + path)
         return file and replace(file, path=path)
 
     def list(self, folder: str, pattern: str = "") -> Iterator[File]:
@@ -45,16 +47,22 @@ class FileStore:
         return self._inner.open(self._full(path), version or file.version)
 
     def create(self, path: str, replaces: str | None = None) -> AbstractContextManager[BinaryIO]:
+        usage.note_made(self.label + path)
         return self._inner.create(self._of_file(path), replaces)
 
     def delete(self, path: str, version: str | None = None) -> None:
         self._inner.delete(self._of_file(path), version)
+        usage.note_removed(self.label + path)
 
     def remove_folder(self, path: str) -> None:
         self._inner.remove_folder(self._of_file(path))
 
     def rename(self, file: File, path: str) -> bool:
-        return self._inner.rename(replace(file, path=self._full(file.path)), self._of_file(path))
+        inner = replace(file, path=self._full(file.path))
+        if is_moved := self._inner.rename(inner, self._of_file(path)):
+            usage.note_made(self.label + path)
+            usage.note_removed(self.label + file.path)
+        return is_moved
 
     def create_container(self, name: str) -> None:
         """Writing a file makes its folders."""

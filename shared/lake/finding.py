@@ -28,6 +28,8 @@ def find(lake: Lake, source: str) -> Iterator[File]:
     files = survey(lake, source).files
     if not isinstance(lake, FileStore):
         note_listing(source, files)
+    elif usage.is_own_step():
+        note_listing(lake.label + source, files)
     return iter(files)
 
 

@@ -250,6 +250,19 @@ class FolderLake(Folder):
     def _note(self, file: File) -> None:
         usage.note_file(file.path, file.version)
 
+    def stat(self, path: str) -> File | None:
+        if (file := super().stat(path)) is None:
+            usage.note_absent(path)
+        return file
+
+    def create(self, path: str, replaces: str | None = None) -> AbstractContextManager[BinaryIO]:
+        usage.note_made(path)
+        return super().create(path, replaces)
+
+    def delete(self, path: str, version: str | None = None) -> None:
+        super().delete(path, version)
+        usage.note_removed(path)
+
 
 class _OneVersion(RangeReader):
     """Another program may write over an open file, so each read is checked after it is made."""

@@ -24,7 +24,10 @@ _ARGUMENTS = (
     "A step also runs again if its arguments turn out to differ: after a change to the pipeline, "
     "or when they come from the clock or from a step that runs again."
 )
-_NEW_ITEMS = "A loop lists its items again: new ones are done, and those that have gone are not."
+_NEW_ITEMS = (
+    "A loop lists its items again: new ones are done, and those that have gone are not, unless "
+    "the run itself moved their files."
+)
 _PYTHON = "The pipeline's code may go on to steps that this run didn't come to."
 
 
@@ -66,8 +69,11 @@ class _Planner:
         self._earlier = reuse.EarlierRuns("", run.id)
         # What `is_lost` reads is cached for the rerun, so it must wait for the last step to end.
         self._is_still = run.settled or run.status != Status.CANCELLED
-        self._changes = _what_has_changed(run, self._steps)
+        self._changes = _what_has_changed(run, list(map(self._as_it_stands, self._steps)))
         self._outlooks: dict[str, Outlook] = {}
+
+    def _as_it_stands(self, step: Item) -> Item:
+        return self._earlier.as_it_stands(step) if self._is_still else step
 
     def plan(self) -> dict[str, Any]:
         if self._run.stores is None:
@@ -147,6 +153,8 @@ class _Planner:
             return Verdict(Fate.RUN, cause)
         if not row.is_item and self._is_still and self._earlier.is_lost(self._run, row):
             return Verdict(Fate.RUN, "Another step has replaced what it staged.")
+        if self._is_still and self._earlier.is_stale(row):
+            return Verdict(Fate.RUN, "A file that was loaded into its target has been deleted.")
         return self._changes.get(row.position, Verdict())
 
 

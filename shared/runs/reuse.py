@@ -7,18 +7,21 @@ again makes those after it run again too, however many reruns lie between.
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
 from functools import cached_property, lru_cache
 
 from shared import stores
 from shared.copy.file_stores import noted_file, noted_place
+from shared.data.digests import fingerprint
 from shared.errors import PermanentError
+from shared.lake.base import ABSENT
 from shared.lake.finding import LISTED, has_new_file
 from shared.runs import ledger
+from shared.runs.gone_files import Chain, holds_a_deleted_file, steps_of, was_moved_away
 from shared.runs.ledger import Item, RunRecord, Status
-from shared.runs.shared_tables import emptied_in_vain, was_cleared_away
+from shared.runs.shared_tables import emptied_in_vain, replaces, was_cleared_away
 
 FILE_CHECKS_AT_ONCE = 16
+_OF_AN_ITEM = {"position", "key", "path", "parent", "kind", "input", "input_hash"}
 
 
 class EarlierRuns:
@@ -27,6 +30,7 @@ class EarlierRuns:
     def __init__(self, run_id: str, rerun_of: str | None) -> None:
         self._run_id = run_id
         self._chain = list(ledger.rerun_chain(rerun_of))
+        self._key: Chain = tuple((each.id, each.started) for each in self._chain)
 
     def latest(self, position: str) -> tuple[RunRecord, Item] | None:
         """The named step, from the last run that came to it."""
@@ -38,8 +42,21 @@ class EarlierRuns:
         if (found := self.latest(step.position)) is None:
             return None
         run, old = found
-        is_kept = not why_not_kept(old, run.undone)
-        return self._reused(step, run, old) if is_kept and not self.is_lost(run, old) else None
+        if why_not_kept(old, run.undone) or (reused := self._reused(step, run, old)) is None:
+            return None
+        return None if self.is_lost(run, old) else reused
+
+    def is_stale(self, old: Item) -> bool:
+        """Whether it emptied a target that now has the rows of a file which has been deleted."""
+        return holds_a_deleted_file(old, self._key)
+
+    def as_it_stands(self, old: Item) -> Item:
+        """The step, less the files that it found absent and that these runs then wrote."""
+        if ABSENT not in (old.read or {}).values():
+            return old
+        ours = _written(self._key)
+        read = {p: v for p, v in (old.read or {}).items() if not (v == ABSENT and p in ours)}
+        return old.model_copy(update={"read": read})
 
     def is_lost(self, run: RunRecord, old: Item) -> bool:
         """Whether another step has replaced what it staged, before the next step could use it."""
@@ -47,13 +64,15 @@ class EarlierRuns:
             return True
         if emptied_in_vain(run.id, old, [each.id for each in self._chain]):
             return True
-        if not (old.parent and _replaces(old)):
+        if not (old.parent and (targets := _replaced(old))):
             return False
-        beside = ledger.named_steps(run.id, old.parent)
+        beside = list(ledger.named_steps(run.id, old.parent))
         if any(old.key in each.after and each.status == Status.SUCCEEDED for each in beside):
             return False
-        writers = _last_replacements(tuple((each.id, each.started) for each in self._chain))
-        return any(writers.get(target, old.path) != old.path for target in old.files)
+        if not replaces(old) and all(each.status.is_fine for each in beside):
+            return False
+        writers = _last_replacements(self._key)
+        return any(writers.get(target, old.path) != old.path for target in targets)
 
     def reusable_items(self, loop: Item, items: list[Item]) -> list[Item | None]:
         """As `reusable`, for each item of a loop."""
@@ -63,6 +82,22 @@ class EarlierRuns:
         done = {old.path: old for old in ledger.loop_items(run.id, old_loop.loop or 0)}
         with ThreadPoolExecutor(FILE_CHECKS_AT_ONCE) as pool:
             return list(pool.map(lambda item: self._reused(item, run, done.get(item.path)), items))
+
+    def moved_items(self, loop: Item, listed: list[Item]) -> Iterator[tuple[Item, Item | None]]:
+        """The items that are no longer listed because these runs took their files away.
+
+        Each comes with its reused row, or with None if it has steps left to do.
+        """
+        loops = ((run, ledger.find_step(run.id, loop.position)) for run in self._chain)
+        run, number = next(((r, old.loop) for r, old in loops if old and old.loop), (None, 0))
+        paths, inputs = {item.path for item in listed}, {fingerprint(item.input) for item in listed}
+        for old in ledger.loop_items(run.id, number) if run else ():
+            is_listed = old.path in paths or fingerprint(old.input) in inputs
+            if run and not is_listed and was_moved_away(old, self._key):
+                new = Item(**old.model_dump(include=_OF_AN_ITEM))
+                # With none of its steps in this run, it holds their counts itself.
+                done = _copied(new, run, old).model_copy(update={"kind": "step"})
+                yield new, done if old.status == Status.SUCCEEDED else None
 
     def format_1_items(self, number: int, items: list[Item]) -> list[Item | None]:
         """A run of format 1 knew a loop by its list's number, and left out what was done before."""
@@ -95,22 +130,30 @@ class EarlierRuns:
     def _reused(self, step: Item, run: RunRecord, old: Item | None) -> Item | None:
         if old is None or (old.status, old.input_hash) != (Status.SUCCEEDED, step.input_hash):
             return None
-        return None if what_has_changed(old, run, self._locations) else _copied(step, run, old)
+        old = self.as_it_stands(old)
+        has_changed = what_has_changed(old, run, self._locations) or self.is_stale(old)
+        return None if has_changed else _copied(step, run, old)
 
     @cached_property
     def _locations(self) -> dict[str, str]:
         return ledger.get_run(self._run_id).stores or {}
 
 
-def _replaces(step: Item) -> bool:
-    return isinstance(step.output, dict) and step.output.get("mode") == "replace"
+def _replaced(step: Item) -> list[str]:
+    """The tables and files that it filled afresh. To fill them again doubles nothing."""
+    written = (path for path in step.made if path not in (step.read or {}))
+    return [*step.files * replaces(step), *step.replaced, *written]
 
 
 @lru_cache(8)
-def _last_replacements(chain: tuple[tuple[str, datetime], ...]) -> dict[str, str]:
+def _written(chain: Chain) -> set[str]:
+    return {path for step in steps_of(chain) for path in (*step.files, *step.made)}
+
+
+@lru_cache(8)
+def _last_replacements(chain: Chain) -> dict[str, str]:
     """For each target, the path of the step that last replaced it in these runs."""
-    steps = [step for run_id, _ in chain for step in ledger.list_steps(run_id) if _replaces(step)]
-    in_order = sorted((step.ended, step.path, step.files) for step in steps if step.ended)
+    in_order = sorted((s.ended, s.path, _replaced(s)) for s in steps_of(chain) if s.ended)
     return {target: path for _, path, files in in_order for target in files}
 
 

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from shared.errors import PermanentError
@@ -9,12 +11,40 @@ from shared.runs import ledger
 from shared.runs.ledger import Item, Status
 from shared.sql.emptying import table_keys
 
+_MOST_TABLES = 1000
+
 
 def last_emptying(run_id: str, path: str, table: str) -> str | None:
     """Names the step of this run that has emptied `table`. A reused step keeps its name."""
     steps, wanted = _steps_around(run_id, path), table_keys([table])
     found = [(s.ended, s.path) for s in steps if s.ended and wanted & _emptied_by(s)]
-    return "{} {}".format(*max(found)) if found else None
+    if found:
+        return "{} {}".format(*max(found))
+    done = first_done_to_tables([*_steps_of_parents(run_id), *steps])
+    return next((name for each, name in done.items() if wanted & table_keys([each])), None)
+
+
+def first_done_to_tables(steps: list[Item]) -> dict[str, str]:
+    """As `Item.tables`. An emptying after a load is a tidying up, and asks for no file again."""
+    first: dict[frozenset[tuple[str, str, str]], tuple[str, str]] = {}
+    for ended, _, step in sorted((s.ended, n, s) for n, s in enumerate(steps) if s.ended):
+        emptied = dict.fromkeys(_emptied_addresses(step), f"{ended} {step.path}")
+        for table, name in [*emptied.items(), *step.tables.items(), *((f, "") for f in step.files)]:
+            if key := frozenset(table_keys([table])):
+                first.setdefault(key, (table, name))
+    return dict(islice(first.values(), _MOST_TABLES))
+
+
+def _steps_of_parents(run_id: str) -> Iterator[Item]:
+    while parent := ledger.get_run(run_id).parent:
+        call = next((step for step in ledger.named_steps(parent) if step.child == run_id), None)
+        yield from _steps_around(parent, call.path if call else "")
+        run_id = parent
+
+
+def emptied_or_cleared(step: Item) -> set[tuple[str, str, str]]:
+    """With the tables that it was only seen to empty, as a procedure's are."""
+    return _emptied_by(step) | table_keys([table for table, name in step.tables.items() if name])
 
 
 def refuse_filling_twice(run_id: str, rerun_of: str | None, position: str) -> None:
@@ -63,7 +93,7 @@ def runs_that_cleared(rerun_of: str | None, position: str) -> list[str]:
 
 def emptied_in_vain(run_id: str, step: Item, earlier_runs: list[str]) -> bool:
     """Whether its item only got as far as filling the table, which another item then emptied."""
-    if not (step.parent and step.ended and (tables := _emptied_by(step))):
+    if not (step.parent and step.ended and (tables := emptied_or_cleared(step))):
         return False
     beside = ledger.named_steps(run_id, step.parent)
     later = [s for s in beside if s.ended and s.ended > step.ended]
@@ -72,7 +102,11 @@ def emptied_in_vain(run_id: str, step: Item, earlier_runs: list[str]) -> bool:
     if not (has_failed and done and all(tables & table_keys(s.files) for s in done)):
         return False
     others = (s for run in earlier_runs for s in ledger.named_steps(run) if s.parent != step.parent)
-    return any(s.ended and s.ended > step.ended and tables & _emptied_by(s) for s in others)
+    return any(s.ended and s.ended > step.ended and tables & emptied_or_cleared(s) for s in others)
+
+
+def replaces(step: Item) -> bool:
+    return _output(step).get("mode") == "replace"
 
 
 def _output(step: Item) -> dict[str, Any]:
@@ -80,11 +114,13 @@ def _output(step: Item) -> dict[str, Any]:
 
 
 def _emptied_by(step: Item) -> set[tuple[str, str, str]]:
+    return table_keys(_emptied_addresses(step))
+
+
+def _emptied_addresses(step: Item) -> list[str]:
     if step.status != Status.SUCCEEDED:
-        return set()
-    output = _output(step)
-    replaced = step.files if output.get("mode") == "replace" else []
-    return table_keys([*replaced, *output.get("tables_emptied", [])])
+        return []
+    return [*step.files * replaces(step), *_output(step).get("tables_emptied", [])]
 
 
 def _may_have_read(step: Item, table: str) -> bool:

@@ -26,6 +26,7 @@ def connect(database: str) -> AbstractContextManager[Database]:
     usage.note_store(store_name(database))  # Even if it is not set: it may be by the rerun.
     if not _own_connection(database):
         usage.note_store("sql")
+    usage.note_connecting(database)
     return server(database).connect(database)
 
 

@@ -12,10 +12,12 @@ _TABLE = rf"((?>{_PART}(?:\.{_PART})?))"
 _NEXT_STATEMENT = (
     r"\s*(?:;|\Z|(?:GO|END|CREATE|DROP|DELETE|TRUNCATE|EXEC|EXECUTE|RESTART|CASCADE)\b)"
 )
+_HINT = r"(?:\s+WITH\s*\(\w+\))?"
 _VERBS = r"TRUNCATE(?:\s+TABLE)?|DELETE(?:\s+FROM)?|DROP\s+TABLE(?:\s+IF\s+EXISTS)?"
-_EMPTYING = re.compile(rf"(?i)\b(?:{_VERBS})\s+{_TABLE}(?={_NEXT_STATEMENT})")
+_EMPTYING = re.compile(rf"(?i)\b(?:{_VERBS})\s+{_TABLE}{_HINT}(?={_NEXT_STATEMENT})")
 _FILLING = re.compile(rf"(?i)\bINSERT\s+INTO\s+{_TABLE}")
 _CONDITION = re.compile(r"(?i)\bIF\b(?![\s(]*OBJECT_ID|\s+EXISTS\s+[\w\[\"])")
+_DEFINITION = re.compile(r"(?i)\b(?:CREATE|ALTER|REPLACE)\s+(?:PROC|FUNCTION|TRIGGER)")
 _NO_CODE = re.compile(r"'[^']*'|--[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 
 
@@ -34,6 +36,13 @@ def always_empties(script: str, address: str) -> bool:
     code, database = _NO_CODE.sub(" ", script), address.partition("/")[0]
     named = table_keys([f"{database}/{table}" for table in _EMPTYING.findall(code)])
     return bool(named & table_keys([address])) and not _CONDITION.search(code)
+
+
+def cleared_tables(database: str, script: str) -> list[str]:
+    """Those whose every row a script deletes, whatever it then puts in them."""
+    code = _NO_CODE.sub(" ", script).replace("`", '"')
+    is_sure = not (_CONDITION.search(code) or _DEFINITION.search(code))
+    return [f"sql:{database}/{table}" for table in _EMPTYING.findall(code) if is_sure]
 
 
 def filled_tables(database: str, script: str) -> list[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import psycopg
 from psycopg.pq import TransactionStatus
 
+from shared import usage
 from shared.data.columns import Column, Value
 from shared.errors import PermanentError, UsageError
 from shared.sql import postgres_driver
@@ -117,6 +118,7 @@ class PostgresDatabase(Database):
         return double_quoted(_short_enough(name))
 
     def execute(self, statement: str, values: Row = ()) -> None:
+        usage.note_statement(self.name, statement)
         with self.cursor() as cursor:
             cursor.execute(_numbered(statement, values), values or None)
 
@@ -216,6 +218,7 @@ class PostgresDatabase(Database):
             return next(_by_name(cursor, cursor if cursor.description else ()), {})
 
     def run(self, statement: str, values: Row, results: Results) -> None:
+        usage.note_statement(self.name, statement)
         with self.cursor() as cursor:
             results.take(cursor.execute(_numbered(statement, values), values or None))
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
+from shared import usage
 from shared.data.columns import Column, Value
 from shared.errors import LakefeedError, PermanentError
 from shared.sql.base import (
@@ -99,6 +100,7 @@ class SqliteDatabase(Database):
         return "`" + name.replace("`", "``") + "`"
 
     def execute(self, statement: str, values: Row = ()) -> None:
+        usage.note_statement(self.name, statement)
         with self.driver():
             self._connection.execute(without_dbo(statement), values).fetchall()
 
@@ -179,6 +181,7 @@ class SqliteDatabase(Database):
         return self._run(self._procedure(procedure), list(values), [list(values.values())], ok)
 
     def run(self, statement: str, values: Row, results: Results) -> None:
+        usage.note_statement(self.name, statement)
         with self.driver():
             results.take(self._connection.execute(without_dbo(statement), values))
 

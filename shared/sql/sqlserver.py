@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+from shared import usage
 from shared.data.columns import Column, Value
 from shared.sql import odbc
 from shared.sql.base import (
@@ -124,6 +125,7 @@ class SqlServerDatabase(Database):
         return double_quoted(name) if "]" in name else quote(name)  # Babelfish can't read ]].
 
     def execute(self, statement: str, values: Row = ()) -> None:
+        usage.note_statement(self.name, statement)
         with self.cursor() as cursor:
             first_rows(bind_and_run(cursor, statement, values))
 
@@ -225,6 +227,7 @@ class SqlServerDatabase(Database):
         return (rows.pop() if outputs else {}) | (rows[0] if rows else {})
 
     def run(self, statement: str, values: Row, results: Results) -> None:
+        usage.note_statement(self.name, statement)
         with self.exact_cursor() as cursor:
             results.take(bind_and_run(cursor, statement, values))
 

@@ -158,6 +158,11 @@ class Item(Counts):
     stores: list[str] = Field(default_factory=list)
     read: dict[str, str] | None = Field(default_factory=dict)
     """The version of each file it read; None if too many."""
+    removed: list[str] = Field(default_factory=list)  # Marks of the files it moved or deleted.
+    made: list[str] = Field(default_factory=list)  # The first files that a user's step wrote.
+    replaced: list[str] = Field(default_factory=list)  # The tables that it emptied and filled.
+    tables: dict[str, str] = Field(default_factory=dict)
+    """What it, or a step in it, did first to each: a name for that emptying, or "" for a load."""
 
     progress: dict[str, Any] = Field(default_factory=dict)  # Where a long step goes on from.
     working_since: datetime | None = None  # Set while an activity is at work on it.
@@ -187,6 +192,10 @@ _BOOKKEEPING = {
     "result",
     "returns",
     "read",
+    "removed",
+    "made",
+    "replaced",
+    "tables",
     "working_since",
     "deadline",
     "loop",

@@ -1,0 +1,118 @@
+"""Which tables a step has emptied or refilled. The database is asked, so procedures count too."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import lru_cache, partial
+
+from pydantic import BaseModel
+
+from activities.job import Job
+from shared import settings, sql, usage
+from shared.copy import streams
+from shared.copy.addresses import parse_address
+from shared.documents import Documents
+from shared.errors import LakefeedError, NotFoundError, PermanentError
+from shared.graph.model import every_node
+from shared.graph.state import stored_graph
+from shared.runs import ledger
+from shared.sql.emptying import cleared_tables, table_keys
+
+
+class LastEmptying(BaseModel):
+    step: str
+    at: datetime
+
+
+_emptyings = Documents("table-emptying", LastEmptying)
+
+
+@contextmanager
+def watching_tables(job: Job, used: usage.Usage) -> Iterator[None]:
+    """A step that opens no database costs nothing."""
+    before: dict[str, dict[str, bool]] = {}
+    used.statements, used.before_connecting = set(), partial(_look_before, job, before)
+    try:
+        yield
+    finally:
+        for database, had_rows in before.items():
+            with usage.tracked(None), suppress(LakefeedError):  # The step's own work is done.
+                _look_after(job, used, database, had_rows)
+
+
+def _look_before(job: Job, before: dict[str, dict[str, bool]], database: str) -> None:
+    if database.lower() not in map(str.lower, before):
+        with usage.tracked(None):
+            before[database] = _have_rows(database, list(_watched(job, database)))
+
+
+def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, bool]) -> None:
+    now = LastEmptying(step=f"{job.run.pipeline}/{job.path}", at=settings.now())
+    scripts = (text for name, text in used.statements or () if name.lower() == database.lower())
+    cleared = {table for script in scripts for table in cleared_tables(database, script)}
+    for table, has_rows in _have_rows(database, [*had_rows, *cleared]).items():
+        if table in cleared:
+            used.replaced |= {table} if has_rows else set()
+        elif has_rows:
+            continue
+        elif had_rows.get(table):
+            _emptyings.update(table, lambda _: now)
+        elif not _left_it_empty(now.step, table, _watched(job, database)[table]):
+            continue
+        used.tables[table] = f"{now.at} {job.path}"
+
+
+def _left_it_empty(step: str, table: str, loaded: datetime) -> bool:
+    """In an earlier run, which failed before it had loaded anything."""
+    last = _emptyings.get(table)
+    return last is not None and last.step == step and last.at >= loaded
+
+
+def _have_rows(database: str, tables: list[str]) -> dict[str, bool]:
+    found: dict[str, bool] = {}
+    if tables:
+        with suppress(PermanentError), sql.connect(database) as connection:
+            for table in tables:
+                name, bulk = table.partition("/")[2], connection.bulk
+                with suppress(PermanentError):
+                    found[table] = bulk.exists(name) and bulk.has_rows(name)
+    return found
+
+
+def _watched(job: Job, database: str) -> dict[str, datetime]:
+    """The tables whose copies remember their files, each with the time of its last load.
+
+    An item looks only at those that it may be about, or a loop would cost its length squared.
+    """
+    _, is_item, key = job.path.rpartition("]")[0].rpartition("[")
+    return {
+        stream.target: stream.loaded
+        for stream in _file_streams(job.run.id, job.run.started)
+        for its_database, _, table in table_keys([stream.target])
+        if its_database == f"sql:{database.lower()}" and stream.loaded
+        if not is_item or f"[{key}]" in stream.step or table in key.lower()
+    }
+
+
+@lru_cache(32)
+def _file_streams(run_id: str, started: datetime) -> list[streams.Stream]:
+    """Those that this run, its parents or its children may load. The last to load comes last."""
+    run = ledger.get_run(run_id)
+    try:
+        nodes = every_node(stored_graph(run_id).nodes)
+        is_alone = not run.parent and all(node.kind != "pipeline" for node in nodes)
+    except NotFoundError:  # It is written in Python.
+        is_alone = False
+    found = (
+        stream
+        for stream in streams.streams_of(run.pipeline if is_alone else None).values()
+        if stream.target.startswith("sql:") and stream.mode != "replace" and not stream.column
+        if _holds_files(stream.source)
+    )
+    return sorted(found, key=lambda stream: stream.loaded or started)
+
+
+def _holds_files(source: str) -> bool:
+    with suppress(PermanentError):
+        return parse_address(source).holds_files
+    return False

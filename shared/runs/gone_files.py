@@ -1,0 +1,103 @@
+"""What a rerun makes of a file that has gone: the run itself moved it, or someone deleted it."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from datetime import datetime
+from functools import lru_cache
+from operator import attrgetter
+
+from shared import usage
+from shared.copy.api_request import texts
+from shared.copy.file_stores import noted_file
+from shared.errors import PermanentError
+from shared.lake.base import ABSENT
+from shared.lake.finding import LISTED
+from shared.runs import ledger
+from shared.runs.ledger import Item, Status
+from shared.runs.shared_tables import emptied_or_cleared, replaces
+from shared.sql.emptying import table_keys
+
+Chain = tuple[tuple[str, datetime], ...]
+"""The id and the start of each run that is being rerun."""
+
+
+def was_moved_away(item: Item, chain: Chain) -> bool:
+    """Whether an item names a file that these runs have moved or deleted, once it had served.
+
+    A file that was set aside after its item had failed is no longer that loop's work.
+    """
+    names = {usage.name_mark(text) for text in texts([item.key, item.input])}
+    if not names & _removed(chain):
+        return False
+    if item.status == Status.SUCCEEDED:
+        return True
+    latest = {step.path: step for step in reversed(_within(chain, item.path))}.values()
+    failures = [step.started for step in latest if step.started and not step.status.is_fine]
+    moves = (step.ended for step in latest if step.ended and names.intersection(step.removed))
+    return any(all(moved <= failed for failed in failures) for moved in moves)
+
+
+def holds_a_deleted_file(step: Item, chain: Chain) -> bool:
+    """Whether the target that it emptied or replaced has since got rows of a file that is gone.
+
+    Not if emptying it again would lose rows that can't be loaded again.
+    """
+    own = list(_with_children([step])) if step.status == Status.SUCCEEDED else []
+    for load in filter(replaces, own):
+        files = _files_read([load])
+        if len(files) > 1 and 0 < len(_gone(files)) < len(files):
+            return _can_be_repeated([load], files, chain)
+    if step.is_item or not (step.ended and (tables := emptied_or_cleared(step))):
+        return False
+    later = [s for s in _within(chain, step.parent) if s.ended and s.ended > step.ended]
+    loads = [s for s in [*own[1:], *_with_children(later)] if tables & table_keys(s.files)]
+    if not _can_be_repeated(loads, files := _files_read(loads), chain):
+        return False
+    # When all have gone, and none was waiting, the folder has been archived.
+    is_unfinished = any(s.is_item and not s.status.is_fine for s in later)
+    return 0 < len(_gone(files)) < len(files) + is_unfinished
+
+
+def _can_be_repeated(loads: list[Item], files: set[str], chain: Chain) -> bool:
+    is_incremental = any(isinstance(s.output, dict) and s.output.get("watermark") for s in loads)
+    is_known = all(step.read is not None for step in loads)
+    return (
+        is_known and not is_incremental and _removed(chain).isdisjoint(map(usage.name_mark, files))
+    )
+
+
+def _files_read(steps: list[Item]) -> set[str]:
+    read = (each for step in steps for each in (step.read or {}).items())
+    return {path for path, version in read if version != ABSENT and not path.startswith(LISTED)}
+
+
+def _gone(files: set[str]) -> list[str]:
+    try:
+        return [path for path in files if noted_file(path) is None]
+    except PermanentError:  # The step that reads them will say what is wrong with their store.
+        return []
+
+
+def _with_children(steps: list[Item]) -> Iterator[Item]:
+    for step in steps:
+        yield step
+        if step.child:
+            yield from _with_children(list(ledger.list_steps(step.child)))
+
+
+def _within(chain: Chain, scope: str) -> list[Item]:
+    steps = steps_of(chain)
+    start, end = (bisect_left(steps, scope + each, key=attrgetter("path")) for each in "/0")
+    return steps[start:end] if scope else steps  # 0 is the character after /.
+
+
+@lru_cache(4)
+def steps_of(chain: Chain) -> list[Item]:
+    """By path, and then the latest first."""
+    steps = (step for run_id, _ in chain for step in ledger.list_steps(run_id))
+    return sorted(steps, key=attrgetter("path"))
+
+
+@lru_cache(8)
+def _removed(chain: Chain) -> set[str]:
+    return {name for step in _with_children(steps_of(chain)) for name in step.removed}
