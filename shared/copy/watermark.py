@@ -88,7 +88,9 @@ def highest_believed(values: list[str], mark: str | None, started: datetime) -> 
     if rank(lowest)[0]:
         is_zoned = (zone := datetime.fromisoformat(lowest).tzinfo) is not None
         now = started.astimezone(zone) if is_zoned else started - _WESTERNMOST
-        return None if mark else _spelt_like(lowest, now)
+        # Less than a day ahead is a zone or a fast clock. More tells nothing of the source's time.
+        is_absurd = rank(lowest)[1] > rank((started + timedelta(days=1)).isoformat())[1]
+        return None if mark or is_absurd else _spelt_like(lowest, now)
     # Numbers that have all along been past the Unix time are ids.
     limit = ceilings[lowest] or 0
     return max(values, key=rank) if mark is None or rank(mark)[1] > limit else None

@@ -92,6 +92,13 @@ def test_a_row_dated_far_ahead_shuts_out_no_others(feed, past, absurd, new):
     assert (feed.load(), feed.load(), feed.landed()) == (2, 0, [1, 2, 3, 4])
 
 
+def test_a_first_load_of_only_a_row_dated_far_ahead_shuts_out_no_others(feed):
+    feed.put("2062-03-01T10:00:00", 1)
+    feed.load()
+    feed.put("2026-03-01T10:00:00", 2)
+    assert (feed.load(), feed.load(), feed.landed()) == (1, 0, [1, 2])
+
+
 def test_a_row_with_no_watermark_arrives_once(feed):
     feed.put("2026-03-01T10:00:00", 1)
     feed.put(None, 2)

@@ -1,4 +1,4 @@
-from datetime import date, timedelta
+from datetime import date
 
 import pytest
 
@@ -7,7 +7,6 @@ from activities.rest import land_response
 from activities.steps import step
 from local.host import embedded_host
 from orchestrators.frame import Run, pipeline
-from shared import settings
 from shared.copy import reading, watermark
 from shared.copy.preview import preview_rows
 from shared.data.json_values import to_json
@@ -166,7 +165,7 @@ def test_an_overlap_stops_at_the_first_date():
 
 def test_a_record_dated_far_ahead_does_not_shut_out_the_others(api, copy):
     api.records = numbered(1, at="9999-01-01T00:00:00Z")
-    assert output(copy(**INCREMENTAL))["watermark"] < str(settings.today() + timedelta(2))
+    assert output(copy(**INCREMENTAL)).get("watermark") is None
 
 
 def test_a_wrong_watermark_field_fails(api, copy):
