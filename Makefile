@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint drill pins
+.PHONY: demo test lint drill model pins
 
 demo: $(VENV)/app
 	@$(BIN)/lakefeed demo
@@ -19,6 +19,10 @@ lint: $(VENV)/dev
 ROUNDS ?= 200
 drill: $(VENV)/dev
 	$(BIN)/python -m tests.drill --rounds $(ROUNDS) $(ARGS)
+
+HISTORIES ?= 200
+model: $(VENV)/dev
+	$(BIN)/python -m tests.model --histories $(HISTORIES) $(ARGS)
 
 # Needs uv. Pins what pyproject.toml asks for, for every platform and Python.
 COMPILE = uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate

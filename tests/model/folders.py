@@ -1,0 +1,279 @@
+"""A folder of a partner's files, as a source. Its rows are those of its files, as they arrived."""
+
+import json
+from dataclasses import dataclass, field
+
+from shared import stores
+from tests.model.rules import NO_COLUMN, Row
+from tests.model.sources import ABSURD, INVALID, Source
+
+
+@dataclass
+class Delivery:
+    path: str
+    has_notes: bool
+    rows: list[Row] = field(default_factory=list)
+    is_loaded: bool = False
+    """By a green run, as it is now."""
+    was_renamed: bool = False
+    """Since the last green run."""
+
+    @property
+    def has_lines(self):
+        return not self.path.endswith(".json")
+
+
+class Folder(Source):
+    reads_again_if_changed = True
+    place = "raw/feed"
+
+    def __init__(self, *given):
+        super().__init__(*given)
+        self.files, self.unfinished, self.number = [], None, 500
+        self.endings = self.dice.choice([["csv"], ["json"], ["jsonl"], ["csv", "json", "jsonl"]])
+        self.parameters["source"] = f"lake:{self.place}"
+        self.changes = [self.add, self.add, self.grow, self.rename, self.send_again]
+        self.changes += [self.write_half, self.alter, self.correct]
+        if self.mode != "append":
+            self.changes += [self.edit, self.change_back] * 2
+        self.choose_habits()
+
+    def choose_habits(self):
+        habits = {
+            "replace": [self.delete],
+            "append": [None, self.tidy, "archive", "corrected"],
+            "upsert": [self.replace, self.tidy, "archive", "by name"],
+        }[self.mode]
+        habit = self.dice.choice(habits)
+        self.may_reload = habit not in ("archive", self.tidy)
+        if callable(habit):
+            self.changes += [habit]
+        elif habit == "archive":
+            self.parameters["archive"] = self.dice.choice(["lake:raw/feed/done", "lake:raw/done"])
+        elif habit == "by name":
+            self.parameters["file_order"] = "name"
+            self.changes += [self.add_late, self.replace]
+        elif habit == "corrected" and not self.model.is_atomic:  # SQL can't find a file's rows.
+            self.parameters["changed_files"] = "corrected"
+            self.changes += [self.replace] * 2
+
+    def rows(self):
+        rows = [row for file in self.in_order() for row in file.rows]
+        return list({row.id: row for row in rows}.values()) if self.mode == "upsert" else rows
+
+    def in_order(self):
+        by_name = self.parameters.get("file_order") == "name"
+        return sorted(self.files, key=lambda file: file.path) if by_name else self.files
+
+    def present(self):
+        return [file for file in self.files if stores.lake().stat(file.path)]
+
+    def latest(self):
+        """Unless it has been archived or tidied away."""
+        return next((file for file in self.present() if file is self.files[-1]), None)
+
+    def is_clean(self):
+        rows = (row for file in self.files for row in file.rows)
+        return not self.unfinished and all(row.v != INVALID for row in rows)
+
+    def settle(self):
+        for file in self.files:
+            file.is_loaded, file.was_renamed = True, False
+
+    def content(self, file):
+        names = Row._fields[: 3 + file.has_notes]
+        if file.path.endswith(".csv"):
+            lines = [names, *(row[: len(names)] for row in file.rows)]
+            return "".join(",".join(str(c or "") for c in line) + "\n" for line in lines)
+        rows = [row._replace(v=row.v if row.v == INVALID else int(row.v)) for row in file.rows]
+        records = [dict(zip(names, row, strict=False)) for row in rows]
+        if file.has_lines:
+            return "".join(json.dumps(record) + "\n" for record in records)
+        return json.dumps(records)
+
+    def fitted(self, file, rows):
+        """A key that is absent from a JSON record is a null."""
+        absent = NO_COLUMN if file.path.endswith(".csv") else None
+        notes = [None if row.note == NO_COLUMN else row.note for row in rows]
+        pairs = zip(rows, notes, strict=True)
+        return [row._replace(note=note if file.has_notes else absent) for row, note in pairs]
+
+    def save(self, file, rows):
+        """It arrives, and so is the latest."""
+        file.rows, file.is_loaded = self.fitted(file, rows), False
+        self.files = [each for each in self.files if each is not file] + [file]
+        self.model.offered.update(file.rows)
+        self.world.write(file.path, self.content(file))
+        return file.path, file.rows
+
+    def new_file(self, number=None):
+        self.finish()
+        self.number += 1
+        name = f"{number or self.number}.{self.dice.choice(self.endings)}"
+        return Delivery(f"{self.place}/{name}", self.has_notes)
+
+    def add(self):
+        return self.save(self.new_file(), self.new_rows())
+
+    def add_late(self):
+        """Its name belongs before all the others, and so its rows lose to theirs."""
+        rows = [self.version_of(self.dice.choice(self.rows()).id), *self.new_rows()]
+        return self.save(self.new_file(999 - self.number), rows)
+
+    def grow(self):
+        self.finish()
+        if (file := self.latest()) and (file.has_lines or self.may_replace(file)):
+            return self.save(file, file.rows + self.new_rows())
+        return None
+
+    def may_replace(self, file):
+        """Under append, a file with another name and other bytes can only be another file."""
+        is_correction = "changed_files" in self.parameters and not file.was_renamed
+        return self.mode != "append" or is_correction
+
+    def editable(self):
+        return [row.id for row in self.rows()]
+
+    def edit(self):
+        return self.send(self.version_of(self.dice.choice(self.editable())))
+
+    def change_back(self):
+        edited = [key for key in self.editable() if len(self.earlier[key]) > 1]
+        return edited and self.send(self.previous_version_of(self.dice.choice(edited)))
+
+    def send(self, row):
+        self.finish()
+        if self.mode == "replace":
+            [file] = [f for f in self.files if any(old.id == row.id for old in f.rows)]
+            if not self.may_replace(file):
+                return None
+            return self.save(file, [row if old.id == row.id else old for old in file.rows])
+        file = self.new_file()
+        if "archive" in self.parameters and not self.latest() and self.dice.random() < 0.7:
+            file.path = self.files[-1].path  # Each day's file has the same name.
+            self.files[-1].path += " (archived)"
+        return self.save(file, [row])
+
+    def replace(self):
+        """One of its rows is corrected. Of two new files, name and age must agree on the order."""
+        self.finish()
+        is_ordered = self.mode == "append" or "file_order" in self.parameters
+        is_any = is_ordered or all(file.is_loaded for file in self.files)
+        file = self.dice.choice(self.files) if is_any else self.files[-1]
+        if not self.may_replace(file):
+            return None
+        old = self.dice.choice(file.rows)
+        self.model.withdrawn.add(old.version)
+        new = self.remembered(old._replace(v=str(next(self._values))))
+        return self.save(file, [new if row is old else row for row in file.rows])
+
+    def may_arrive_again(self):
+        """Under upsert the last to arrive wins, so only a loaded file can keep an earlier place."""
+        self.finish()
+        files = self.present()
+        is_free = self.mode != "upsert" or "file_order" in self.parameters
+        return [file for file in files if is_free or file.is_loaded or file is self.files[-1]]
+
+    def send_again(self):
+        if files := self.may_arrive_again():
+            file = self.dice.choice(files)
+            self.world.write(file.path, self.content(file))
+            return file.path
+        return None
+
+    def rename(self):
+        """Not a corrected file that is yet to be loaded, which would then be another file."""
+        is_correcting = "changed_files" in self.parameters
+        if files := [f for f in self.may_arrive_again() if f.is_loaded or not is_correcting]:
+            file = self.dice.choice(files)
+            stores.lake().delete(file.path)
+            file.path, file.was_renamed = file.path.replace(".", "x."), True
+            self.world.write(file.path, self.content(file))
+            return file.path
+        return None
+
+    def delete(self):
+        if len(self.files) > 1:
+            file = self.files.pop(self.dice.randrange(len(self.files)))
+            stores.lake().delete(file.path)
+            return file.path
+        return None
+
+    def tidy(self):
+        """A loaded file is removed, and its rows stay."""
+        if files := [file for file in self.present() if file.is_loaded]:
+            stores.lake().delete(path := self.dice.choice(files).path)
+            return path
+        return None
+
+    def alter(self):
+        if not self.may_have_notes:
+            return None
+        self.has_notes = not self.has_notes
+        return "new files have notes" if self.has_notes else "new files have no notes"
+
+    def write_half(self):
+        """It ends in the middle of its last value, until the partner's next change."""
+        file = self.new_file()
+        file.rows = self.fitted(file, self.new_rows())
+        content = self.content(file)
+        half = content[: content.rindex(file.rows[-1].v) + 1]
+        if self.dice.random() < 0.3:
+            self.world.write(draft := f"{file.path}.part", half)
+            self.unfinished = file, lambda: stores.lake().delete(draft)
+            return draft
+        self.unfinished = file, self.world.hold_open(file.path, half)
+        return f"{file.path}, held open at {half!r}"
+
+    def finish(self):
+        if self.unfinished:
+            (file, let_go), self.unfinished = self.unfinished, None
+            let_go()
+            self.world.tell("the half-written file is finished", self.save(file, file.rows))
+
+    def correct(self):
+        """Under upsert the later files are sent again too, so that they stay the later."""
+        self.finish()
+        sent, must_follow = [], False
+        for file in list(self.files):
+            is_invalid = any(row.v == INVALID for row in file.rows)
+            if is_invalid or must_follow:
+                sent += [self.save(file, list(map(self.corrected, file.rows)))]
+                must_follow = self.mode == "upsert" and "file_order" not in self.parameters
+        return sent
+
+    def close(self):
+        if self.unfinished:
+            self.unfinished[1]()
+
+
+class DatedFolder(Folder):
+    """Read with a `watermark`. Under upsert a key's highest wins, whichever file it came in."""
+
+    def choose_habits(self):
+        self.parameters["watermark"] = "stamp"
+        self.changes += [self.add_late] * 2
+        if self.dice.random() < 0.3:
+            self.parameters["archive"], self.may_reload = "lake:raw/done", False
+
+    def rows(self):
+        rows = [row for file in self.files for row in file.rows]
+        rows.sort(key=lambda row: row.stamp or "")
+        return list({row.id: row for row in rows}.values()) if self.mode == "upsert" else rows
+
+    def stamp(self, key):
+        """Between two versions of a key, the manual ranks only ordinary timestamps."""
+        return super().stamp(key) if key > 1 and key not in self.earlier else self.clock.isoformat()
+
+    def editable(self):
+        return [row.id for row in self.rows() if row.stamp not in (None, ABSURD)]
+
+    def add_late(self):
+        """Yesterday's rows, and under upsert an older version of a key."""
+        old = [self.version_of(self.dice.choice(self.editable()))] * (self.mode == "upsert")
+        rows = [row._replace(stamp="2026-02-28T00:00:00") for row in old + self.new_rows()]
+        return self.save(self.new_file(), rows)
+
+    def remedy(self, error):
+        is_due = self.mode == "append" and "lost or renamed a column" in error
+        return {"reload": True} if is_due and self.may_reload else None

@@ -1,0 +1,176 @@
+"""The cases that are more than one copy: `events`, `institutes`, TOML steps and a factory."""
+
+from functools import partial
+
+from tests.model import targets
+from tests.model.cases import COPIES, PIPELINE, write_pipeline
+from tests.model.folders import Folder
+from tests.model.rules import Calls, Replace, Row, Upsert
+from tests.model.sources import Table
+from tests.support.adf_copies import SERVICES, copy, dataset
+from tests.support.factories import activity, expression, pipeline, write_factory
+
+COLUMNS = "id int, stamp varchar(30), v int"
+PUBLISH = ["DELETE FROM landed", "INSERT INTO landed SELECT id, stamp, v FROM stage"]
+HALF = "SELECT id, CAST(stamp AS varchar(30)) AS stamp, v FROM feed WHERE id % 2 = "
+
+
+class Pipeline:
+    takes_parameters = takes_dates = False
+    may_overlap = True
+
+    def landed(self):
+        return targets.landed("sql")
+
+
+class PlainTable(Table):
+    may_have_notes = False
+
+
+class PlainFolder(Folder):
+    may_have_notes = False
+
+
+class EventFiles(PlainFolder):
+    """Each file is a snapshot of some processes, which is written again when one changes."""
+
+    def choose_habits(self):
+        self.endings = ["json"]
+        self.parameters = {"source": self.place, "records": "$", "changed_files": "corrected"}
+
+    def may_replace(self, file):
+        return not file.was_renamed
+
+
+class Events(Pipeline):
+    """The procedure only inserts, so a call that is doubled or lost shows."""
+
+    def __init__(self, world, dice):
+        self.model = Calls()
+        self.source = EventFiles(world, dice, self.model, "replace")
+        self.batch_size = dice.choice([1, 2, 5000])
+        script = f"""
+            CREATE TABLE landed (n INTEGER PRIMARY KEY, {COLUMNS});
+            GO
+            CREATE PROCEDURE dbo.Log @id INT, @stamp VARCHAR(30), @v INT AS
+            INSERT INTO landed (id, stamp, v) VALUES (@id, @stamp, @v);
+        """
+        self.configure()
+        world.set_up(scripts={"dw": script})
+
+    def configure(self):
+        calls = {"database": "dw", "procedure": "dbo.Log", "batch_size": self.batch_size}
+        calls["mapping"] = {name: name for name in ("id", "stamp", "v")}
+        return write_pipeline(uses="events", params=self.source.parameters | calls)
+
+    def landed(self):
+        return list(map(targets.as_row, targets.in_table(query="SELECT * FROM landed ORDER BY n")))
+
+
+class StudentFiles(PlainFolder):
+    def choose_habits(self):
+        self.endings, self.parameters = ["csv"], {"source": self.place}
+        self.changes += [self.dice.choice([self.replace, self.tidy])]
+
+    def content(self, file):
+        lines = [f"{row.id % 2},{row.id},{row.stamp or ''},,,{row.v}\n" for row in file.rows]
+        return "InstituteId,StudentId,FullName,Email,EnrolledOn,Balance\n" + "".join(lines)
+
+
+class Institutes(Pipeline):
+    DATABASES = {0: "North", 1: "South"}
+
+    def __init__(self, world, dice):
+        self.model = Upsert(keeps_lost_columns=False)
+        self.source = StudentFiles(world, dice, self.model, "upsert")
+        world.set_up(institutes=self.DATABASES)
+
+    def configure(self):
+        return write_pipeline(uses="institutes", params=self.source.parameters)
+
+    def landed(self):
+        return [
+            Row(int(row["StudentId"]), row["FullName"], str(int(float(row["Balance"]))))
+            for name in self.DATABASES.values()
+            for row in targets.in_table(name, "dbo.Institute", "SELECT * FROM dbo.Institute")
+        ]
+
+
+def publishing():
+    return {"uses": "sql", "database": "dw", "script": ";\n".join(PUBLISH)}
+
+
+class MergingSteps(Pipeline):
+    """A loop of incremental copies, then a SQL step."""
+
+    takes_dates = True
+
+    def __init__(self, world, dice):
+        self.model = Upsert(keeps_lost_columns=False)
+        self.source = PlainTable(world, dice, self.model, "upsert")
+        world.execute("dw", *(f"CREATE TABLE {t} ({COLUMNS})" for t in ("stage", "landed")))
+
+    def configure(self):
+        load = self.source.parameters | {"source": "sql:erp", "query": HALF + "{item}"}
+        load |= {"uses": "copy", "for_each": [0, 1], "target": "sql:dw/stage", "key": "id"}
+        return write_pipeline(steps={"load": load, "publish": publishing()})
+
+
+class StagingSteps(Pipeline):
+    """Truncate, load each, publish. Nothing in it keeps two runs from sharing the table."""
+
+    may_overlap = False
+
+    def __init__(self, kind, world, dice):
+        self.model = Replace()
+        self.source = kind(world, dice, self.model, "replace")
+        world.execute("dw", *(f"CREATE TABLE {t} ({COLUMNS})" for t in ("stage", "landed")))
+
+    def configure(self):
+        steps = {"empty": {"uses": "sql", "database": "dw", "query": "DELETE FROM stage"}}
+        load = {"for_each": [0, 1], "source": "sql:erp", "query": HALF + "{item}"}
+        if isinstance(self.source, Folder):
+            steps["files"] = {"uses": "list_files"} | self.source.parameters
+            load = {"for_each": "{files.rows}", "source": "{item.address}"}
+        steps["load"] = load | {"uses": "copy", "target": "sql:dw/stage", "mode": "append"}
+        return write_pipeline(steps=steps | {"publish": publishing()})
+
+
+class Factory(StagingSteps):
+    """The same, as a data factory's JSON."""
+
+    def configure(self):
+        def script(name, statements, after):
+            given = activity(name, "Script", after, scripts=[{"text": "; ".join(statements)}])
+            return given | {"linkedServiceName": dataset("", "dw")["linkedServiceName"]}
+
+        load = copy(source={"sqlReaderQuery": expression(HALF + "@{item()}")})
+        items = expression("@createArray(0, 1)")
+        main = pipeline(
+            script("Empty", ["TRUNCATE TABLE stage"], []),
+            activity("Each", "ForEach", ["Empty"], items=items, activities=[load]),
+            script("Publish", ["BEGIN TRANSACTION", *PUBLISH, "COMMIT"], ["Each"]),
+        )
+        datasets = {
+            "In": dataset("AzureSqlTable", "erp", table="feed"),
+            "Out": dataset("AzureSqlTable", "dw", table="stage"),
+        }
+        services = dict.fromkeys(["erp", "dw"], SERVICES["Db"])
+        write_factory({PIPELINE: main}, dataset=datasets, linkedService=services)
+        return "truncate, a ForEach of Copy, then a Script"
+
+
+CASES = COPIES | {
+    "events": Events,
+    "institutes": Institutes,
+    "steps-merging": MergingSteps,
+    "steps-staging-table": partial(StagingSteps, PlainTable),
+    "steps-staging-folder": partial(StagingSteps, PlainFolder),
+    "factory": partial(Factory, PlainTable),
+}
+
+
+def cases_for(back_end):
+    """PostgreSQL gets those with a table at either end. The samples' procedures are SQLite's."""
+    of_sql = ("table-", "-sql-", "steps-", "factory")
+    return [n for n in CASES if back_end != "postgres" or any(word in n for word in of_sql)]
