@@ -235,6 +235,26 @@ def test_a_file_that_is_sent_again_after_archiving_is_only_archived(load):
     assert (landed(), paths("raw/in"), len(paths("raw/done"))) == ([1], [], 1)
 
 
+@pytest.mark.parametrize(
+    ("order", "winner"), [({}, 1), ({"file_order": "modified"}, 1), ({"file_order": "name"}, 2)]
+)
+def test_under_upsert_an_archived_file_that_is_sent_again_arrives_anew(
+    storage, load, order, winner
+):
+    for name, n in [("a", 1), ("b", 2), ("a", 1)]:
+        put(f"raw/in/{name}.csv", f"id,n\n1,{n}\n")
+        load(key="id", archive="lake:raw/done", **order)
+    assert (landed(), paths("raw")) == ([winner], ["raw/done/a.csv", "raw/done/b.csv"])
+
+
+def test_a_watched_upsert_takes_an_archived_file_that_is_sent_again(host):
+    watch("raw/in", 'params.key = "id"\nparams.archive = "lake:raw/done"')
+    for name, n in [("a", 1), ("b", 2), ("a", 1)]:
+        put(f"raw/in/{name}.csv", f"id,n\n1,{n}\n")
+        tick(host)
+        assert landed() == [n]
+
+
 def test_a_crash_before_archiving_only_delays_it_and_a_newer_version_stays(load, monkeypatch):
     def crash(*_):
         raise PermanentError("Cut off.")
@@ -276,9 +296,10 @@ def test_each_day_of_a_dated_source_loads_once(load):
     assert landed() == [7, 7]
 
 
-def watch(folder):
+def watch(folder, more=""):
     Path("pipelines.toml").write_text(
         f'samples = false\n[sales]\nuses = "copy"\nwatch = "{folder}"\nparams.target = "{TARGET}"\n'
+        + more
     )
 
 

@@ -63,7 +63,7 @@ class FilesSource:
             found = compare(
                 self._place.lake,
                 listing.files,
-                memory.files,
+                self._without_resent(memory.files, listing.files),
                 was_archived=self._was_archived,
                 equal_is_new=params.changed_files == "new",
             )
@@ -151,6 +151,22 @@ class FilesSource:
         target = f"{self._archive.path}/{path[len(folder) :].lstrip('/')}".lstrip("/")
         refuse_if_taken_again(self._place, self._is_archived, self._archive, [target])
         return target
+
+    def _without_resent(
+        self, record: dict[str, LoadedFile], files: list[File]
+    ) -> dict[str, LoadedFile]:
+        """Under upsert, an upload in the place of an archived file is new, whatever its bytes."""
+        params = self._params
+        if not params.archive or params.write_mode != "upsert" or params.file_order == "name":
+            return record
+        resent = {
+            file.path
+            for file in files
+            if (old := record.get(file.path))
+            and old.archive
+            and (file.version, file.modified) != (old.version, old.modified)
+        }
+        return {path: old for path, old in record.items() if path not in resent}
 
     def _was_archived(self, loaded: LoadedFile) -> bool:
         return self._archive is not None and is_in_archive(self._archive.lake, loaded)
