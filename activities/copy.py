@@ -98,10 +98,11 @@ def run_copy(
 
 def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
     source, sink = connectors.open_source(copy), connectors.open_sink(copy)
-    key, stream = streams.find_stream(copy, source)
+    ends = streams.resolved_ends(copy)
+    key, stream = streams.find_stream(copy, source, ends)
     load = opening.new_load(copy, stream, _load_id(job))
     _wait_for_turn(job, f"stream {stream.id}", copy, load)
-    key, stream = streams.find_stream(copy, source)  # The load before may have changed it.
+    key, stream = streams.find_stream(copy, source, ends)  # The last load may have changed it.
     receipt, first = sink.last_commit(stream.id), [*ledger.rerun_chain(job.run.id)][-1]
     cleared = runs_that_cleared(job.run.rerun_of, job.position)
     origin = fingerprint(first.id, job.path, job.input_hash, *cleared)

@@ -4,11 +4,13 @@ import csv
 import io
 import json
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from azure.functions.timer import TimerRequest
 
 from shared import settings, sql, stores
+from shared.copy import old_marks
 from shared.errors import UsageError
 from shared.monitor.watermarks import WatermarkChange, change_watermarks, watermarks_of
 from shared.runs import ledger
@@ -198,6 +200,26 @@ def test_the_watermark_is_listed_and_moved_before_any_load(run, shop, change, sh
         assert run("orders", query=query).status == "Succeeded"
     assert order_ids() == ids
     assert marks() == [(*ORDERS, "2025-03-05T09:00:00Z", None)]
+
+
+@pytest.mark.parametrize(
+    ("change", "others"), [("keep", 0), ("reset", 0), ("reset", 1), ("reload", 0)]
+)
+def test_a_watermark_whose_run_is_purged_doubles_no_row_of_changed_parameters(
+    run, shop, change, others
+):
+    for key, mark in old_marks.old_marks("orders").items():
+        mark.run_id = "purged"
+        for each in [key, *["orders/of-earlier-parameters"] * others]:
+            old_marks._marks.update(each, lambda _, mark=mark: mark)
+    file = Path("pipelines.toml")
+    file.write_text(file.read_text().replace('"after"', '"after"\nquery = { status = "any" }'))
+    if change != "reload":
+        change_watermarks("orders", WatermarkChange(**{change: True}))
+    for new in (4, 5):
+        shop.records.append({"id": new, "updated": f"2025-03-0{new}T09:00:00Z"})
+        assert run("orders", reload=change == "reload" and new == 4).status == "Succeeded"
+    assert order_ids() == [1, 2, 3, 4, 5]
 
 
 def test_the_watermark_of_appended_files_is_not_set_back(run):

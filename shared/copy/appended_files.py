@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from shared.copy.model import Copy, Plan, Sink
-from shared.copy.streams import Stream, canonical_ends
+from shared.copy.streams import Stream
 from shared.data.digests import fingerprint
 from shared.documents import Documents
 
@@ -53,4 +53,4 @@ def _applies(copy: Copy) -> bool:
 
 def _key(copy: Copy, stream: Stream, path: str) -> str:
     store = copy.params.source_address.name.lower()
-    return fingerprint(canonical_ends(copy)[1], store, stream.section, path)
+    return fingerprint(*stream.ends[1:], store, stream.section, path)

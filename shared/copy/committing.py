@@ -160,7 +160,7 @@ def _with_written(report: Report, written: Written, state: StreamState) -> Repor
     notes = [report.output["note"], written.output.get("note")]
     if written.superseded:
         notes.append(
-            f"{written.superseded:,} of the rows were replaced by a later one with the same key."
+            f"{written.superseded:,} of the rows were superseded by a newer one with the same key."
         )
     if mark := state.delivered.watermark:
         output["watermark"] = mark

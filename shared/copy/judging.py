@@ -11,8 +11,10 @@ from shared.copy import expectations, progress, watermark
 from shared.copy.file_conflicts import order_conflict
 from shared.copy.model import Load, Sink, Source
 from shared.copy.opening import Opened
+from shared.copy.parameters import CopyParameters
 from shared.copy.reading import PartRead
 from shared.copy.schema import LoadColumns
+from shared.copy.selection import matching
 from shared.copy.sifting import Sifter
 from shared.copy.streams import Delivered
 from shared.copy.writing import SpooledChunk, wanted_rows
@@ -65,16 +67,34 @@ def judge(opened: Opened, reads: list[PartRead], source: Source, sink: Sink) -> 
         layout.may_reject,
     )
     judged.added, judged.ignored, load.outgrown = layout.added, layout.ignored, layout.outgrown
+    if opened.keeps_newer_rows:
+        load.version_column = _watermark_column(copy.params, layout)
     load.columns = sink.prepare(load)
     progress.tell("to write", judged.rows)
     judged.may_reject |= any(read.profile.may_reject() for read in reads)
     return judged
 
 
+def _watermark_column(params: CopyParameters, layout: LoadColumns) -> str | None:
+    """Its name in the target, if it is copied."""
+    name = params.watermark or ""
+    for new, old in params.columns.items():
+        if matching(name, [old]) or name.startswith(f"{old}."):
+            name = new + name[len(old) :] * name.startswith(f"{old}.")
+            break
+    written = {
+        source: column.name
+        for column in layout.columns
+        for source in layout.sources.get(column.name, [])
+    }
+    return written.get(matching(name, list(written)) or "")
+
+
 def _sift(opened: Opened, judged: Judged, source: Source) -> str | None:
     """Gives the highest watermark among the rows."""
     params = opened.copy_.params
     flat = {name for read in judged.reads for name, kind in read.origins.items() if kind != "json"}
+    columns = {name for read in judged.reads for name in read.origins}
     before = opened.state.delivered
     sifted = Sifter(
         copy=opened.copy_,
@@ -85,11 +105,12 @@ def _sift(opened: Opened, judged: Judged, source: Source) -> str | None:
         shape=fingerprint(params.columns, params.flatten, sorted(flat))
         if judged.chunks
         else before.shape,
-        columns=sorted({name for read in judged.reads for name in read.origins}),
+        columns=sorted(columns),
+        has_json=bool(columns - flat - params.add_columns.keys()),
         seconds_read=(settings.now() - opened.load.began).total_seconds(),
         advances=not opened.backfill,
     ).sift()
-    judged.delivered = sifted.delivered
+    judged.delivered, judged.load.future_from = sifted.delivered, sifted.future_from
     for chunk, skipped in zip(judged.chunks, sifted.skipped, strict=True):
         chunk.skipped = skipped
     return sifted.newest

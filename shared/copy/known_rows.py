@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shared.copy import field_checksums
 from shared.copy.api_request import parent_fields
 from shared.copy.model import Copy
 from shared.copy.streams import Delivered
@@ -17,7 +18,8 @@ from shared.errors import PermanentError
 _LAYOUTS_REMEMBERED = 20
 
 Row = tuple[str | None, str]
-"""Its rank and its digest: the watermark need not be among the columns."""
+"""Its rank and its digest: the watermark need not be among the columns. An appended JSON record's
+digest is followed by a colon and its `field_checksums`."""
 Position = tuple[int, int]
 """A chunk's number, and the row's within it."""
 
@@ -26,11 +28,15 @@ class KnownRows:
     """An upsert takes a row with other columns for a new one. An append must still know it.
 
     Where the source has only gained columns, the digest of the earlier ones tells. Otherwise only
-    the number of rows at each rank is left to go by.
+    the number of rows at each rank is left to go by. That won't do for JSON, where it is ordinary
+    for a load to lack a field, so its records are compared field by field.
     """
 
-    def __init__(self, copy: Copy, before: Delivered, shape: str, columns: list[str]) -> None:
-        self._params, self._left = copy.params, Counter(before.rows)
+    def __init__(
+        self, copy: Copy, before: Delivered, shape: str, columns: list[str], *, has_json: bool
+    ) -> None:
+        self._params, self._left = copy.params, Counter(map(_bare, before.rows))
+        self._stored = {_bare(row): row for row in before.rows}
         self._is_append = copy.params.write_mode != "upsert"
         self._ranks = {rank for rank, _ in before.rows}
         last, now = set(before.layouts[-1] if before.layouts else []), set(columns)
@@ -39,6 +45,12 @@ class KnownRows:
         latest = sorted(now if self._has_changed else now | last)
         self._earlier = [layout for layout in before.layouts if layout != latest]
         self.layouts = [*self._earlier, latest][-_LAYOUTS_REMEMBERED:]
+        self._has_checksums = has_json and self._is_append
+        self._filled: set[str] = set() if copy.params.columns else now
+        """The fields that this load has. One of `columns` is there even if no record has it."""
+        self._checksums: dict[Position, str] = {}
+        self._with_lost_fields = Counter[Row]()
+        """Found, but still remembered as they were, since the fields may return."""
         self._found: list[Position] = []
         self._unknown = defaultdict[str | None, list[Position]](list)
 
@@ -46,21 +58,30 @@ class KnownRows:
         self, rows: pa.RecordBatch, ranks: list[str | None], places: list[Position]
     ) -> list[Row]:
         """Gives the rows as the next load must know them."""
-        seen = list(zip(ranks, self._digests(rows, None), strict=True))
+        values = self._values(rows)
+        seen = list(zip(ranks, _digests(values, rows.num_rows), strict=True))
         if self._has_changed and not self._is_append:
             return seen
         rest = [n for n, row in enumerate(seen) if not self._take(row, places[n])]
         rest = [n for n in rest if self._is_append and ranks[n] in self._ranks]
         for layout in reversed(self._earlier):
-            digests = self._digests(rows.take(rest), layout) if rest else []
+            earlier = {name: [values[name][n] for n in rest] for name in layout if name in values}
+            digests = _digests(earlier, len(rest))
             pairs = zip(rest, digests, strict=True)
             rest = [n for n, digest in pairs if not self._take((ranks[n], digest), places[n])]
         for n in rest:
             self._unknown[ranks[n]].append(places[n])
-        return seen
+        if not self._has_checksums:
+            return seen
+        self._filled |= {name for name, each in values.items() if each.count(None) < len(each)}
+        checksums = field_checksums.encode(values, self.layouts[-1], rows.num_rows)
+        self._checksums |= {places[n]: checksums[n] for n in rest}
+        pairs_seen = zip(seen, checksums, strict=True)
+        return [(rank, f"{digest}:{text}") for (rank, digest), text in pairs_seen]
 
     def delivered(self) -> list[Position]:
         """Once every row has been looked up."""
+        self._match_without_lost_fields()
         vague = defaultdict[str | None, list[Row]](list)
         for row in self._left.elements():
             if not (row[1] and self._is_comparable):
@@ -80,10 +101,31 @@ class KnownRows:
 
     def unseen(self) -> list[Row]:
         """The remembered rows that did not come again. A later file may have their columns."""
-        rows = list(self._left.elements())
+        rows = [self._stored[row] for row in (self._left + self._with_lost_fields).elements()]
         if self._has_changed and not self._is_append:
             return []
         return rows if self._is_comparable or self._is_of_files else [(r, "") for r, _ in rows]
+
+    def _match_without_lost_fields(self) -> None:
+        """Compares, in their other fields, the rows that had one which the whole load lacks."""
+        if not self._checksums:
+            return
+        decode = field_checksums.decoder([*self._earlier, self.layouts[-1]])
+        left = [row for row in self._left.elements() if row[0] in self._unknown]
+        old = [(row, decode(self._stored[row][1].partition(":")[2])) for row in left]
+        shared = sorted(self._filled & {name for _, fields in old for name in fields})
+        waiting = defaultdict[tuple[Any, ...], list[Row]](list)
+        for row, fields in old:
+            if not fields.keys() <= self._filled:
+                waiting[row[0], *map(fields.get, shared)].append(row)
+        for rank, places in list(self._unknown.items()) if waiting else ():
+            self._unknown[rank] = []
+            for place in places:
+                if alike := waiting.get((rank, *map(decode(self._checksums[place]).get, shared))):
+                    self._with_lost_fields[alike[-1]] += 1
+                    self._take(alike.pop(), place)
+                else:
+                    self._unknown[rank].append(place)
 
     @property
     def _is_of_files(self) -> bool:
@@ -96,19 +138,22 @@ class KnownRows:
         self._found.append(place)
         return True
 
-    def _digests(self, rows: pa.RecordBatch, layout: list[str] | None) -> list[str]:
-        """A null and an absent column are alike, and added columns count only if a parent's."""
+    def _values(self, rows: pa.RecordBatch) -> dict[str, list[Any]]:
+        """In the order of their names. Added columns count only if they are a parent's."""
         shown = visible(rows)
         added = {n for n, text in self._params.add_columns.items() if not parent_fields(text)}
-        names = sorted(set(shown.schema.names).intersection(layout or shown.schema.names) - added)
-        columns = [_plain_values(shown, name) for name in names]
-        cells = zip(*columns, strict=True) if columns else [()] * rows.num_rows
-        return [
-            digest_of(
-                repr([p for p in zip(names, row, strict=True) if p[1] is not None]).encode()
-            ).hex()
-            for row in cells
-        ]
+        return {name: _plain_values(shown, name) for name in sorted({*shown.schema.names} - added)}
+
+
+def _bare(row: Row) -> Row:
+    return row[0], row[1].partition(":")[0]
+
+
+def _digests(values: dict[str, list[Any]], count: int) -> list[str]:
+    """A null and an absent column are alike."""
+    rows = zip(*values.values(), strict=True) if values else [()] * count
+    cells = ([p for p in zip(values, row, strict=True) if p[1] is not None] for row in rows)
+    return [digest_of(repr(each).encode()).hex() for each in cells]
 
 
 def _plain_values(rows: pa.RecordBatch, name: str) -> list[Any]:

@@ -168,6 +168,10 @@ class Load(BaseModel):
     """The columns that it writes, as the target must be able to hold them."""
     outgrown: list[str] = []
     """Those whose type was found by an earlier load, and doesn't suit all of this one's values."""
+    version_column: str | None = None
+    """Under upsert, the watermark's column: a row that is behind the target's is left out."""
+    future_from: str | None = None
+    """A target's row at or above this watermark rank was dated ahead, so any row replaces it."""
 
     @property
     def folder(self) -> str:
@@ -190,7 +194,7 @@ class Chunk(NamedTuple):
 class Written(NamedTuple):
     rows: int
     superseded: int = 0
-    """Rows that a later one with the same key replaced. With `rows`, it must add up to all."""
+    """Rows whose key has a newer one, here or in the target. With `rows`, it must add up to all."""
     files: list[str] = []
     """Lake paths, `table:NAME`, `sql:DATABASE/TABLE`, or another address."""
     output: dict[str, Any] = {}

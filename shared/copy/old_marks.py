@@ -28,6 +28,14 @@ def old_mark(key: str | None) -> OldMark | None:
     return _marks.get(key) if key else None
 
 
+def is_reset_unclaimed(pipeline: str) -> bool:
+    """Whether one was reset whose run is purged, so that it may be that of any copy."""
+    return any(
+        mark.kept_for == ("", "") and mark.request and mark.request.value is None
+        for mark in old_marks(pipeline).values()
+    )
+
+
 def accept_change(key: str, stream: Stream) -> None:
     kept = {"kept_for": (stream.source, stream.target)}
     _marks.update(key, lambda old: old and old.model_copy(update=kept))

@@ -5,7 +5,7 @@ from decimal import Decimal
 from pydantic import BaseModel
 
 from shared import settings
-from shared.copy import streams, watermark
+from shared.copy import old_marks, streams, watermark
 from shared.copy.model import Copy, Load, Plan, Receipt, Sink, Source, Target, Window
 from shared.copy.streams import Delivered, Stream, StreamState
 from shared.errors import PermanentError
@@ -26,12 +26,21 @@ class Opened(BaseModel):
     old_key: str | None = None
     """Of the watermark from release 0.1 that this load takes over."""
 
+    @property
+    def keeps_newer_rows(self) -> bool:
+        """Not when it loads afresh, as the source may have been restored to an earlier state."""
+        params = self.copy_.params
+        has_loaded = self.load.previous or self.old_key
+        is_afresh = has_loaded and self.state.delivered.watermark is None
+        is_upsert = self.load.mode == "upsert" and bool(params.watermark)
+        return is_upsert and not (params.reload or is_afresh)
+
 
 def new_load(copy: Copy, stream: Stream, load_id: str) -> Load:
     return Load(
         id=load_id,
         stream=stream.id,
-        owner=streams.owner_of(copy),
+        owner=streams.owner_of(copy, stream.ends),
         number=0,
         previous=None,
         began=settings.now(),
@@ -57,11 +66,13 @@ def starting_point(
     afresh = params.reload or (request is not None and request.value is None)
     if receipt is None and old_mark:
         state.delivered = Delivered(watermark=old_mark, through=str(watermark.rank(old_mark)[1]))
+    elif receipt is None and load.mode == "append" and _replaces_old_files(copy):
+        load.starts_afresh = True
     if not (afresh or request) and _becomes_incremental(copy, state):
         afresh = _last_load_can_give_way(copy, state)
     only_new = not (afresh or load.mode == "replace")
     if not only_new:
-        load.starts_afresh = load.mode == "append" and (receipt is not None or bool(old_mark))
+        load.starts_afresh |= load.mode == "append" and (receipt is not None or bool(old_mark))
         state.delivered = Delivered()
     elif request and request.value:
         only_new = _is_forward(state.delivered, request.value)
@@ -73,6 +84,16 @@ def starting_point(
     elif mark:
         since = mark
     return load, state, Window(since=since, only_new=only_new, memory=state.memory)
+
+
+def _replaces_old_files(copy: Copy) -> bool:
+    """Release 0.1 may have appended to the target, under parameters that have changed since."""
+    params = copy.params
+    if not (params.watermark and params.source.startswith("api:") and params.target[:5] == "lake:"):
+        return False
+    if params.reload:
+        return bool(old_marks.old_marks(copy.pipeline))
+    return old_marks.is_reset_unclaimed(copy.pipeline)
 
 
 def _becomes_incremental(copy: Copy, state: StreamState) -> bool:
@@ -120,7 +141,7 @@ def _check_target(copy: Copy, load: Load, state: StreamState, target: Target | N
             f"The last load into {copy.params.target} was an {state.mode}, and this one would drop "
             "all of its rows. Give the key, watermark or mode of that load, or set mode=replace."
         )
-    if target.made_by == load.owner:
+    if target.made_by in (load.owner, streams.owner_of(copy)):
         return
     if replaces_unasked:
         raise PermanentError(

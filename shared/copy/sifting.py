@@ -11,6 +11,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shared import settings
 from shared.copy import watermark
 from shared.copy.known_rows import KnownRows, Row
 from shared.copy.model import Copy
@@ -31,6 +32,7 @@ class Sifted:
     skipped: list[list[int]] = field(default_factory=list)
     """For each chunk, the rows to leave out, as the starts and ends of ranges."""
     newest: str | None = None
+    future_from: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Sifter:
     source_applies_since: bool
     shape: str
     columns: list[str]
+    has_json: bool
     seconds_read: float
     advances: bool
 
@@ -54,7 +57,7 @@ class Sifter:
         if lowest_kept is not None and start is not None:
             floor = min(lowest_kept, watermark.rank(start)[1])
         floor = _highest(floor, _number(self.before.floor), self._lowest_wanted)
-        known = KnownRows(self.copy, self.before, self.shape, self.columns)
+        known = KnownRows(self.copy, self.before, self.shape, self.columns, has_json=self.has_json)
         skipped, seen = self._compare(known, floor)
         after.rows, after.floor = self._remembered(known, seen, floor), _text(floor)
         after.layouts = known.layouts
@@ -62,7 +65,19 @@ class Sifter:
         if not self._is_append:
             for number, at in outranked_rows(self._batches, self.copy.params.key):
                 skipped[number].append(at)
-        return Sifted(after, list(map(_ranges, skipped)), newest)
+        sifted = Sifted(after, list(map(_ranges, skipped)), newest)
+        if not self._is_append and (model := mark or newest):
+            future = watermark.future_from(model, settings.now())
+            if future is not None and newest and watermark.rank(newest)[1] >= future:
+                after.lowest_future = _text(self._lowest_from(future))
+            limits = (future, _number(self.before.lowest_future))
+            sifted.future_from = _text(min((n for n in limits if n is not None), default=None))
+        return sifted
+
+    def _lowest_from(self, limit: Decimal) -> Decimal | None:
+        ranks = (ranks_of(watermarks(rows))[0] for *_, rows in self._batches())
+        lowest = (pc.min(each.filter(_at_least(each, limit))).as_py() for each in ranks)
+        return min((number for number in lowest if number is not None), default=None)
 
     @property
     def _is_append(self) -> bool:

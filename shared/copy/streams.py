@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from shared import settings, sql
 from shared.copy.addresses import parse_address
 from shared.copy.model import Copy, Receipt, Source
+from shared.copy.sources.sql_query import database_and_table
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
 from shared.documents import Documents
@@ -39,6 +40,9 @@ class Delivered(BaseModel):
     """Of the columns in those digests."""
     through: str | None = None
     """Rows up to this rank count as delivered, though they have no digest."""
+    lowest_future: str | None = None
+    """The lowest rank that was in the future when the last load read it. Its time may have passed
+    since, but a correction with a lower one must still arrive."""
 
 
 class StreamState(BaseModel):
@@ -90,6 +94,10 @@ class Stream(BaseModel):
     loaded: datetime | None = None
     request: MoveRequest | None = None
     accepts_change: bool = False
+    ends: list[str] = []
+    """The source and the target, the same for all the addresses that lead to them."""
+    alias: str | None = None
+    """Its identity by `ends`, where `identity` is by the addresses as they are written."""
 
 
 class _Known(BaseModel):
@@ -100,23 +108,25 @@ _register = Documents("stream", Stream)
 _by_content = Documents("stream-content", _Known)
 
 
-def find_stream(copy: Copy, source: Source) -> tuple[str, Stream]:
+def find_stream(copy: Copy, source: Source, resolved: list[str]) -> tuple[str, Stream]:
     """Its key in the register, and the stream.
 
     One source going to one target is one stream, even if its step or pipeline is renamed.
+    `resolved` is from `resolved_ends`.
     """
     params = copy.params
-    ends, shown = (
-        canonical_ends(copy),
-        [_with_fields(copy, address) for address in _addresses(copy)],
-    )
+    ends, shown = _written_ends(copy), [_with_fields(copy, each) for each in _addresses(copy)]
     section = (params.sheet or params.records) if params.source_address.holds_files else None
     key = f"{copy.pipeline}/{fingerprint(copy.step, ends, source.variant)}"
     identity = fingerprint(ends, source.variant, source.identity, params.watermark)
-    known, old = _by_content.get(identity), _register.get(key)
+    alias = fingerprint(resolved, source.variant, source.identity, params.watermark)
+    known = _by_content.get(identity) or (_by_content.get(alias) if alias != identity else None)
+    old = _register.get(key)
     new = Stream(
-        id=known.stream if known else identity,
+        id=known.stream if known else alias,
         identity=identity,
+        alias=alias,
+        ends=resolved,
         step=copy.step,
         source=shown[0],
         target=shown[1],
@@ -127,7 +137,7 @@ def find_stream(copy: Copy, source: Source) -> tuple[str, Stream]:
     if old is None:
         return key, new
     if old.identity == identity or old.accepts_change:
-        now = new.model_dump(include={"identity", "section", "column", "mode"})
+        now = new.model_dump(include={"identity", "alias", "ends", "section", "column", "mode"})
         return key, old.model_copy(update=now)
     if (
         old.watermark
@@ -154,6 +164,8 @@ def note_commit(key: str, stream: Stream, state: StreamState) -> None:
 
     _register.update(key, change)
     _by_content.update(stream.identity, lambda _: _Known(stream=stream.id))
+    if stream.alias and stream.alias != stream.identity:
+        _by_content.update(stream.alias, lambda old: old or _Known(stream=stream.id))
 
 
 def streams_of(pipeline: str | None) -> dict[str, Stream]:
@@ -180,9 +192,23 @@ def accept_change(key: str) -> None:
     _register.update(key, lambda old: old and old.model_copy(update={"accepts_change": True}))
 
 
-def owner_of(copy: Copy) -> str:
+def owner_of(copy: Copy, ends: list[str] | None = None) -> str:
     """Who made a table: the pipeline, which may alter it, and the stream, which may replace it."""
-    return f"{copy.pipeline}/{fingerprint(*canonical_ends(copy))}"
+    return f"{copy.pipeline}/{fingerprint(*(ends or _written_ends(copy)))}"
+
+
+def resolved_ends(copy: Copy) -> list[str]:
+    """Only PostgreSQL itself can say whether `Orders` and `orders` are one table."""
+    ends = _written_ends(copy)
+    for at, text in enumerate(_addresses(copy)):
+        if copy.extension or not text.startswith("sql:") or "{run_" in text:
+            continue
+        name, table = database_and_table(parse_address(text), copy.placeholders)
+        if table and sql.server(name).dialect == "postgres":
+            with sql.connect(name) as database:
+                table = database.quote(table)
+        ends[at] = _one_spelling(f"sql:{name}/{table}")
+    return ends
 
 
 def _addresses(copy: Copy) -> list[str]:
@@ -191,7 +217,7 @@ def _addresses(copy: Copy) -> list[str]:
     return [source.partition("?")[0] if source.startswith("api:") else source, target]
 
 
-def canonical_ends(copy: Copy) -> list[str]:
+def _written_ends(copy: Copy) -> list[str]:
     return [
         _with_fields(copy, address if copy.extension else _one_spelling(address))
         for address in _addresses(copy)

@@ -12,6 +12,8 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(?::\d\d)?([.,]\d+)?(.*))?
 _OVERLAP = re.compile(r"(\d{1,15}) ?([smhd]?)")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _WESTERNMOST = timedelta(hours=12)  # A time with no zone may be this far behind UTC.
+_EASTERNMOST = timedelta(hours=14)
+_CLOCK_SKEW = timedelta(minutes=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -76,6 +78,22 @@ def ceiling(value: str, started: datetime) -> Decimal | None:
         return Decimal(int(started.timestamp() * ticks)) if ticks else None
     is_zoned = datetime.fromisoformat(value).tzinfo is not None
     return rank((started if is_zoned else started - _WESTERNMOST).isoformat())[1]
+
+
+def future_from(mark: str, now: datetime) -> Decimal | None:
+    """The rank from which values like `mark` are in the future, whatever their zone."""
+    is_time, number = rank(mark)
+    is_local = is_time and datetime.fromisoformat(mark).tzinfo is None
+    limit = ceiling(mark, now + _CLOCK_SKEW + (_WESTERNMOST + _EASTERNMOST) * is_local)
+    return limit if is_time or (limit and number < limit) else None  # Such a number is an id.
+
+
+def is_stale(new: str, stored: str, future: str | None) -> bool:
+    """Whether a row is older than the target's. Never if either has no valid watermark."""
+    with suppress(UsageError):
+        (is_time, ours), (was_time, theirs) = rank(new), rank(stored)
+        return is_time == was_time and ours < theirs and not (future and theirs >= Decimal(future))
+    return False
 
 
 def highest_believed(values: list[str], mark: str | None, started: datetime) -> str | None:

@@ -66,8 +66,10 @@ def _chosen(pipeline: str, step: str | None) -> dict[str, Stream]:
     described = catalog.pipeline(pipeline)
     known = streams.streams_of(pipeline).items()
     found = {key: each for key, each in known if each.watermark or each.request}
-    for key, mark in old_marks.old_marks(pipeline).items():
-        found[key] = _as_stream(key, mark, next(_plans(described, key, mark), None))
+    marks = old_marks.old_marks(pipeline)
+    for key, mark in marks.items():
+        plans = _plans(described, key, mark, is_only=len(marks) == 1 and not found)
+        found[key] = _as_stream(key, mark, next(plans, None))
     if step is None:
         return found
     chosen = {key: each for key, each in found.items() if _is_named(each, step)}
@@ -77,14 +79,22 @@ def _chosen(pipeline: str, step: str | None) -> dict[str, Stream]:
     return chosen
 
 
-def _plans(pipeline: catalog.Pipeline, key: str, mark: OldMark) -> Iterator[RestCopyParameters]:
-    """Release 0.1 kept only a hash of the copy: the pipeline's own, or else its last run's."""
+def _plans(
+    pipeline: catalog.Pipeline, key: str, mark: OldMark, *, is_only: bool
+) -> Iterator[RestCopyParameters]:
+    """Release 0.1 kept only a hash of the copy: the pipeline's own, or else its last run's.
+
+    If that run has been purged, a pipeline's only watermark is taken to be its own.
+    """
     with suppress(ValueError, LakefeedError):
         plan = RestCopyParameters.model_validate(pipeline.params)
         if plan.watermark_key(pipeline.name) == key:
             yield plan
     with suppress(ValueError, LakefeedError):
         yield RestCopyParameters.model_validate(ledger.run_parameters(mark.run_id))
+    with suppress(ValueError, LakefeedError):
+        if is_only:
+            yield RestCopyParameters.model_validate(pipeline.params)
 
 
 def _as_stream(key: str, mark: OldMark, plan: RestCopyParameters | None) -> Stream:

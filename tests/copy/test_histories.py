@@ -1,6 +1,7 @@
 """Later loads, after a copy's parameters or its source's columns have changed."""
 
 import io
+import json
 
 import pytest
 
@@ -142,3 +143,37 @@ def test_a_field_that_every_record_gains_doubles_no_row(scratch, load, landed):
         scratch.write("raw/a.json", f'[{{"id": 1, "day": "2026-01-09"{more}}}]')
         load(**INCREMENTAL | {"source": "lake:raw/a.json"})
     assert landed() == [1]
+
+
+@pytest.mark.parametrize("columns", [{}, {"columns": "id,day,z"}])
+def test_a_field_that_every_record_loses_doubles_no_row_and_hides_none(
+    scratch, load, landed, columns
+):
+    for ids, more in [([1, 2], {"z": 1}), ([2, 3], {}), ([1, 2, 3], {}), ([1, 2, 4], {"z": 1})]:
+        records = [{"id": n, "day": "2026-01-09"} | more for n in ids]
+        scratch.write("raw/in/a.json", json.dumps(records))
+        load(**INCREMENTAL | columns | {"source": "lake:raw/in/a.json"})
+    assert landed() == [1, 2, 3, 4]
+
+
+def test_a_renamed_field_doubles_no_row(scratch, load, landed):
+    for ids, name in [([1], "z"), ([1, 2], "y")]:
+        scratch.write("raw/a.json", json.dumps([{"id": n, "day": 9, name: 1} for n in ids]))
+        load(**INCREMENTAL | {"source": "lake:raw/a.json"})
+    assert landed() == [1, 2]
+
+
+def test_on_postgresql_the_names_that_reach_one_table_are_one_stream(load, new_connection):
+    db = new_connection("postgres")
+    db.script(
+        "CREATE TABLE s (id INT, day DATE); INSERT INTO s VALUES (1, '2026-01-09');"
+        'CREATE TABLE "Other" (id INT, day DATE); CREATE TABLE other (id INT, day DATE)'
+    )
+    for source, target in [("s", "orders"), ("s", "Orders"), ("S", "PUBLIC.ORDERS")]:
+        load(source=db.at(source), target=db.at(target), watermark="day")
+    for target in ["Other", "other"]:
+        load(source=db.at("s"), target=db.at(target), watermark="day")
+    for target in ["whole", "Whole"]:
+        load(source=db.at("s"), target=db.at(target))
+    tables = ["orders", '"Other"', "other", "whole"]
+    assert [db.rows(f"SELECT id FROM {table}") for table in tables] == [[(1,)]] * 4

@@ -203,7 +203,7 @@ def test_a_wrong_key_is_pointed_out(api, copy):
     assert "nothing is at idd" in items(absent)["shop/orders"].error
     api.records = numbered(7, zone="a")
     shared = items(copy(table="orders", row_key="zone"))["shop/orders"]
-    assert "6 of the rows were replaced by a later one" in shared.output["note"]
+    assert "6 of the rows were superseded by a newer one" in shared.output["note"]
 
 
 def test_a_column_that_no_record_has_is_pointed_out(api, copy):

@@ -3,6 +3,7 @@
 from shared.copy.model import Chunk, Load, Target, Written
 from shared.copy.sinks.sql_receipts import LoadRecords, Maker
 from shared.copy.sinks.sql_staging import CHUNK_ROWS, ROW, StagingTable, refusal_of
+from shared.copy.sinks.sql_stale_rows import drop_stale_rows
 from shared.copy.sinks.sql_tables import (
     can_adopt,
     create_table,
@@ -72,10 +73,11 @@ class TableCommit:
             )
 
     def _deliver(self, target: Target | None, through: int | None) -> Written:
-        superseded = self._drop_superseded(target) if self._load.mode == "upsert" else 0
+        is_merge = self._load.mode == "upsert" and self._bulk.has_rows(self._table)
+        superseded = self._drop_superseded(target, is_merge) if self._load.mode == "upsert" else 0
         if through is not None:
             self._bulk.change(f"DELETE FROM {self._staging.quoted} WHERE {ROW} > {through:d}")
-        is_whole = self._write(target, self._rows - superseded)
+        is_whole = self._write(target, self._rows - superseded, is_merge)
         self._bulk.check_constraints()
         if through is None and not is_whole and self._database.object_type(self._table) == "table":
             raise PermanentError(
@@ -136,11 +138,19 @@ class TableCommit:
             self._records.save_maker(Maker(owner=maker.owner, untyped=untyped))
         return is_adopted
 
-    def _drop_superseded(self, target: Target | None) -> int:
+    def _drop_superseded(self, target: Target | None, is_merge: bool) -> int:
         staging, key = self._staging.quoted, self._bulk.listed(self._load.key)
         if target is None or target.made_by:
             self._refuse_padded_keys()
-        return self._bulk.change(
+        elif is_merge:
+            for column in self._load.columns:
+                if column.name in self._load.key:
+                    self._bulk.respell_keys(self._staging.name, self._table, column)
+        stale = 0
+        if is_merge and self._load.version_column:
+            joined = f"{staging} s JOIN {self._quoted} t ON {self._same_key('t')}"
+            stale = drop_stale_rows(self._database, self._staging, joined, self._load)
+        return stale + self._bulk.change(
             f"DELETE FROM {staging} WHERE {ROW} IN (SELECT {ROW} FROM (SELECT {ROW}, ROW_NUMBER() "
             f"OVER (PARTITION BY {key} ORDER BY {ROW} DESC) AS n FROM {staging}) d WHERE n > 1)"
         )
@@ -167,14 +177,9 @@ class TableCommit:
         key = map(self._database.quote_column, self._load.key)
         return " AND ".join(f"s.{name} = {target}.{name}" for name in key)
 
-    def _write(self, target: Target | None, rows: int) -> bool:
+    def _write(self, target: Target | None, rows: int, is_merge: bool) -> bool:
         """Whether the table took every row."""
         source = f"{self._staging.quoted} s"
-        is_merge = self._load.mode == "upsert" and self._bulk.has_rows(self._table)
-        if is_merge and target and not target.made_by:
-            for column in self._load.columns:
-                if column.name in self._load.key:
-                    self._bulk.respell_keys(self._staging.name, self._table, column)
         if is_merge:
             rows -= self._update()
             first = self._database.quote_column(self._load.key[0])

@@ -67,7 +67,7 @@ class StagingTable:
         self._database, self._bulk, self._load = database, database.bulk, load
         # A step that begins again has the same load id, and must not find the old rows.
         shape = [(column.name, column.declared) for column in load.columns]
-        bare = _prefix(load) + fingerprint(load.began.timestamp(), shape)[:8]
+        self.bare = bare = _prefix(load) + fingerprint(load.began.timestamp(), shape)[:8]
         self.name = self._bulk.beside(table, bare)
         self.quoted = database.quote(self.name)
         self._batches = database.quote(self._bulk.beside(table, f"{bare}_batches"))

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import repeat
+from itertools import islice, repeat
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -12,6 +12,7 @@ from shared import stores
 from shared.copy import receipts
 from shared.copy.entities import LAST_SEGMENT, EntityMaker, UnfitRowError
 from shared.copy.model import Chunk, Copy, Load, Receipt, Target, Written
+from shared.copy.sinks.table_stale_rows import without_stale
 from shared.data.columns import Column
 from shared.data.digests import Digests, digest_of
 from shared.errors import ConflictError, UsageError
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _RENAMED_SHOWN = 100
+_COMPARED_AT_A_TIME = 4000
 _DIGEST_BYTES = len(digest_of(b""))
 
 
@@ -34,6 +36,7 @@ class _Upserted(msgspec.Struct):
     """The digest of each row's keys."""
     refused: list[tuple[int, str]]
     renamed: dict[str, str]
+    stale: int = 0
 
 
 def open_sink(copy: Copy) -> "TableSink":
@@ -79,7 +82,7 @@ class TableSink:
                     writer = TableWriter(
                         self._tables, self._table, check_is_ours, merges=self.merges
                     )
-                    upserted = self._upsert(chunk, writer)
+                    upserted = self._upsert(load, chunk, writer)
                     with lake.create(path, ABSENT) as file:
                         file.write(msgspec.msgpack.encode(upserted))
                         check_is_ours()
@@ -94,7 +97,7 @@ class TableSink:
         for upserted in (_upserted(_path(load, chunk)) for chunk in chunks):
             starts = range(0, len(upserted.keys), _DIGEST_BYTES)
             distinct += sum(seen.add(upserted.keys[at : at + _DIGEST_BYTES]) for at in starts)
-            total += len(starts)
+            total += len(starts) + upserted.stale
             renamed |= upserted.renamed
         shown = dict(list(renamed.items())[:_RENAMED_SHOWN])
         output = {"properties": shown} if shown else {}
@@ -110,20 +113,27 @@ class TableSink:
         state = "exists" if self._tables.exists(self._table) else "will be created"
         return f"the table {self._table} {state}"
 
-    def _upsert(self, chunk: Chunk, writer: TableWriter) -> _Upserted:
+    def _upsert(self, load: Load, chunk: Chunk, writer: TableWriter) -> _Upserted:
         maker = EntityMaker(self._table, self._params.key, self._params.partition_key)
-        keys, refused = bytearray(), []
+        keys, refused, stale = bytearray(), [], 0
+        numbered = enumerate(self._entities(chunk, maker))
         with writer:
-            for index, entity in enumerate(self._entities(chunk, maker)):
-                if isinstance(entity, str):
-                    refused.append((index, entity))
-                else:
+            while group := list(islice(numbered, _COMPARED_AT_A_TIME)):
+                refused += [(index, each) for index, each in group if isinstance(each, str)]
+                entities = [each for _, each in group if not isinstance(each, str)]
+                stale += len(entities)
+                if name := maker.properties.get(load.version_column or ""):
+                    entities = without_stale(
+                        self._tables, self._table, entities, name, load.future_from
+                    )
+                stale -= len(entities)
+                for entity in entities:
                     writer.put(entity)
                     keys += digest_of(f"{entity.partition}/{entity.row}".encode())
         # A name that holds a secret is left out: once renamed, it could not be masked.
         names = maker.properties.items()
         renamed = {column: name for column, name in names if name != column == redact(column)}
-        return _Upserted(bytes(keys), refused, renamed)
+        return _Upserted(bytes(keys), refused, renamed, stale)
 
     def _entities(self, chunk: Chunk, maker: EntityMaker) -> Iterator[Entity | str]:
         """Each row's entity, or why it can't be one."""
