@@ -130,7 +130,7 @@ def _why_held_back(opened: Opened, judged: Judged, newest: datetime | None) -> s
 
     if opened.plan.order_by_age:
         in_order = ((c.part, rows) for c in judged.chunks for rows, _ in wanted_rows(c))
-        if conflict := order_conflict(opened.plan, params.key, in_order):
+        if conflict := order_conflict(opened.plan, params, in_order):
             return conflict
     layouts = [list(read.origins) for read in judged.reads if read.origins]
     expect = params.expect

@@ -8,25 +8,19 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shared.copy.parameters import CopyParameters
 from shared.copy.ranks import ranks_of, watermarks
-from shared.copy.selection import matching
+from shared.copy.selection import joined_keys
 
 Batches = Callable[[], Iterator[tuple[int, int, pa.RecordBatch]]]
 """Each with its chunk's number, and its offset in the chunk."""
 
 
-def outranked_rows(batches: Batches, key: list[str]) -> Iterator[tuple[int, int]]:
+def outranked_rows(batches: Batches, params: CopyParameters) -> Iterator[tuple[int, int]]:
     """Each one's chunk, and its index there. Only a load in no order is held in memory."""
 
     def keys(rows: pa.RecordBatch) -> pa.Array:
-        names = [matching(name, rows.schema.names) for name in key]
-        if None in names:
-            return pa.nulls(rows.num_rows, pa.binary())
-        columns = [rows.column(name) for name in names]
-        parts = [
-            c if c.type == pa.binary() else c.cast(pa.string()).cast(pa.binary()) for c in columns
-        ]
-        return pc.binary_join_element_wise(*parts, b"\x1f")
+        return joined_keys(rows, params)
 
     def ranks(rows: pa.RecordBatch) -> pa.Array:
         return ranks_of(watermarks(rows))[0]

@@ -140,9 +140,7 @@ class CopyParameters(RestOptions):
 
     @property
     def write_mode(self) -> Mode:
-        if self.mode:
-            return self.mode
-        return "upsert" if self.key else "append" if self.watermark or self.archive else "replace"
+        return mode_of(vars(self))
 
     @model_validator(mode="after")
     def _makes_a_copy(self, info: ValidationInfo) -> Self:
@@ -161,8 +159,14 @@ class CopyParameters(RestOptions):
         return self
 
 
+def mode_of(given: dict[str, Any]) -> Mode:
+    """The mode of a copy with these parameters, which need not have been validated."""
+    adds = given.get("watermark") or given.get("archive")
+    default: Mode = "upsert" if given.get("key") else "append" if adds else "replace"
+    return given.get("mode") or default
+
+
 def overwrites_other_dates(given: dict[str, Any]) -> bool:
     """Whether a copy with these parameters replaces or updates rows in a target of all dates."""
-    mode = given.get("mode") or ("upsert" if given.get("key") else None)
-    adds = mode == "append" if mode else given.get("watermark") or given.get("archive")
-    return "target" in given and "{run_date" not in str(given["target"]) and not adds
+    is_shared = "target" in given and "{run_date" not in str(given["target"])
+    return is_shared and mode_of(given) != "append"

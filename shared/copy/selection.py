@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shared.copy.api_request import parent_fields
 from shared.copy.entities import LAST_SEGMENT
@@ -63,6 +64,27 @@ def columns_in(
         for name, keys in paths.items()
         if any(value_at(record, keys, _ABSENT) is not _ABSENT for record in records)
     }
+
+
+def joined_keys(rows: pa.RecordBatch, params: CopyParameters, *, loosely: bool = False) -> pa.Array:
+    """Each row's key as bytes, with its partition in Table Storage. Null if a part is.
+
+    `loosely`, it is equal for any two rows that a target might take for one, and never null.
+    """
+    parts = []
+    for hidden, path in (_key_paths(params) or {name: name for name in params.key}).items():
+        names = filter(None, (matching(name, rows.schema.names) for name in (hidden, path)))
+        found = [_key_part(rows.column(name), loosely) for name in names]
+        part = pc.coalesce(*found, pa.nulls(rows.num_rows, pa.binary()))
+        parts.append(part.fill_null(b"") if loosely else part)
+    return pc.binary_join_element_wise(*parts, b"\x1f")
+
+
+def _key_part(values: pa.Array, loosely: bool) -> pa.Array:
+    if pa.types.is_binary(values.type):
+        return values
+    texts = values.cast(pa.string())
+    return (pc.utf8_lower(pc.utf8_trim(texts, ' "')) if loosely else texts).cast(pa.binary())
 
 
 def _key_paths(params: CopyParameters) -> dict[str, str]:

@@ -17,7 +17,7 @@ from shared.copy.known_rows import KnownRows, Row
 from shared.copy.model import Copy
 from shared.copy.outranked import outranked_rows
 from shared.copy.ranks import RANK, ranks_of, scalar, watermarks
-from shared.copy.selection import matching
+from shared.copy.selection import joined_keys
 from shared.copy.spool import read_chunk
 from shared.copy.streams import Delivered
 from shared.errors import PermanentError
@@ -63,7 +63,7 @@ class Sifter:
         after.layouts = known.layouts
         skipped = self._safe_to_skip(skipped)
         if not self._is_append:
-            for number, at in outranked_rows(self._batches, self.copy.params.key):
+            for number, at in outranked_rows(self._batches, self.copy.params):
                 skipped[number].append(at)
         sifted = Sifted(after, list(map(_ranges, skipped)), newest)
         if not self._is_append and (model := mark or newest):
@@ -186,7 +186,7 @@ class Sifter:
             for number, offset, rows in self._batches():
                 numbers = pa.arange(offset, offset + rows.num_rows)
                 is_skipped = pc.is_in(numbers, sets[number])
-                yield number, numbers, is_skipped, _key_texts(rows, self.copy.params.key)
+                yield number, numbers, is_skipped, joined_keys(rows, self.copy.params, loosely=True)
 
         held = pc.unique(pa.chunked_array([k.filter(skip) for _, _, skip, k in keys()]))
         written = [k.filter(pc.and_not(pc.is_in(k, held), skip)) for _, _, skip, k in keys()]
@@ -210,16 +210,6 @@ def _highest_texts(texts: pa.Array, ranks: pa.Array, copy: Copy) -> list[str]:
         if believed.null_count < len(believed):
             found.append(highest(believed))
     return found
-
-
-def _key_texts(rows: pa.RecordBatch, key: list[str]) -> pa.Array:
-    """Equal for any two rows that a target might take for one, and perhaps for others."""
-    names = filter(None, (matching(name, rows.schema.names) for name in key))
-    parts = [rows.column(name) for name in names if not pa.types.is_binary(rows.column(name).type)]
-    texts = [
-        pc.utf8_lower(pc.utf8_trim(part.cast(pa.string()), ' "')).fill_null("") for part in parts
-    ]
-    return pc.binary_join_element_wise(pa.repeat("", rows.num_rows), *texts, "\x1f")
 
 
 def _ranges(numbers: list[int]) -> list[int]:

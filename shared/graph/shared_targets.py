@@ -3,7 +3,7 @@
 import re
 
 from shared.copy.binary import ROW_ENDING
-from shared.copy.parameters import overwrites_other_dates
+from shared.copy.parameters import mode_of, overwrites_other_dates
 from shared.errors import UsageError
 from shared.graph.model import Node, every_node
 from shared.graph.placeholders import references
@@ -54,7 +54,6 @@ def _replaces_one_target(node: Node) -> bool:
     given = node.arguments
     if node.label != "copy" or not isinstance(target := given.get("target"), str):
         return False
-    is_default = not given.keys() & {"mode", "key", "watermark", "archive"}
     is_fixed = all(name.startswith("params.") for name in references(target))
     holds_rows = target.startswith(("sql:", "table:")) or bool(ROW_ENDING.search(target))
-    return (is_default or given.get("mode") == "replace") and is_fixed and holds_rows
+    return mode_of(given) == "replace" and is_fixed and holds_rows

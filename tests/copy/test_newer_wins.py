@@ -117,3 +117,12 @@ def test_postgresql_s_infinity_gives_way_to_a_real_time(scratch, new_connection)
     )
     target.load("1,2025-03-01,b", "2,2025-03-01,b")
     assert target.values == ["b", "a"]
+
+
+@pytest.mark.parametrize("columns", [{}, {"columns": "at,v"}])
+def test_in_table_storage_a_key_s_versions_are_those_of_its_own_partition(scratch, columns):
+    lines = ["id,zone,at,v", "1,east,3,a", "1,west,2,b", "1,east,1,old"]
+    scratch.write("raw/in/a.csv", "\n".join(lines))
+    target = Landing(scratch, None)
+    target.run(partition_key="zone", **columns)
+    assert target.values == ["a", "b"]
