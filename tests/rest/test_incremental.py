@@ -320,3 +320,15 @@ def test_the_first_releases_watermark_is_used_once(api, run):
     streams.ask_to_move(*streams.streams_of("rest_copy"), None)
     route.load(**INCREMENTAL)
     assert route.ids() == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("kind", ["table", "sql"])
+def test_a_lagging_replica_undoes_no_update_but_a_mistyped_year_is_corrected(api, run, kind):
+    route = Route(run, "copy", kind)
+    for records in [
+        [(1, "2025-03-06T10:00:00", "new"), (2, "2062-03-06T10:00:00", "mistyped")],
+        [(1, "2025-03-06T09:30:00", "old"), (2, "2025-03-06T09:30:00", "corrected")],
+    ]:
+        api.records = [dict(zip(("id", "at", "v"), each, strict=True)) for each in records]
+        route.load(**INCREMENTAL, key="id", overlap="1h")
+    assert sorted(row["v"] for row in route.rows()) == ["corrected", "new"]
