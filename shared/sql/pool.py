@@ -19,7 +19,7 @@ IDLE_SECONDS = 20
 
 
 @dataclass(order=True)
-class _Session:
+class _SqlSession:
     """The oldest is taken first, as it has the most in its caches."""
 
     opened: float
@@ -28,7 +28,7 @@ class _Session:
     last_used: float = field(default=0, compare=False)
 
 
-_Idle = PriorityQueue[_Session]
+_Idle = PriorityQueue[_SqlSession]
 _pool: ContextVar[dict[str, _Idle] | None] = ContextVar("SQL connections", default=None)
 
 
@@ -64,7 +64,7 @@ def pooled(name: str) -> Iterator[Database]:
             pool[name].put(session)
 
 
-def _take(idle: _Idle) -> _Session | None:
+def _take(idle: _Idle) -> _SqlSession | None:
     with suppress(Empty):
         while True:
             session = idle.get_nowait()
@@ -74,6 +74,6 @@ def _take(idle: _Idle) -> _Session | None:
     return None
 
 
-def _open(name: str) -> _Session:
+def _open(name: str) -> _SqlSession:
     closing = ExitStack()
-    return _Session(time.monotonic(), closing.enter_context(connect(name)), closing)
+    return _SqlSession(time.monotonic(), closing.enter_context(connect(name)), closing)
