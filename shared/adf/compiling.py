@@ -141,9 +141,6 @@ class _PipelineCompiler:
             node = self._compiled(activity)
         except PermanentError as error:
             activity.unsupported(str(error))
-        except (TypeError, AttributeError, LookupError, ValueError) as error:
-            # Files are edited by hand, and one odd activity mustn't hide a factory's report.
-            activity.unsupported(f"its JSON has a shape that we can't read ({error!r:.200}).")
         properties.ignore(*properties)  # Each has been read, or has been reported.
         return node.model_copy(update={"name": name, "label": node.label or kind, "after": after})
 

@@ -142,7 +142,7 @@ class FileSet(AdfOptions):
             if name and not self.wildcard_folder_path:
                 return ChosenFiles(folder, [], exists=False)
         ignore_case = self.service.kind == "share"
-        wanted = [_matcher(each, ignore_case) for each in [*patterns, name or "*"]]
+        wanted = [name_matcher(each, ignore_case) for each in [*patterns, name or "*"]]
         everything = ChosenFiles(folder, list(folder.lake.list(folder.path)))
 
         def is_wanted(file: File) -> bool:
@@ -152,7 +152,7 @@ class FileSet(AdfOptions):
                 is_deep_enough
                 and (self.recursive or len(above) == len(patterns))
                 and all(
-                    each.fullmatch(part)
+                    each(part)
                     for each, part in zip(wanted, [*above[: len(patterns)], own], strict=True)
                 )
             )
@@ -178,7 +178,7 @@ def is_wildcard(text: str) -> bool:
     return "*" in text or "?" in text
 
 
-def _matcher(pattern: str, ignore_case: bool) -> re.Pattern[str]:
+def name_matcher(pattern: str, ignore_case: bool) -> re.Pattern[str]:
     """`*` is any run, `?` is one character or none, and `^` escapes."""
     runs = [""]
     for token in re.findall(r"\^.|.", "*" if pattern == "*.*" else pattern):
@@ -186,7 +186,7 @@ def _matcher(pattern: str, ignore_case: bool) -> re.Pattern[str]:
             runs.append("")
         else:
             runs[-1] += ".?" if token == "?" else re.escape(token[-1])
-    return re.compile(re.sub(r"(\.\*){2,}", ".*", ".*".join(runs)), re.I if ignore_case else 0)
+    return re.compile(re.sub(r"(\.\*){2,}", ".*", ".*".join(runs)), re.I if ignore_case else 0).fullmatch
 
 
 def _names(*parts: str) -> list[str]:
