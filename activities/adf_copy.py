@@ -12,7 +12,7 @@ from activities.job import Job, Outcome
 from activities.steps import step
 from shared import settings
 from shared.adf.copying import file_names, whole_files
-from shared.adf.copying.output import copy_output, in_adf_words
+from shared.adf.copying.output import copy_output, in_adf_words, lookup_output
 from shared.adf.copying.spec import CopyPlan, InputFile
 from shared.adf.failures import failed_copy
 from shared.copy import connectors
@@ -68,10 +68,7 @@ def adf_lookup(job: Job, first_row_only: Any = None, **given: Any) -> dict[str, 
     is_first_only = str(first_row_only).lower() != "false"
     copy, source = opened_source(job, given)
     rows = look_up(copy, 1 if is_first_only else None, source)
-    output: dict[str, Any] = {"effectiveIntegrationRuntime": "Lakefeed"} | source.noted
-    if is_first_only:
-        return ({"firstRow": rows[0]} if rows else {}) | output
-    return {"count": len(rows), "value": rows} | output
+    return lookup_output(rows, is_first_only=is_first_only) | dict(source.noted)
 
 
 def opened_source(job: Job, given: dict[str, Any]) -> tuple[Copy, Any]:

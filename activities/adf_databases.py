@@ -7,9 +7,10 @@ from typing import Any
 
 from activities.job import Job
 from activities.steps import step
+from shared.adf.copying.output import RUNTIME, lookup_output
 from shared.adf.copying.sql import SqlReading
 from shared.adf.databases.calls import SqlCall, connected, run_call
-from shared.adf.databases.outputs import AdfResults, spelt
+from shared.adf.databases.outputs import AdfResults, formatted_row
 from shared.adf.databases.parameters import SqlParameters
 from shared.adf.options import AdfOptions, Text, one_of
 from shared.adf.services import Service
@@ -18,8 +19,6 @@ from shared.errors import PermanentError
 from shared.sql.base import Database
 from shared.sql.emptying import emptied_tables
 from shared.sql.names import join_name, split_name
-
-_RUNTIME = {"effectiveIntegrationRuntime": "Lakefeed"}
 
 
 class ScriptBlock(AdfOptions):
@@ -36,7 +35,7 @@ def adf_stored_procedure(
     call = SqlCall(procedure=procedure, parameters=[each.bound() for each in parameters])
     with _acting(job, service, f"call {procedure}") as database:
         run_call(database, call)
-    return _RUNTIME
+    return RUNTIME
 
 
 @step
@@ -54,7 +53,7 @@ def adf_script(
                 done = run_call(database, call)
                 affected += done.rows_affected
             names = (column.name for column in done.outputs[0])
-            outputs |= zip(names, as_output(spelt(*done.outputs)), strict=True)
+            outputs |= zip(names, as_output(formatted_row(*done.outputs)), strict=True)
             logs += done.messages * keeps_logs
     emptied = emptied_tables(service.database, ";\n".join(block.text for block in blocks))
     output = {
@@ -66,7 +65,7 @@ def adf_script(
         "outputLogsLocation": "",
         "outputTruncated": False,
     }
-    return output | _RUNTIME | ({"tables_emptied": emptied} if emptied else {})
+    return output | RUNTIME | ({"tables_emptied": emptied} if emptied else {})
 
 
 @step
@@ -83,10 +82,7 @@ def adf_sql_lookup(job: Job, source: SqlReading, first_row_only: Any = None) -> 
             f"A Lookup's SQL must give one result, and this gave {len(results.sets)}. It has run. "
             "End it with one SELECT, or use a Script activity."
         )
-    (rows,) = results.sets
-    if most:
-        return ({"firstRow": rows[0]} if rows else {}) | _RUNTIME
-    return {"count": len(rows), "value": rows} | _RUNTIME
+    return lookup_output(results.sets[0], is_first_only=bool(most))
 
 
 def _whole_table(database: Database, table: str, most: int | None) -> SqlCall:

@@ -11,9 +11,10 @@ from activities.job import Job, Outcome
 from activities.steps import step
 from shared import settings
 from shared.adf import metadata
+from shared.adf.copying.output import RUNTIME
 from shared.adf.datasets import SqlTable
 from shared.adf.declarations import seconds_of
-from shared.adf.file_sets import FileSet, is_wildcard
+from shared.adf.file_sets import FileSet
 from shared.adf.options import AdfOptions, Text
 from shared.copy.file_stores import Place
 from shared.copy.model import Window
@@ -21,9 +22,9 @@ from shared.copy.whole_files import FilePlan, FileTask, FileWork
 from shared.data.columns import Column
 from shared.errors import NotFoundError, PermanentError
 from shared.lake import File
+from shared.lake.paths import has_wildcard
 from shared.runs import ledger
 
-_RUNTIME = {"effectiveIntegrationRuntime": "Lakefeed"}
 _LONGEST_PAUSE_SECONDS = 300  # So that a cancelled run ends soon.
 
 
@@ -47,13 +48,13 @@ def adf_get_metadata(
     if not found["exists"]:
         if "exists" not in wanted:
             raise NotFoundError(f"There is no {address}. To test for it, ask for the field exists.")
-        return found | _RUNTIME
+        return found | RUNTIME
     if source and found["itemType"] == "File" and metadata.OF_CONTENTS & {*wanted}:
         found |= metadata.described(_columns(job, source))
     if absent := [name for name in wanted if name not in found]:
         kind = found.get("itemType", "table").lower()
         raise PermanentError(f"{address} is a {kind} that has no {', '.join(absent)}.")
-    return {name: found[name] for name in wanted} | _RUNTIME
+    return {name: found[name] for name in wanted} | RUNTIME
 
 
 def _looked_at(
@@ -90,7 +91,7 @@ def adf_validation(
     found, address = _looked_at(files, table, fields)
     if found["exists"] and _is_met(wanted, found):
         shown = ("exists", "size", *fields)
-        return Outcome(output={name: found[name] for name in shown if name in found} | _RUNTIME)
+        return Outcome(output={name: found[name] for name in shown if name in found} | RUNTIME)
     timeout, now = seconds_of(wanted.timeout or "7.00:00:00"), settings.now().timestamp()
     began, slept = job.progress.get("began", now), job.progress.get("slept", 0)
     if (left := timeout - max(slept, now - began)) <= 0:
@@ -117,7 +118,7 @@ def adf_delete(
     log: FileSet | None = None,
 ) -> Outcome:
     literal = files.folder.path + files.file_name * (not (is_older or files.wildcard_file_name))
-    if is_wildcard(literal):
+    if has_wildcard(literal):
         raise PermanentError(
             f"The dataset is {files.item_path}, and ADF's Delete takes a wildcard only in "
             "wildcardFileName. Nothing was deleted."
@@ -130,11 +131,11 @@ def adf_delete(
     if not done.error and files.recursive and _names_a_whole_folder(files):
         _remove_folders(files.folder, is_kept=files.folder.path == root.path)
     output = {"datasetName": dataset, "recursive": files.recursive}
-    output |= {"wildcardUsed": is_wildcard(files.wildcard_file_name or files.file_name)}
+    output |= {"wildcardUsed": has_wildcard(files.wildcard_file_name or files.file_name)}
     output |= {"filesDeleted": done.rows_written}
     if log and is_logged:
         output["logPath"] = _write_log(job, log, root, planned_files(job, work), done)
-    return done.model_copy(update={"output": output | _RUNTIME})
+    return done.model_copy(update={"output": output | RUNTIME})
 
 
 def _chosen(files: FileSet) -> FilePlan:

@@ -15,7 +15,7 @@ from shared.adf.activity import Compiler, Findings
 from shared.adf.compiling import Compiled, all_findings, compile_pipeline, with_children
 from shared.adf.factory import Factory, read_factory
 from shared.adf.finding import KINDS, find_factory
-from shared.adf.parameters import declared_parameters, model_of, options_of
+from shared.adf.parameters import model_of, options_of
 from shared.adf.properties import ByName, member, suggestion, unset_in
 from shared.adf.replacing import MOCK, mocked, stood_in
 from shared.adf.triggers import started_triggers
@@ -120,7 +120,7 @@ class FactoryPipeline(Pipeline):
         context = {
             "factory": factory.name,
             "globals": {n: v for n, v in factory.global_parameters.items() if not unset_in(v)},
-            "parameters": list(declared_parameters(factory.pipelines[self.name])),
+            "parameters": list(factory.pipelines[self.name].parameters),
         }
         names = list(dict.fromkeys(node.name for node in nodes if node.uses == MOCK))
         return family[0].graph.model_copy(update={"context": context, "mocked": names})

@@ -24,7 +24,7 @@ from shared.adf.declarations import default_of, type_of
 from shared.adf.expressions import Context, as_text
 from shared.adf.factory import Factory, Resource, Resources
 from shared.adf.linked import Linked
-from shared.adf.properties import Properties, Unset, member
+from shared.adf.properties import Properties, Unset
 from shared.errors import PermanentError, UsageError
 from shared.graph.model import Node
 from shared.rest.named_urls import is_named, setting_for
@@ -100,7 +100,7 @@ class Activity:
 
     def foreseen(self, url: Any) -> str:
         """With the parameters' defaults; failing that, the first address written in it."""
-        declared = member(self.pipeline.properties, "parameters") or {}
+        declared = self.pipeline.parameters
         pipeline = {
             "parameters": {n: default_of(v) for n, v in declared.items() if type_of(v) is str},
             "globalParameters": self.factory.global_parameters,

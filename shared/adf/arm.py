@@ -1,6 +1,5 @@
 """ARM templates: an export of a factory, or a template from ADF's gallery."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -11,8 +10,8 @@ from shared.adf.expressions.evaluation import step_into
 from shared.adf.expressions.functions import function_of
 from shared.adf.expressions.syntax import Access, Constant, Invocation, Term, parse_expression
 from shared.adf.expressions.values import as_text
-from shared.adf.properties import ByName, Unset, key_of, member, unset_in
-from shared.data.limits import MAX_DEPTH
+from shared.adf.finding import read_json
+from shared.adf.properties import ByName, Unset, key_of, member, object_at, objects_at, unset_in
 from shared.errors import PermanentError
 
 OMITTED = Unset("")
@@ -30,41 +29,6 @@ _SHARED_FUNCTIONS = {
     *("replace", "skip", "split", "string", "sub", "substring", "take", "tolower", "toupper"),
     *("trim", "union"),
 }
-
-
-def read_json(file: Path) -> dict[str, Any]:
-    """The object in a file. A message gives the place of a mistake, and none of the text."""
-    try:
-        value = json.loads(file.read_bytes(), strict=False)
-    except OSError as error:
-        raise PermanentError(f"The file can't be read: {error.strerror}.") from None
-    except json.JSONDecodeError as error:
-        where = f"line {error.lineno}, column {error.colno}"
-        raise PermanentError(f"Broken JSON at {where}. Correct the file.") from None
-    except UnicodeError:
-        raise PermanentError("The text is not UTF-8. Save it as UTF-8.") from None
-    except (ValueError, RecursionError):
-        raise PermanentError("The JSON is nested too deeply, or has a huge number.") from None
-    if not isinstance(value, dict):
-        raise PermanentError("The file must hold one JSON object.")
-    level: list[Any] = [value]
-    for _ in range(MAX_DEPTH):
-        inner = (each.values() if isinstance(each, dict) else each for each in level)
-        if not (level := [v for values in inner for v in values if isinstance(v, dict | list)]):
-            return value
-    raise PermanentError(f"The JSON is nested more than {MAX_DEPTH} levels deep.")
-
-
-def objects_at(value: Any, *path: str) -> list[dict[str, Any]]:
-    """The objects of the array at `path`. ARM also writes resources as an object's values."""
-    found = member(value, *path)
-    items = found.values() if isinstance(found, dict) else found if isinstance(found, list) else []
-    return [each for each in items if isinstance(each, dict)]
-
-
-def object_at(value: Any, *path: str) -> dict[str, Any]:
-    found = member(value, *path)
-    return found if isinstance(found, dict) else {}
 
 
 def parameter_values(parameters: Mapping[str, Any]) -> dict[str, Any]:

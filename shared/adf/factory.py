@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from shared.adf.arm import ArmTemplate, object_at, parameter_values, read_json
-from shared.adf.finding import KINDS, entries, find_factory, json_files
+from shared.adf.arm import ArmTemplate, parameter_values
+from shared.adf.finding import KINDS, entries, find_factory, json_files, read_json
 from shared.adf.gallery import read_manifest
-from shared.adf.properties import ByName, Unset, member, suggestion
+from shared.adf.properties import ByName, Unset, member, object_at, suggestion
 from shared.errors import NotFoundError, PermanentError, UsageError
 
-_NOUNS = {"linkedservice": "linked service", "dataflow": "data flow"}
+_NOUNS = {"linkedservice": "linked service"}
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,19 @@ class Resource:
     file: str
     """Relative to the factory's folder, with forward slashes."""
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Their declarations, by name."""
+        return object_at(self.properties, "parameters")
+
 
 class Resources(ByName[Resource]):
     """The resources of one kind that could be read. `broken` says why the others could not."""
 
-    def __init__(self, noun: str, sound: Iterable[Resource], broken: Mapping[str, str]) -> None:
+    def __init__(self, noun: str, readable: Iterable[Resource], broken: Mapping[str, str]) -> None:
         self.noun = noun
         self.broken = ByName(broken.items())
-        super().__init__((each.name, each) for each in sound if each.name not in self.broken)
+        super().__init__((each.name, each) for each in readable if each.name not in self.broken)
 
     def require(self, name: str) -> Resource:
         if name in self.broken:
@@ -50,22 +55,18 @@ class Factory:
     datasets: Resources
     linked_services: Resources
     triggers: Resources
-    data_flows: Resources
     errors: dict[str, str]
     """What is wrong, by file."""
 
 
-def read_factory(path: Path | str, stores: Mapping[str, str] | None = None) -> Factory:
-    """Reads a git-mode folder, an ARM export or a gallery template, at or below `path`.
-
-    For a gallery template, `stores` gives linked services another of the types that it allows.
-    """
+def read_factory(path: Path | str) -> Factory:
+    """Reads a git-mode folder, an ARM export or a gallery template, at or below `path`."""
     found = find_factory(Path(path).resolve())
     reader = _FactoryReader(found if found.is_dir() else found.parent)
     if found.is_dir():
         reader.read_git_folder()
     else:
-        reader.read_export(found, stores or {})
+        reader.read_export(found)
     return reader.factory()
 
 
@@ -74,17 +75,17 @@ class _FactoryReader:
         self.folder = folder
         self.name = folder.name
         self.global_parameters: dict[str, Any] = {}
-        self.sound: dict[str, dict[str, Resource]] = {kind: {} for kind in KINDS}
+        self.readable: dict[str, dict[str, Resource]] = {kind: {} for kind in KINDS}
         self.broken: dict[str, dict[str, str]] = {kind: {} for kind in KINDS}
         self.errors: dict[str, str] = {}
 
     def factory(self) -> Factory:
-        pipelines, datasets, linked_services, triggers, data_flows = (
-            Resources(_NOUNS.get(kind, kind), self.sound[kind].values(), self.broken[kind])
+        pipelines, datasets, linked_services, triggers = (
+            Resources(_NOUNS.get(kind, kind), self.readable[kind].values(), self.broken[kind])
             for kind in KINDS
         )
         values = ByName((n, member(each, "value")) for n, each in self.global_parameters.items())
-        resources = pipelines, datasets, linked_services, triggers, data_flows
+        resources = pipelines, datasets, linked_services, triggers
         return Factory(self.name, self.folder, values, *resources, self.errors)
 
     def read_git_folder(self) -> None:
@@ -97,11 +98,11 @@ class _FactoryReader:
                     name = name if name and isinstance(name, str) else file.stem
                     self._add(kind, name, member(body, "properties"), file)
 
-    def read_export(self, file: Path, stores: Mapping[str, str]) -> None:
+    def read_export(self, file: Path) -> None:
         values: dict[str, Any] = {}
         for manifest in (f for f in entries(self.folder)[1] if f.name.lower() == "manifest.json"):
             with self._reporting(manifest):
-                values, types = read_manifest(read_json(manifest), stores)
+                values, types = read_manifest(read_json(manifest))
                 for name, kind in types.items():
                     self._add("linkedservice", name, {"type": kind}, manifest)
         # Older exports keep the factory and its global parameters in a template of their own.
@@ -143,7 +144,7 @@ class _FactoryReader:
             if not isinstance(properties, dict):
                 raise PermanentError(f"{name} has no `properties` object.")
             resource = Resource(name, properties, self._relative(file))
-            first = self.sound[kind].setdefault(name.lower(), resource)
+            first = self.readable[kind].setdefault(name.lower(), resource)
             if first.properties != properties:
                 reason = f"{name} is also defined in {first.file}. Remove or rename one of them."
                 self._report(file, reason, kind, name)

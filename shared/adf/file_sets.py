@@ -19,10 +19,10 @@ from shared.copy.file_stores import Place, place_of
 from shared.data.text import decode
 from shared.errors import NotFoundError, UsageError
 from shared.lake import File, Lake
-from shared.lake.paths import check_names
+from shared.lake.paths import check_names, has_wildcard
 from shared.lake.store_settings import store_settings
 
-Moment = Annotated[datetime, BeforeValidator(lambda v: read_timestamp(as_text(v)).as_datetime())]
+AdfTime = Annotated[datetime, BeforeValidator(lambda v: read_timestamp(as_text(v)).as_datetime())]
 
 
 class ChosenFiles(NamedTuple):
@@ -49,8 +49,8 @@ class FileSet(AdfOptions):
     wildcard_file_name: Text = ""
     prefix: Text = ""
     file_list_path: Text = ""
-    modified_datetime_start: Moment | None = None
-    modified_datetime_end: Moment | None = None
+    modified_datetime_start: AdfTime | None = None
+    modified_datetime_end: AdfTime | None = None
     list_after: Text = ""
     list_before: Text = ""
 
@@ -68,7 +68,7 @@ class FileSet(AdfOptions):
     def root(self) -> Place:
         """The top of the store that the files are in, or their container in the lake."""
         names = _names(self.container, self.wildcard_folder_path or self.folder_path)
-        place = self.place(*takewhile(lambda name: not is_wildcard(name), names))
+        place = self.place(*takewhile(lambda name: not has_wildcard(name), names))
         is_lake = place.address.startswith("lake:")
         return place._replace(path=place.path.partition("/")[0] if is_lake else "")
 
@@ -80,12 +80,6 @@ class FileSet(AdfOptions):
         """A path within the dataset's folder, which it can't leave."""
         names = check_names("/".join(_names(path)))
         return self.folder._replace(path=join(self.folder.path, *names))
-
-    @property
-    def names_one_file(self) -> bool:
-        filters = self.wildcard_folder_path, self.wildcard_file_name, self.prefix
-        is_plain = not (any(filters) or self.file_list_path or is_wildcard(self.item_path))
-        return is_plain and bool(self.file_name)
 
     @property
     def item_path(self) -> str:
@@ -132,10 +126,10 @@ class FileSet(AdfOptions):
             )
         folders = _names(self.container, self.wildcard_folder_path or self.folder_path)
         *more, name = _names(self.wildcard_file_name or self.file_name) or [""]
-        fixed = list(takewhile(lambda part: not is_wildcard(part), folders + more))
+        fixed = list(takewhile(lambda part: not has_wildcard(part), folders + more))
         patterns = (folders + more)[len(fixed) :]
         folder = self.place(*fixed)
-        if not (patterns or is_wildcard(name) or self.wildcard_file_name):
+        if not (patterns or has_wildcard(name) or self.wildcard_file_name):
             path = join(folder.path, name).rstrip("/")
             if file := folder.lake.stat(path):
                 return ChosenFiles(folder._replace(path=path.rpartition("/")[0]), [file])
@@ -174,10 +168,6 @@ class FileSet(AdfOptions):
         return ChosenFiles(folder, files)
 
 
-def is_wildcard(text: str) -> bool:
-    return "*" in text or "?" in text
-
-
 def name_matcher(pattern: str, ignore_case: bool) -> re.Pattern[str]:
     """`*` is any run, `?` is one character or none, and `^` escapes."""
     runs = [""]
@@ -186,7 +176,9 @@ def name_matcher(pattern: str, ignore_case: bool) -> re.Pattern[str]:
             runs.append("")
         else:
             runs[-1] += ".?" if token == "?" else re.escape(token[-1])
-    return re.compile(re.sub(r"(\.\*){2,}", ".*", ".*".join(runs)), re.I if ignore_case else 0).fullmatch
+    return re.compile(
+        re.sub(r"(\.\*){2,}", ".*", ".*".join(runs)), re.I if ignore_case else 0
+    ).fullmatch
 
 
 def _names(*parts: str) -> list[str]:

@@ -1,7 +1,5 @@
 """The properties that can't change a result. Any other that nothing reads blocks its pipeline."""
 
-import re
-
 SAFE_TO_IGNORE = {
     "Notes for people": ("description", "annotations", "userProperties", "folder"),
     "ADF's own records": (
@@ -23,4 +21,4 @@ _NAMES = {name.lower() for names in SAFE_TO_IGNORE.values() for name in names}
 
 def is_safe_to_ignore(path: str) -> bool:
     """`path` is as `Properties.unread` gives it. A name counts at any depth."""
-    return re.sub(r".*\.", "", path).lower() in _NAMES
+    return path.rpartition(".")[2].lower() in _NAMES

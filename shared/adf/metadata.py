@@ -9,11 +9,12 @@ from typing import Any
 
 from shared.adf.databases.calls import connected
 from shared.adf.datasets import SqlTable
-from shared.adf.file_sets import FileSet, is_wildcard
+from shared.adf.file_sets import FileSet
 from shared.copy.file_stores import Place
 from shared.data.columns import Column
 from shared.errors import PermanentError
 from shared.lake import File
+from shared.lake.paths import has_wildcard
 
 OF_CONTENTS = {"structure", "columnCount"}
 FIELDS = (
@@ -64,7 +65,7 @@ def of_table(table: SqlTable) -> dict[str, Any]:
 
 def of_files(files: FileSet, wanted: Collection[str]) -> dict[str, Any]:
     """Those of the fields that apply to what is there, apart from `OF_CONTENTS`."""
-    if is_wildcard(files.item_path) or files.wildcard_file_name or files.wildcard_folder_path:
+    if has_wildcard(files.item_path) or files.wildcard_file_name or files.wildcard_folder_path:
         raise PermanentError(f"ADF takes no wildcard here, and the dataset is {files.item_path}.")
     place = files.item
     named = {"exists": True, "itemName": basename(files.item_path)}
@@ -103,7 +104,7 @@ def _below(place: Place, file: File) -> str:
     return file.path[len(place.path) :].lstrip("/")
 
 
-def _times(moment: datetime) -> dict[str, str]:
+def _times(timestamp: datetime) -> dict[str, str]:
     return dict.fromkeys(
-        ("created", "lastModified"), f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        ("created", "lastModified"), f"{timestamp.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
     )

@@ -26,7 +26,7 @@ from shared.parameters import Parameters
 OPTIONS = "$run"
 """The parameter that holds a run's `RunOptions`. No parameter of ADF's can have this name."""
 
-Timestamp = Annotated[datetime, AfterValidator(lambda t: t if t.tzinfo else t.replace(tzinfo=UTC))]
+_ZonedTime = Annotated[datetime, AfterValidator(lambda t: t if t.tzinfo else t.replace(tzinfo=UTC))]
 
 
 class RunOptions(BaseModel):
@@ -36,12 +36,12 @@ class RunOptions(BaseModel):
 
     folder: str | None = None
     """Of a factory that is not the project's. Only `lakefeed rerun` acts on it."""
-    now: Timestamp | None = None
+    now: _ZonedTime | None = None
     mocks: dict[str, Any] = {}
     """By activity. They are sealed, as one may stand for a secure output."""
     trigger_type: str = "Manual"
     trigger_name: str = "Manual"
-    trigger_time: Timestamp | None = None
+    trigger_time: _ZonedTime | None = None
     caller_name: str | None = None
     caller_run_id: str | None = None
 
@@ -80,11 +80,6 @@ class FactoryParameters(Parameters):
         return {n: value for n, value in dump(self).items() if value is not None or n in given}
 
 
-def declared_parameters(pipeline: Resource) -> dict[str, Any]:
-    declared = member(pipeline.properties, "parameters")
-    return declared if isinstance(declared, dict) else {}
-
-
 def _typed(kind: type, default: Any, value: Any) -> Any:
     """A default of the wrong type comes back here with the run's other parameters."""
     return value if type(value) is type(default) and value == default else as_type(value, kind)
@@ -92,7 +87,7 @@ def _typed(kind: type, default: Any, value: Any) -> Any:
 
 def model_of(pipeline: Resource) -> type[Parameters]:
     fields: dict[str, Any] = {OPTIONS: (_Options, None)}
-    for name, declaration in declared_parameters(pipeline).items():
+    for name, declaration in pipeline.parameters.items():
         kind, default = type_of(declaration), default_of(declaration)
         checked = PlainValidator(partial(_typed, kind, default), json_schema_input_type=kind)
         details: dict[str, Any] = {"default": default}

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from shared.adf.expressions import references
 from shared.adf.factory import Factory, Resource
-from shared.adf.properties import ByName, member
+from shared.adf.properties import ByName
 from shared.graph.model import Graph, Node, every_node
 from shared.graph.order import ancestors_of
 
 
 def pitfalls(graph: Graph, pipeline: Resource, factory: Factory) -> Iterator[str]:
     yield from _unawaited(graph.nodes, set(), {n.name.lower() for n in every_node(graph.nodes)})
-    parameters = ByName((member(pipeline.properties, "parameters") or {}).items())
+    parameters = ByName(pipeline.parameters.items())
     for node in every_node(graph.nodes):
         found = references([node.arguments, node.subject])
         for noun, used, declared in (

@@ -49,6 +49,18 @@ def member(value: Any, *path: str) -> Any:
     return value
 
 
+def objects_at(value: Any, *path: str) -> list[dict[str, Any]]:
+    """The objects of the array at `path`. ARM also writes resources as an object's values."""
+    found = member(value, *path)
+    items = found.values() if isinstance(found, dict) else found if isinstance(found, list) else []
+    return [each for each in items if isinstance(each, dict)]
+
+
+def object_at(value: Any, *path: str) -> dict[str, Any]:
+    found = member(value, *path)
+    return found if isinstance(found, dict) else {}
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence to end a message with, if one of `known` is spelled nearly like `name`."""
     spellings = {each.lower(): each for each in known}

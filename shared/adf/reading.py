@@ -1,7 +1,6 @@
 """What an expression sees of its run, and a record of what it has read."""
 
 from collections.abc import Callable, Iterator, Mapping
-from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,6 +8,7 @@ from shared import settings
 from shared.adf.activities.control import RETURN_VALUE
 from shared.adf.arguments import Lazy
 from shared.adf.expressions import Context, ExpressionError
+from shared.adf.expressions.timestamps import round_trip_text
 from shared.adf.failures import error_code, failed_copy, is_copy
 from shared.adf.parameters import OPTIONS, RunOptions, options_of
 from shared.adf.properties import key_of
@@ -70,7 +70,9 @@ class Reading:
         )
 
     def _trigger_time(self) -> str | None:
-        return timestamp(self.options.trigger_time or self.options.now or self.first_run.started)
+        return round_trip_text(
+            self.options.trigger_time or self.options.now or self.first_run.started
+        )
 
     def _parameter(self, name: str) -> Any:
         if name == OPTIONS or name not in self.state.stored_parameters:
@@ -120,8 +122,8 @@ class Reading:
                 "Duration": lambda: (
                     f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
                 ),
-                "ExecutionStartTime": lambda: timestamp(started),
-                "ExecutionEndTime": lambda: timestamp(ended),
+                "ExecutionStartTime": lambda: round_trip_text(started),
+                "ExecutionEndTime": lambda: round_trip_text(ended),
                 "ActivityRunId": lambda: ledger.guid_of(self.first_run.id, row.path),
                 "ActivityName": lambda: node.name,
                 "ActivityType": lambda: node.label,
@@ -179,10 +181,6 @@ def child_output(run_id: str) -> tuple[dict[str, Any], bool]:
     first = [run, *ledger.rerun_chain(run.rerun_of)][-1]
     output = {"pipelineName": run.pipeline, "pipelineRunId": first.id}
     return output | ({} if returned is None else {RETURN_VALUE: returned}), is_secret
-
-
-def timestamp(moment: datetime | None) -> str | None:
-    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}0Z" if moment else None
 
 
 class _Watched(Mapping[str, Any]):

@@ -7,6 +7,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from itertools import count
 from zoneinfo import ZoneInfo
 
+from shared.adf.expressions.timestamps import add_months
+
 STEPS = {
     "minute": timedelta(minutes=1),
     "hour": timedelta(hours=1),
@@ -35,19 +37,19 @@ class Recurrence:
     def occurrences(self, after: datetime) -> Iterator[datetime]:
         """In UTC. Minutes and hours pass evenly, and longer periods keep to the wall clock."""
         is_even = self.frequency in ("minute", "hour")
-        for moment in self._evenly(after) if is_even else self._by_the_calendar(after):
-            if self.end and moment > self.end:
+        for instant in self._evenly(after) if is_even else self._by_the_calendar(after):
+            if self.end and instant > self.end:
                 return
-            if moment > after and moment >= self.start:
-                after = moment
-                yield moment
+            if instant > after and instant >= self.start:
+                after = instant
+                yield instant
 
     def _evenly(self, after: datetime) -> Iterator[datetime]:
         step, start = STEPS[self.frequency] * self.interval, self.start.astimezone(UTC)
         for number in count(max((after - start) // step - 1, 0)):
-            moment = start + number * step
-            hour = moment.astimezone(self.zone).replace(minute=0, second=0).astimezone(UTC)
-            yield from [hour + timedelta(minutes=each) for each in self.minutes] or [moment]
+            instant = start + number * step
+            hour = instant.astimezone(self.zone).replace(minute=0, second=0).astimezone(UTC)
+            yield from [hour + timedelta(minutes=each) for each in self.minutes] or [instant]
 
     def _by_the_calendar(self, after: datetime) -> Iterator[datetime]:
         start = self.start.astimezone(self.zone)
@@ -103,6 +105,4 @@ class Windows:
         start, periods = self.start, number * self.interval
         if self.frequency != "month":
             return start + periods * STEPS[self.frequency]
-        year, month = divmod(start.year * 12 + start.month - 1 + periods, 12)
-        day = min(start.day, calendar.monthrange(year, month + 1)[1])
-        return start.replace(year, month + 1, day)
+        return add_months(start, periods)

@@ -14,10 +14,10 @@ from shared.adf.arguments import resolved
 from shared.adf.compiling import unread
 from shared.adf.declarations import flag, seconds_of, whole_number
 from shared.adf.expressions import Context, references
+from shared.adf.expressions.timestamps import round_trip_text
 from shared.adf.factory import Factory, Resource
-from shared.adf.parameters import RunOptions, declared_parameters
+from shared.adf.parameters import RunOptions
 from shared.adf.properties import ByName, Properties, member
-from shared.adf.reading import timestamp
 from shared.adf.recurrence import STEPS, Recurrence, Windows
 from shared.errors import PermanentError
 from shared.runs.sealing import sealed
@@ -61,7 +61,7 @@ def _for_each_pipeline(trigger: Resource, factory: Factory) -> Iterator[tuple[st
         reference = target.child("pipelineReference")
         reference.ignore("name")
         pipeline = factory.pipelines.require(referenced_name(reference, "pipeline"))
-        listed, declared = target.child("parameters"), ByName(declared_parameters(pipeline).items())
+        listed, declared = target.child("parameters"), ByName(pipeline.parameters.items())
         given = {name: value for name in listed if (value := listed.get(name)) is not None}
         given = {name: value for name, value in given.items() if name in declared}
         if errors := references(given).errors:
@@ -78,7 +78,7 @@ def _arguments(
     given: dict[str, Any], options: RunOptions, trigger: dict[str, Any], body: Any = None
 ) -> dict[str, Any]:
     now = settings.now()
-    trigger = {"name": options.trigger_name, "startTime": timestamp(now)} | trigger
+    trigger = {"name": options.trigger_name, "startTime": round_trip_text(now)} | trigger
     context = Context(trigger=lambda: trigger, trigger_body=lambda: body)
     values = {}
     for name, each in given.items():
@@ -113,9 +113,9 @@ def _schedule(name: str, options: Properties, arguments: Arguments) -> TimedTrig
     place = zone.key.removeprefix("Etc/")
     summary = f"{_every(frequency, interval, start.astimezone(zone))} in {place}{details}"
 
-    def parameters(moment: datetime) -> dict[str, Any]:
+    def parameters(instant: datetime) -> dict[str, Any]:
         # A run that is caught up after an outage is told the time at which it should have started.
-        return arguments(dict.fromkeys(("scheduledTime", "startTime"), timestamp(moment)))
+        return arguments(dict.fromkeys(("scheduledTime", "startTime"), round_trip_text(instant)))
 
     return TimedTrigger(name, summary, recurrence.occurrences, parameters)
 
@@ -137,10 +137,13 @@ def _tumbling_window(name: str, options: Properties, arguments: Arguments) -> Ti
     def windows(after: datetime) -> Iterator[tuple[datetime, datetime]]:
         return every.ending_after(after - delay)
 
-    def parameters(moment: datetime) -> dict[str, Any]:
-        first, last = next(windows(moment - timedelta(microseconds=1)))
-        outputs = {"windowStartTime": timestamp(first), "windowEndTime": timestamp(last)}
-        return arguments({"scheduledTime": timestamp(last), "outputs": outputs})
+    def parameters(instant: datetime) -> dict[str, Any]:
+        first, last = next(windows(instant - timedelta(microseconds=1)))
+        outputs = {
+            "windowStartTime": round_trip_text(first),
+            "windowEndTime": round_trip_text(last),
+        }
+        return arguments({"scheduledTime": round_trip_text(last), "outputs": outputs})
 
     def occurrences(after: datetime) -> Iterator[datetime]:
         return (last + delay for _, last in windows(after))
@@ -198,10 +201,10 @@ def _time(given: Properties, name: str, zone: ZoneInfo) -> datetime | None:
     if not (text := given.get(name)):
         return None
     try:
-        moment = datetime.fromisoformat(str(text)).replace(microsecond=0)
+        instant = datetime.fromisoformat(str(text)).replace(microsecond=0)
     except ValueError:
         raise PermanentError(f"{name} is not a timestamp: {text}.") from None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+    return (instant if instant.tzinfo else instant.replace(tzinfo=zone)).astimezone(UTC)
 
 
 def _zone(name: str) -> ZoneInfo:

@@ -33,10 +33,9 @@ from shared.tsql.values import (
 
 _SIGNS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%"}
 _TESTS = {exp.EQ: "=", exp.NEQ: "<>", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="}
-_CLOCKS = dict.fromkeys(("GETDATE", "GETUTCDATE", "CURRENT_TIMESTAMP"), DATETIME)
-_CLOCKS |= dict.fromkeys(("SYSDATETIME", "SYSUTCDATETIME"), DATETIME2)
-_CLOCKS |= {"SYSDATETIMEOFFSET": sql_type("datetimeoffset")}
-CLOCKS = frozenset(_CLOCKS)
+CLOCKS = dict.fromkeys(("GETDATE", "GETUTCDATE", "CURRENT_TIMESTAMP"), DATETIME)
+CLOCKS |= dict.fromkeys(("SYSDATETIME", "SYSUTCDATETIME"), DATETIME2)
+CLOCKS |= {"SYSDATETIMEOFFSET": sql_type("datetimeoffset")}
 
 
 def type_named(node: exp.Expr, default_length: int) -> Column:
@@ -174,8 +173,8 @@ class ExpressionTranslator(ABC):
         return self._scalar(name, given)
 
     def _scalar(self, name: str, given: list[Any]) -> Term:
-        if name in _CLOCKS:
-            return constant(convert(self._now, DATETIME2, _CLOCKS[name]), _CLOCKS[name])
+        if name in CLOCKS:
+            return constant(convert(self._now, DATETIME2, CLOCKS[name]), CLOCKS[name])
         if name == "IIF" and len(given) == 3:
             return self._case(None, [exp.If(this=given[0], true=given[1])], given[2])
         if name in functions.WITH_UNIT and given:

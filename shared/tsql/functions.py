@@ -164,14 +164,14 @@ def with_unit(calls: Callbacks, name: str, unit: str, given: list[Term]) -> Term
             lambda count, value: dates.from_ticks(dates.added(unit, count, value), type),
             *(type, calls.cast(given[0], INT), calls.cast(given[1], type)),
         )
-    moments = [calls.cast(each, DATETIME2) for each in given]
+    timestamps = [calls.cast(each, DATETIME2) for each in given]
     if name.startswith("DATEDIFF"):
         type = INT if name == "DATEDIFF" else BIGINT
-        counted = calls.call(partial(dates.boundaries, unit), BIGINT, *moments)
+        counted = calls.call(partial(dates.boundaries, unit), BIGINT, *timestamps)
         return calls.cast(counted, type)
     if name == "DATENAME":
-        return calls.call(partial(dates.name_of, unit), TEXT, *moments)
-    return calls.call(partial(dates.part_of, unit), INT, *moments)
+        return calls.call(partial(dates.name_of, unit), TEXT, *timestamps)
+    return calls.call(partial(dates.part_of, unit), INT, *timestamps)
 
 
 def aggregate(calls: Callbacks, name: str, value: Term, distinct: str, over: str) -> Term:

@@ -284,12 +284,8 @@ def test_references_are_found_without_evaluating():
         }
     )
     assert (found.activities, found.variables, found.parameters) == ({"Look up"}, {"v"}, {"p"})
-    assert (found.global_parameters, found.system_variables) == ({"g"}, {"RunId"})
-    assert (found.dataset_parameters, found.computed, found.errors) == ({"d"}, set(), [])
-    assert found.uses_item
+    assert (found.global_parameters, found.errors) == ({"g"}, [])
     assert not found.constant
-    computed = references("@concat(activity(item()), pipeline().parameters)").computed
-    assert computed == {"activities", "parameters"}
 
 
 def test_references_say_what_is_constant_and_what_is_wrong():

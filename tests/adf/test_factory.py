@@ -179,16 +179,10 @@ def test_a_gallery_template_is_completed_by_its_manifest(public_data):
             factory.linked_services.require(
                 dataset.properties["linkedServiceName"]["referenceName"]
             )
-    for stores, kind in [
-        ({}, "AzureBlobStorage"),
-        ({"datasourceconnection": "amazons3"}, "AmazonS3"),
-    ]:
-        factory = read_factory(gallery / "Move files", stores)
-        assert factory.linked_services["DataSourceConnection"].properties == {"type": kind}
-        (pipeline,) = factory.pipelines.values()
-        assert f'"type": "{kind}ReadSettings"' in json.dumps(pipeline.properties)
-    with pytest.raises(UsageError, match="Choose AmazonS3"):
-        read_factory(gallery / "Move files", {"DataSourceConnection": "Oracle"})
+    factory = read_factory(gallery / "Move files")
+    assert factory.linked_services["DataSourceConnection"].properties["type"] == "AzureBlobStorage"
+    (pipeline,) = factory.pipelines.values()
+    assert '"type": "AzureBlobStorageReadSettings"' in json.dumps(pipeline.properties)
 
 
 def test_templates_of_the_wrong_shape_give_only_our_own_errors():

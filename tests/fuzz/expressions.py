@@ -56,6 +56,8 @@ def expression_case(random):
     roll, context = random.random(), CONTEXT
     if roll < 0.05:
         pair = _sometimes_mutated(random, FORMATS, 0.8), _sometimes_mutated(random, TIMES)
+        if random.random() < 0.02:
+            pair = random.choice(["dM", "dddMMM", "F "]) * 40, random.choice("1a") * 120 + "!"
         return pair, lambda: date_reader(pair[0], "")(pair[1])
     if roll < 0.1:
         query = mutated_text(random, QUERY, QUERY.split())
@@ -63,6 +65,11 @@ def expression_case(random):
     if roll < 0.3 and real_expressions():
         real = random.choice(real_expressions())
         text, context = mutated_text(random, real["expression"], NAMES), real.get("context", {})
+    elif roll < 0.301:
+        rows = "".join(f"<b>{n}</b><c>-{n}.5</c>" for n in range(3000))
+        sign = random.choice(["=", "!=", "<", ">="])
+        path = random.choice([f"//b {sign} //c", f"//b[string(/) {sign} 1]"])
+        text = f"@xpath(xml('<a>{rows}</a>'), '{path}')"
     elif roll < 0.5:
         path = _sometimes_mutated(random, [_xpath(random, 3)])
         text = f"@xpath(xml({_quoted(_sometimes_mutated(random, XML, 0.1))}), {_quoted(path)})"

@@ -1,4 +1,4 @@
-"""Real factories with one file changed: found, read, compiled and described."""
+"""Real factories with some files changed: found, read, compiled and described."""
 
 import json
 import shutil
@@ -32,32 +32,45 @@ def originals():
     found = [PROJECT / "local/demo/factory", *(find_factories(public) if public.is_dir() else [])]
     folders = dict.fromkeys(each if each.is_dir() else each.parent for each in found)
     return [
-        {f.relative_to(folder): json.loads(f.read_bytes(), strict=False) for f in json_files(folder)}
+        {
+            f.relative_to(folder): json.loads(f.read_bytes(), strict=False)
+            for f in json_files(folder)
+        }
         for folder in folders
     ]
 
 
 def factory_case(random):
-    files, others = random.choice(originals()), list(random.choice(originals()).values())
-    changed = random.choice(list(files))
-    text = json.dumps(mutated_json(random, files[changed], others, WORDS))
-    text = text.replace('"Stopped"', '"Started"')
-    if random.random() < 0.03:
-        text = mutated_text(random, text)
+    """Several files change at once, as one that is broken hides no other."""
+    files = random.choice([originals()[0], *random.choices(originals(), k=4)])
+    files = {Path("template.json"): _template(random)} if random.random() < 0.03 else files
+    pipelines = [path for path in files if path.parts[0] == "pipeline"]
+    left_out = random.sample(pipelines, max(len(pipelines) - 5, 0))  # For speed.
+    others, changed = list(random.choice(originals()).values()), []
     shutil.rmtree("adf", ignore_errors=True)
-    for path in _near(changed, files):
+    for path in (path for path in files if path not in left_out):
+        value = files[path]
+        if random.random() < (0.15 if path.parts[0] in ("dataset", "linkedService") else 0.7):
+            value = mutated_json(random, value, others, WORDS)
+            changed.append(str(path))
+        text = json.dumps(value).replace('"Stopped"', '"Started"')
+        text = mutated_text(random, text) if random.random() < 0.01 else text
         Path("adf", path).parent.mkdir(parents=True, exist_ok=True)
-        Path("adf", path).write_text(text if path == changed else json.dumps(files[path]), "utf-8")
-    return str(changed), _read
+        Path("adf", path).write_text(text, "utf-8")
+    return changed, _read
 
 
-def _near(changed, files):
-    """A big factory's other pipelines would only slow the fuzzer."""
-    name = json.dumps(changed.stem)
-    pipelines = [path for path in files if path.parts[0] == "pipeline" and path != changed]
-    own = json.dumps(files[changed])
-    related = [p for p in pipelines if name in json.dumps(files[p]) or json.dumps(p.stem) in own]
-    return [path for path in files if path not in pipelines] + (related or pipelines)[:2]
+def _template(random):
+    """What exports don't have: variables made of variables, and links in a circle."""
+    form = random.choice(["[concat(X, X)]", "[createArray(X, X)]", "[format('{0}{0}', X)]", "[X]"])
+    count = random.choice([3, 40, 400])
+    variables = {f"v{n}": form.replace("X", f"variables('v{n + 1}')") for n in range(count)}
+    variables[f"v{count}"] = random.choice(["a", ["a"], "[variables('v0')]"])
+    link = {"type": "Microsoft.Resources/deployments"}
+    link["properties"] = {"templateLink": {"uri": "template.json"}}
+    pipeline = {"type": "Microsoft.DataFactory/factories/pipelines", "name": "f/p"}
+    pipeline["properties"] = {"variables": {"v": {"defaultValue": "[variables('v0')]"}}}
+    return {"variables": variables, "resources": [pipeline, *[link] * random.choice([0, 1, 30])]}
 
 
 def _read():

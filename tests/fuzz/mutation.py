@@ -34,20 +34,23 @@ def mutated_json(random, value, others, words=()):
     """A copy with a few members changed. `others` are values to graft parts from."""
     holder = [deepcopy(value)]
     for _ in range(random.choice([1, 1, 2, 5])):
-        parent, key = random.choice(_places(holder))
+        parent, key = _place(random, holder)
         old, roll = parent[key], random.random()
         if roll < 0.1 and parent is not holder:
             del parent[key]
         elif roll < 0.2 and isinstance(parent, dict):
             parent[mutated_text(random, key, words)] = parent.pop(key)
         elif roll < 0.4:
-            donor, name = random.choice(_places([random.choice(others)]))
+            donor, name = _place(random, [random.choice(others)])
             name_here = name if isinstance(parent, dict) and isinstance(name, str) else key
             parent[random.choice([key, name_here])] = deepcopy(donor[name])
         elif roll < 0.7 and isinstance(old, str):
             parent[key] = mutated_text(random, old, words)
             if len(parent[key]) > LONG / 4:
                 break
+        elif roll > 0.97 and isinstance(old, list) and old:
+            parent[key] = _many(old[0])
+            break
         elif roll > 0.98:
             for _ in range(random.choice([20, 150, 190, 300])):
                 parent[key] = random.choice([[parent[key]], {str(key): parent[key]}])
@@ -57,10 +60,22 @@ def mutated_json(random, value, others, words=()):
     return holder[0]
 
 
-def _places(holder):
-    found, waiting = [], [holder]
-    for each in waiting:
-        for key in each if isinstance(each, dict) else range(len(each)):
-            found.append((each, key))
-            waiting += [each[key]] * isinstance(each[key], dict | list)
-    return found
+def _many(value):
+    """Copies of it. Those that have names wait for each other in a row."""
+    count = LONG * 10 // len(str(value) + " " * 100)
+    if not (isinstance(value, dict) and "dependsOn" in value):
+        return [value] * count
+    return [
+        value | {"name": f"n{n}", "dependsOn": [{"activity": f"n{n - 1}"}] * bool(n)}
+        for n in range(count)
+    ]
+
+
+def _place(random, holder):
+    """A container and a key in it. Few of a file's values are near its top, and most matter."""
+    parent, key = holder, 0
+    while isinstance(inner := parent[key], dict | list) and inner and random.random() < 0.88:
+        keys = list(inner) if isinstance(inner, dict) else range(len(inner))
+        sizes = [len(str(inner[each])) ** 0.5 for each in keys]
+        parent, key = inner, random.choices(keys, sizes)[0]
+    return parent, key

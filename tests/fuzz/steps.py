@@ -1,5 +1,6 @@
 """The manual's pipelines.toml examples, changed and read into the catalog."""
 
+import os
 import json
 import re
 import tomllib
@@ -15,6 +16,7 @@ from tests.fuzz.names import ADDRESSES, TEMPLATES
 from tests.support.helpers import PROJECT
 
 WORDS = [*TEMPLATES, *ADDRESSES, "copy", "sql", "http", "lookup", "steps", "after", "for_each"]
+APIS = {f"API__{name}__URL": "https://api.invalid" for name in ("SHOP", "HOOKS", "MAIL")}
 
 
 @cache
@@ -43,7 +45,7 @@ def _toml(value):
 
 
 def _read():
-    with patch.object(catalog, "project_folder", Path.cwd()):
+    with patch.object(catalog, "project_folder", Path.cwd()), patch.dict(os.environ, APIS):
         found = catalog.read()
     for pipeline in found.pipelines.values():
         if pipeline.orchestrator.graph:

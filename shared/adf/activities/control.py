@@ -6,7 +6,7 @@ from shared.adf.activity import Activity, compiles, referenced_name
 from shared.adf.arguments import FILTERED
 from shared.adf.declarations import as_type, flag, seconds_of, whole_number
 from shared.adf.expressions import as_text, references
-from shared.adf.properties import ByName, expression_key, member, suggestion
+from shared.adf.properties import ByName, expression_key, member, object_at, suggestion
 from shared.errors import PermanentError
 from shared.graph.model import Node
 
@@ -21,7 +21,7 @@ def set_variable(activity: Activity) -> Node:
     name, value = str(activity.options.get("variableName")), activity.options.get("value")
     if flag(activity.options, "setSystemVariable"):
         return _echoing(activity, "adf_set_variable", RETURN_VALUE, name=name, value=_keyed(value))
-    declared = ByName((member(activity.pipeline.properties, "variables") or {}).items())
+    declared = ByName(object_at(activity.pipeline.properties, "variables").items())
     spelled = ByName((each, each) for each in declared).get(name)
     if spelled is None:
         raise PermanentError(f"the variable {name} is not declared.{suggestion(name, declared)}")
@@ -124,8 +124,7 @@ def execute_pipeline(activity: Activity) -> Node:
     reference.ignore("name")
     child = activity.factory.pipelines.require(referenced_name(reference, "pipeline"))
     activity.findings.children.append(child.name)
-    listed = member(child.properties, "parameters")
-    declared = ByName((each, each) for each in (listed if isinstance(listed, dict) else {}))
+    declared = ByName((each, each) for each in child.parameters)
     given, arguments = activity.options.child("parameters"), {}
     for name in given:
         value = given.get(name)

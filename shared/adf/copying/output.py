@@ -1,4 +1,4 @@
-"""What a Copy reports, in ADF's shape and words."""
+"""What a Copy or a Lookup reports, in ADF's shape and words."""
 
 import math
 import re
@@ -7,7 +7,11 @@ from typing import Any
 
 from shared import settings
 from shared.adf.copying.spec import CopyPlan, CopySink, CopySource
+from shared.adf.expressions.timestamps import round_trip_text
 from shared.data.counts import Counts
+
+RUNTIME = {"effectiveIntegrationRuntime": "Lakefeed"}
+"""In the output of each activity that reaches a store."""
 
 _REMEDIES = {
     "set allow_rejects": "set enableSkipIncompatibleRow",
@@ -25,6 +29,12 @@ def in_adf_words(message: str) -> str:
     for ours, theirs in _REMEDIES.items():
         message = re.sub(ours, theirs, message)
     return message
+
+
+def lookup_output(rows: list[dict[str, Any]], *, is_first_only: bool) -> dict[str, Any]:
+    if is_first_only:
+        return ({"firstRow": rows[0]} if rows else {}) | RUNTIME
+    return {"count": len(rows), "value": rows} | RUNTIME
 
 
 def copy_output(
@@ -52,7 +62,7 @@ def copy_output(
         "source": {"type": _store_type(source)},
         "sink": {"type": _store_type(sink)},
         "status": "Succeeded",
-        "start": f"{started:%Y-%m-%dT%H:%M:%S.%f}0Z",
+        "start": round_trip_text(started),
         "duration": seconds,
         "detailedDurations": {"queuingDuration": 0, "transferDuration": seconds},
     }
@@ -62,7 +72,7 @@ def copy_output(
         "copyDuration": seconds,
         "throughput": round(size / 1000 / seconds, 3),
         "errors": [],
-        "effectiveIntegrationRuntime": "Lakefeed",
+        **RUNTIME,
         "executionDetails": [details | used],
         "dataConsistencyVerification": {"VerificationResult": "NotVerified"},
         "durationInQueue": {"integrationRuntimeQueue": 0},

@@ -146,10 +146,6 @@ class CopySource(AdfOptions):
     enable_partition_discovery: bool = False
     partition_root_path: Text = ""
 
-    @property
-    def is_hierarchical(self) -> bool:
-        return self.format is not None and self.format.type == "Json"
-
 
 class CopySink(AdfOptions):
     """One of `files`, `request`, `table` and `sql`."""

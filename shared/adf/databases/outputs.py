@@ -18,12 +18,14 @@ class AdfResults(Results):
     def gather(self, columns: list[Column], cursor: Any, most: int | None = None) -> None:
         self.sets.append([])
         while rows := cursor.fetchmany(most or 1000):
-            self.add([(each.name,) for each in columns], [spelt(columns, row) for row in rows])
+            self.add(
+                [(each.name,) for each in columns], [formatted_row(columns, row) for row in rows]
+            )
             if most:
                 return
 
 
-def spelt(columns: list[Column], row: Sequence[Any]) -> list[Any]:
+def formatted_row(columns: list[Column], row: Sequence[Any]) -> list[Any]:
     return [v if v is None else _value(c, v) for c, v in zip(columns, row, strict=True)]
 
 

@@ -83,9 +83,9 @@ class SqlParameter(AdfOptions):
         if self.type.startswith(("Int", "Byte")):
             return str(int(text.removesuffix(".0")))
         if self.type.startswith("Date"):
-            moment = read_timestamp(text)
-            fraction = f".{moment.fraction:07d}".rstrip("0").rstrip(".")
-            return moment.clock.isoformat() + fraction + "Z" * (self.type == "DateTimeOffset")
+            timestamp = read_timestamp(text)
+            fraction = f".{timestamp.fraction:07d}".rstrip("0").rstrip(".")
+            return timestamp.clock.isoformat() + fraction + "Z" * (self.type == "DateTimeOffset")
         return text
 
 

@@ -17,26 +17,12 @@ class References:
     variables: set[str] = field(default_factory=set)
     parameters: set[str] = field(default_factory=set)
     global_parameters: set[str] = field(default_factory=set)
-    system_variables: set[str] = field(default_factory=set)
-    dataset_parameters: set[str] = field(default_factory=set)
-    linked_service_parameters: set[str] = field(default_factory=set)
-    computed: set[str] = field(default_factory=set)
-    """Which of the fields above may be incomplete: a name is computed, or all are read at once."""
     functions: set[str] = field(default_factory=set)
     """Every known function that is called, spelled as in ADF's reference."""
     constant: bool = True
     """Whether an empty `Context` will do, and every evaluation gives the same."""
     errors: list[ExpressionError] = field(default_factory=list)
     """Syntax errors, unknown functions, wrong numbers of arguments and unset ARM parameters."""
-
-    @property
-    def uses_item(self) -> bool:
-        return "item" in self.functions
-
-
-_BY_ARGUMENT = {"activity": "activities", "variables": "variables"}
-_BY_PROPERTY = {"dataset": "dataset_parameters", "linkedService": "linked_service_parameters"}
-_OF_PIPELINE = {"parameters": "parameters", "globalparameters": "global_parameters"}
 
 
 def references(value: Any) -> References:
@@ -79,23 +65,17 @@ def _visit(term: Term, text: str, found: References) -> None:
 
 
 def _note_names(function: str, call: Invocation, keys: list[Term], found: References) -> None:
-    def note(where: str, name: str | None) -> None:
-        if name is None:
-            found.computed.add(where)
-        else:
-            getattr(found, where).add(name)
-
-    first, second = (*map(_literal, keys), None, None)[:2]
-    if function in _BY_ARGUMENT:
-        note(_BY_ARGUMENT[function], _literal(call.arguments[0]))
-    elif function in _BY_PROPERTY:
-        note(_BY_PROPERTY[function], first)
-    elif function == "pipeline" and first is None:
-        found.computed |= {"system_variables", *_OF_PIPELINE.values()}
-    elif function == "pipeline" and first is not None:
-        where = _OF_PIPELINE.get(first.lower())
-        note(where or "system_variables", second if where else first)
+    first, second = [*map(_literal, [*call.arguments, *keys]), "", ""][:2]
+    if function == "pipeline":
+        known = {"parameters": found.parameters, "globalparameters": found.global_parameters}
+        names, name = known.get(first.lower()), second
+    else:
+        known = {"activity": found.activities, "variables": found.variables}
+        names, name = known.get(function), first
+    if names is not None and name:
+        names.add(name)
 
 
-def _literal(term: Term) -> str | None:
-    return term.value if isinstance(term, Constant) and isinstance(term.value, str) else None
+def _literal(term: Term) -> str:
+    """Empty if it is computed."""
+    return term.value if isinstance(term, Constant) and isinstance(term.value, str) else ""

@@ -35,19 +35,15 @@ class Timestamp(NamedTuple):
         return self.clock.replace(microsecond=self.fraction // 10, tzinfo=UTC)
 
     def plus(self, count: int, unit: str) -> "Timestamp":
-        """A month after 31 January is the last day of February."""
         unit, clock = unit.lower(), self.clock
         if unit not in _SECONDS and unit not in _MONTHS:
             raise ExpressionError("The unit is Second, Minute, Hour, Day, Week, Month or Year.")
         try:
             if unit in _SECONDS:
                 return self._replace(clock=clock + timedelta(seconds=count * _SECONDS[unit]))
-            year, month = divmod(clock.year * 12 + clock.month - 1 + count * _MONTHS[unit], 12)
-            first = clock.replace(year, month + 1, 1)
+            return self._replace(clock=add_months(clock, count * _MONTHS[unit]))
         except (OverflowError, ValueError):
             raise _out_of_range() from None
-        day = min(clock.day, calendar.monthrange(first.year, first.month)[1])
-        return self._replace(clock=first.replace(day=day))
 
     def converted(self, source: str, destination: str) -> "Timestamp":
         origin, target = windows_zone(source), windows_zone(destination)
@@ -68,10 +64,21 @@ class Timestamp(NamedTuple):
         return Timestamp(clock, self.fraction, "Z" if target is UTC else "")
 
 
-def timestamp_of(moment: datetime) -> Timestamp:
+def add_months(start: datetime, count: int) -> datetime:
+    """A month after 31 January is the last day of February."""
+    year, month = divmod(start.year * 12 + start.month - 1 + count, 12)
+    return start.replace(year, month + 1, min(start.day, calendar.monthrange(year, month + 1)[1]))
+
+
+def timestamp_of(timestamp: datetime) -> Timestamp:
     """A time without a zone is taken as UTC."""
-    utc = moment.astimezone(UTC) if moment.tzinfo else moment
+    utc = timestamp.astimezone(UTC) if timestamp.tzinfo else timestamp
     return Timestamp(utc.replace(microsecond=0, tzinfo=None), utc.microsecond * 10, "Z")
+
+
+def round_trip_text(timestamp: datetime | None) -> str | None:
+    """In .NET's format `o`, as ADF writes the times of runs and triggers."""
+    return f"{timestamp.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}0Z" if timestamp else None
 
 
 def read_timestamp(text: str) -> Timestamp:

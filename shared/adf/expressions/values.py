@@ -45,10 +45,10 @@ def admitted(value: Any) -> Any:
     if isinstance(value, Number):
         value = Decimal(bytes(value).decode(), _NAN_IF_INVALID)
     if isinstance(value, Decimal):
-        sound = value.is_finite() and abs(value.adjusted()) < sys.float_info.max_10_exp
+        is_valid = value.is_finite() and abs(value.adjusted()) < sys.float_info.max_10_exp
     else:
-        sound = not isinstance(value, float) or math.isfinite(value)
-    if not sound:
+        is_valid = not isinstance(value, float) or math.isfinite(value)
+    if not is_valid:
         raise ExpressionError("A number is out of range, or is not a number.")
     return value
 
