@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from typing import Any
 
-from activities.copy import run_copy
+from activities.copy import Phase, run_copy
 from activities.file_work import run_file_work
 from activities.job import Job, Outcome
 from activities.steps import step
@@ -144,7 +144,10 @@ def _load(job: Job, key: str, output: str = "", inputs: list[InputFile] | None =
     own = {"output": output} | ({"inputs": inputs} if inputs else {})
     plan = _stored_plan(job.run.id, key).model_copy(update=own)
     extension = Extension(name=_EXTENSION, options={"key": key} | own, replaces=_replaces(plan))
-    return run_copy(job, engine_parameters(plan), {}, extension=extension)
+    parameters, sql = engine_parameters(plan), plan.source.sql
+    if sql and sql.may_change_data and not Phase(**job.progress).reading:
+        job.about_to(f"run its source's SQL in {sql.dataset.service.name}")
+    return run_copy(job, parameters, {}, extension=extension)
 
 
 def _open_ends(copy: Copy, options: dict[str, Any]) -> Any:

@@ -1,6 +1,7 @@
 """ARM templates: an export of a factory, or a template from ADF's gallery."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,9 @@ _FILE_NAME = re.compile(r"[\w.-]+\.json", re.IGNORECASE)
 _FACTORY_TYPE = re.compile(r"microsoft\.(?:datafactory/factories|synapse/workspaces)(?:/(.+))?")
 _FACTORY_NAMES = ("factoryname", "datafactoryname", "workspacename")
 _MAX_LINKS_DEEP = 5
+_MAX_LINKS = 200
+_MAX_NAMES_DEEP = 20
+_MAX_INSERTED_CHARACTERS = 2_000_000
 # These mean the same in ARM as in a pipeline.
 _SHARED_FUNCTIONS = {
     *("add", "and", "base64", "bool", "coalesce", "concat", "contains", "createarray", "div"),
@@ -41,13 +45,22 @@ class ArmTemplate:
     """A template with the values of its parameters."""
 
     def __init__(
-        self, file: Path, body: dict[str, Any], given: Mapping[str, Any], default_name: str
+        self,
+        file: Path,
+        body: dict[str, Any],
+        given: Mapping[str, Any],
+        default_name: str,
+        used: Counter[str] | None = None,
     ) -> None:
         self.file = file
         self._body = body
         self._given = ByName(given.items())
         self._default_name = default_name
-        self._known: dict[tuple[str, str], Any] = {}
+        self._known: dict[tuple[str, str], tuple[Any, int]] = {}
+        """Each parameter and variable that has been read, with its length as text."""
+        self._depth = 0
+        self._used = Counter[str]() if used is None else used
+        """What the limits count. Linked templates share it."""
 
     def resources(
         self, report: Callable[[Path, str], None], depth: int = 0
@@ -62,7 +75,7 @@ class ArmTemplate:
                 yield found[1] or "", resource, self
                 for inner in objects_at(resource, "resources"):
                     yield str(member(inner, "type")).lower().rpartition("/")[2], inner, self
-            elif kind == "microsoft.resources/deployments":
+            elif kind == "microsoft.resources/deployments" and self._used["links"] <= _MAX_LINKS:
                 try:
                     yield from self._linked(resource, depth).resources(report, depth + 1)
                 except PermanentError as error:
@@ -86,10 +99,15 @@ class ArmTemplate:
         except RecursionError:
             raise ExpressionError("Its variables are nested too deeply.", value) from None
         except ExpressionError as error:
+            if error.expression and self._depth:
+                raise
             raise ExpressionError(error.reason, value) from None
 
     def _linked(self, deployment: dict[str, Any], depth: int) -> "ArmTemplate":
         """A link is never followed: the export has a file of the same name beside this one."""
+        self._used["links"] += 1
+        if self._used["links"] > _MAX_LINKS:
+            raise PermanentError(f"There are over {_MAX_LINKS:,} linked templates, or a circle.")
         if depth == _MAX_LINKS_DEEP:
             raise PermanentError(f"Templates are linked more than {depth} deep, or in a circle.")
         properties = object_at(deployment, "properties")
@@ -98,7 +116,7 @@ class ArmTemplate:
             if str(member(properties, "expressionEvaluationOptions", "scope")).lower() != "inner":
                 body = self._body | {"resources": member(body, "resources")}
                 given = dict(self._given)
-            return ArmTemplate(self.file, body, given, self._default_name)
+            return ArmTemplate(self.file, body, given, self._default_name, self._used)
         names = _FILE_NAME.findall(str(member(properties, "templateLink")))
         if not names:
             raise PermanentError("A linked template's address names no .json file.")
@@ -107,7 +125,7 @@ class ArmTemplate:
         if not file:
             raise PermanentError(f"The linked template {names[-1]} is missing. Put it beside this.")
         try:
-            return ArmTemplate(file, read_json(file), given, self._default_name)
+            return ArmTemplate(file, read_json(file), given, self._default_name, self._used)
         except PermanentError as error:
             raise PermanentError(f"{file.name}: {error}") from None
 
@@ -150,10 +168,29 @@ class ArmTemplate:
             fill = {f"{{{at}}}": as_text(each) for at, each in enumerate(arguments[1:])}
             fill |= {"{{": "{", "}}": "}"}
             return re.sub(r"\{\{|\}\}|\{\d+\}", lambda found: fill.get(found[0], found[0]), first)
-        key = name, first.lower()
+        return self._named(name, first)
+
+    def _named(self, function: str, name: str) -> Any:
+        """A parameter or a variable. Those that are made of others can double at each step."""
+        key = function, name.lower()
         if key not in self._known:
-            self._known[key] = (self._parameter if name == "parameters" else self._variable)(first)
-        return self._known[key]
+            if self._depth == _MAX_NAMES_DEEP:
+                raise ExpressionError(
+                    f"Its variables are nested more than {_MAX_NAMES_DEEP} deep, or in a circle."
+                )
+            self._depth += 1
+            try:
+                value = (self._parameter if function == "parameters" else self._variable)(name)
+            finally:
+                self._depth -= 1
+            self._known[key] = value, len(repr(value))
+        value, length = self._known[key]
+        self._used["characters"] += length
+        if self._used["characters"] > _MAX_INSERTED_CHARACTERS:
+            raise ExpressionError(
+                f"Parameters and variables insert over {_MAX_INSERTED_CHARACTERS:,} characters."
+            )
+        return value
 
     def _variable(self, name: str) -> Any:
         variables = object_at(self._body, "variables")

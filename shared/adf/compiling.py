@@ -30,6 +30,7 @@ _CONDITIONS: dict[str, list[Condition]] = {
     "skipped": ["Skipped"],
     "completed": ["Succeeded", "Failed"],
 }
+_MAX_ACTIVITIES = 500
 _DEFAULT_TIMEOUT = "0.12:00:00"
 
 
@@ -115,6 +116,10 @@ class _PipelineCompiler:
             yield from (f"The global parameter {name} needs {each}." for each in unset_in(value))
 
     def body(self, listed: list[Properties]) -> list[Node]:
+        if len(listed) > _MAX_ACTIVITIES:
+            raise PermanentError(
+                f"There are over {_MAX_ACTIVITIES} activities side by side. Split the pipeline."
+            )
         nodes = list(map(self._node, listed))
         names = ByName((node.name, node.name) for node in nodes)
         if len(names) < len(nodes):
@@ -141,6 +146,9 @@ class _PipelineCompiler:
             node = self._compiled(activity)
         except PermanentError as error:
             activity.unsupported(str(error))
+        except (TypeError, AttributeError, LookupError, ValueError) as error:
+            # Files are edited by hand, and one odd activity mustn't hide a factory's report.
+            activity.unsupported(f"its JSON has a shape that we can't read ({error!r:.200}).")
         properties.ignore(*properties)  # Each has been read, or has been reported.
         return node.model_copy(update={"name": name, "label": node.label or kind, "after": after})
 

@@ -1,6 +1,7 @@
 """The files that a dataset and a source's `storeSettings` name, at run time."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
 from itertools import takewhile
@@ -21,6 +22,8 @@ from shared.errors import NotFoundError, UsageError
 from shared.lake import File, Lake
 from shared.lake.paths import check_names, has_wildcard
 from shared.lake.store_settings import store_settings
+
+_LONGEST_PATTERN = 1024
 
 AdfTime = Annotated[datetime, BeforeValidator(lambda v: read_timestamp(as_text(v)).as_datetime())]
 
@@ -168,17 +171,29 @@ class FileSet(AdfOptions):
         return ChosenFiles(folder, files)
 
 
-def name_matcher(pattern: str, ignore_case: bool) -> re.Pattern[str]:
-    """`*` is any run, `?` is one character or none, and `^` escapes."""
-    runs = [""]
-    for token in re.findall(r"\^.|.", "*" if pattern == "*.*" else pattern):
-        if token == "*":
-            runs.append("")
-        else:
-            runs[-1] += ".?" if token == "?" else re.escape(token[-1])
-    return re.compile(
-        re.sub(r"(\.\*){2,}", ".*", ".*".join(runs)), re.I if ignore_case else 0
-    ).fullmatch
+def name_matcher(pattern: str, ignore_case: bool) -> Callable[[str], bool]:
+    """`*` is any run, `?` is one character or none, and `^` escapes.
+
+    A regular expression would take exponential time over a pattern with many wildcards.
+    """
+    if len(pattern) > _LONGEST_PATTERN:
+        raise UsageError(f"A wildcard is longer than {_LONGEST_PATTERN:,} characters. Shorten it.")
+    fold = str.lower if ignore_case else str
+    found = re.findall(r"(?s)([*?])|((?:\^.|[^*?])+)", "*" if pattern == "*.*" else fold(pattern))
+    tokens = [(wildcard, re.sub(r"(?s)\^(.)", r"\1", text)) for wildcard, text in found]
+
+    def matches(name: str) -> bool:
+        name, ends = fold(name), {0}
+        for wildcard, text in tokens:
+            if wildcard == "*":
+                ends = set(range(min(ends), len(name) + 1))
+            elif wildcard:
+                ends |= {end + 1 for end in ends if end < len(name)}
+            elif not (ends := {end + len(text) for end in ends if name.startswith(text, end)}):
+                return False
+        return len(name) in ends
+
+    return matches
 
 
 def _names(*parts: str) -> list[str]:

@@ -16,7 +16,7 @@ from shared.adf.arguments import secret_kind
 from shared.adf.expressions import references
 from shared.adf.linked import Linked
 from shared.adf.options import AdfOptions, Text
-from shared.adf.properties import Properties, expression_key, member, unset_in
+from shared.adf.properties import Properties, expression_key, member, object_at, unset_in
 from shared.documents import Documents
 from shared.errors import PermanentError, UsageError
 
@@ -167,8 +167,8 @@ def _varying(value: Any) -> list[Any]:
 
 
 def _varying_vault(secret: dict[str, Any]) -> list[Any]:
-    given = member(secret, "store", "parameters")
-    return [part for each in (given or {}).values() for part in _varying(each)]
+    given = object_at(secret, "store", "parameters")
+    return [part for each in given.values() for part in _varying(each)]
 
 
 def _places(values: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Addresses: where a source or a target is. Hosts and credentials come from settings alone."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,9 +39,13 @@ def parse_address(text: str) -> Address:
     text = text.strip()
     if not text:
         raise UsageError(f"The address is empty. Write {FORMS}.")
+    if "\0" in text:
+        raise UsageError("The address holds a NUL character. Remove it.")
     if not (found := _PREFIX.fullmatch(text)):
         folder = "/" * text.endswith(("/", "\\"))
-        return Address("local", "", Path(text).expanduser().absolute().as_posix() + folder)
+        # Path.expanduser would raise for a name that only starts with ~, such as ~sales.csv.
+        path = os.path.expanduser(text)  # noqa: PTH111
+        return Address("local", "", Path(path).absolute().as_posix() + folder)
     kind, rest = found[1].lower(), found[2].strip()
     if kind not in ("lake", "files", "sql", "table", "api") or rest.startswith("//"):
         raise UsageError(

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Final, TypeAlias
 
 from shared.data.limits import MAX_DEPTH, too_deep
+from shared.errors import UsageError
 
 ANY_KEY: Final = None
 KeyPath: TypeAlias = tuple[str, ...]
@@ -26,12 +27,18 @@ _ESCAPED = re.compile(r"\\(.)", re.DOTALL)
 
 def parse_path(text: str) -> Pattern:
     """Split a dotted path into its keys, with `ANY_KEY` for `*`. A leading `$.` is optional."""
+    if (len(text) - len(text.rstrip("\\"))) % 2:
+        raise UsageError(f"the path {text} ends in a backslash; write two for a real one")
     segments = _SEGMENT.findall(text + ".")
-    if ".".join(segments) != text:
-        raise ValueError(f"the path {text} ends in a backslash; write two for a real one")
     if segments[0] == "$":
         del segments[0]
+    check_key_count(len(segments))
     return tuple(ANY_KEY if part == "*" else _ESCAPED.sub(r"\1", part) for part in segments)
+
+
+def check_key_count(count: int) -> None:
+    if count > MAX_DEPTH:
+        raise UsageError(f"a path may have at most {MAX_DEPTH} keys, as no record is any deeper")
 
 
 def format_path(path: Pattern) -> str:
@@ -50,7 +57,7 @@ def _format_key(key: str | None) -> str:
 def keys_of(path: str) -> tuple[str, ...]:
     keys = parse_path(path)
     if None in keys:
-        raise ValueError(r"name one value, without *; for a key that is a star, write \*")
+        raise UsageError(r"name one value, without *; for a key that is a star, write \*")
     return tuple(key for key in keys if key is not None)
 
 

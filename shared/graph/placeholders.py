@@ -9,7 +9,7 @@ from shared.data.counts import Counts
 from shared.data.json_values import text_of
 from shared.data.names import loose
 from shared.data.paths import keys_of, value_at
-from shared.errors import PermanentError
+from shared.errors import PermanentError, UsageError
 from shared.graph.state import State
 from shared.rest.placeholders import Placeholders
 from shared.runs.ledger import Status
@@ -78,7 +78,10 @@ def filled(template: Any, state: State, run_id: str) -> Any:
 
 
 def value_of(reference: str, state: State) -> Any:
-    root, *path = keys_of(reference)
+    try:
+        root, *path = keys_of(reference)
+    except UsageError as error:
+        raise UsageError(f"{{{reference}}} is not a placeholder: {error}.") from None
     if root == "item":
         value = state.item()
     elif root == "params":

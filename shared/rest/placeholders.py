@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import date
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -72,8 +72,10 @@ class Placeholders:
             if name == "run_id":
                 return ours(self.run_id)
             if day := _RUN_DATE.fullmatch(name):
-                offset = timedelta(int(day[1] + day[2]) if day[1] else 0)
-                return dates(format(self.run_date + offset, day[3] or ""))
+                days = self.run_date.toordinal() + (int(day[1] + day[2]) if day[1] else 0)
+                if not 1 <= days <= date.max.toordinal():
+                    raise UsageError(f"{found[0]} is outside the years 1 to 9999.")
+                return dates(format(date.fromordinal(days), day[3] or ""))
             if strict or re.match(r"run_?(date|id)", name, re.IGNORECASE):
                 known = ["run_id", "run_date", "run_date-1:%Y%m%d", *self.fields]
                 raise UsageError(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from shared.adf.databases import calls
+from shared.adf.databases import calls, sources
 from shared.errors import TransientError
 from tests.support.adf_copies import SERVICES, copy, dataset, reference, text
 from tests.support.factories import activity, expression, pipeline, write_factory
@@ -192,6 +192,29 @@ def test_a_call_that_is_cut_off_is_repeated_only_by_its_policy(adf, monkeypatch,
     run = adf.run(adf.script("UPDATE Orders SET Id = Id + 10", policy={"retry": retry}))
     assert (run.status, adf.rows("Orders")[0][0]) == (status, 11 + 10 * retry)
     assert retry or "Outcome unknown" in run.error
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("changes", [True, False])
+def test_a_copy_that_is_cut_off_says_if_its_reader_changes_data(adf, monkeypatch, changes):
+    def cut_off(*given):
+        raise TransientError("The connection was lost.")
+
+    monkeypatch.setattr(sources.CallSource, "_checked", cut_off)
+    query = "UPDATE Orders SET Id = Id + 10 " * changes + "SELECT Id FROM Orders"
+    run = adf.run(reading(sqlReaderQuery=query))
+    assert ("Outcome unknown" in run.error, adf.rows("Orders")[0][0]) == (changes, 1 + 10 * changes)
+
+
+def test_a_listing_of_tables_leaves_out_our_own(adf):
+    adf.outputs(copy(sink={"tableOption": "autoCreate"}))
+    listing = (
+        "SELECT CONCAT('[', TABLE_NAME, ']') AS name FROM INFORMATION_SCHEMA.TABLES WHERE "
+        "TABLE_SCHEMA IN ('dbo', 'public') AND TABLE_TYPE = 'BASE TABLE' ORDER BY 1"
+    )
+    found = adf.outputs(lookup(query=listing), lookup("First", True, query=listing))
+    assert [row["name"].lower() for row in found["Lookup"]["value"]] == ["[orders]", "[out]"]
+    assert found["First"]["firstRow"]["name"].lower() == "[orders]"
 
 
 @t_sql

@@ -78,6 +78,8 @@ def _read():
     for name in loaded.factory.pipelines:
         compiled = compile_pipeline(loaded.factory, name)
         loaded.model(name).model_json_schema()
+        unforeseen = [text for text in compiled.findings.unsupported if "has a shape" in text]
+        assert not unforeseen, unforeseen
         if not compiled.findings.unsupported:
             program_of(compiled.graph)
             compiled.graph.model_dump_json()

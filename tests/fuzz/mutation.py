@@ -76,6 +76,6 @@ def _place(random, holder):
     parent, key = holder, 0
     while isinstance(inner := parent[key], dict | list) and inner and random.random() < 0.88:
         keys = list(inner) if isinstance(inner, dict) else range(len(inner))
-        sizes = [len(str(inner[each])) ** 0.5 for each in keys]
+        sizes = [len(repr(inner[each])) ** 0.5 for each in keys]
         parent, key = inner, random.choices(keys, sizes)[0]
     return parent, key

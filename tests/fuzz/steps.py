@@ -1,7 +1,7 @@
 """The manual's pipelines.toml examples, changed and read into the catalog."""
 
-import os
 import json
+import os
 import re
 import tomllib
 from functools import cache

@@ -1,12 +1,15 @@
 """Reading a timestamp that is written in a .NET custom format, such as `dd/MM/yyyy HH:mm`."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 
 from shared.adf.expressions.date_formats import CULTURES
+from shared.errors import UsageError
 
 _TOKEN = re.compile(r"'[^']*'|\"[^\"]*\"|\\.|\.F+|([yMdHhmsfFtzK])\1*|.", re.DOTALL)
 _FIELDS = {"y": "year", "M": "month", "d": "day", "H": "hour", "h": "hour", "m": "minute"}
+_WORD = r"[^\W\d]{1,20}\.?"
 _LAST_OF_TWO_DIGITS = 2049
 
 
@@ -21,6 +24,10 @@ def date_reader(pattern: str, culture: str) -> Callable[[str], str | None]:
         fields.extend([name] * bool(name))
         return expression
 
+    # Each field of varying width multiplies the ways in which a text can fail to match.
+    counts = Counter(_field(token[0]) for token in _TOKEN.finditer(pattern))
+    if any(count > 2 for (name, regex), count in counts.items() if name or regex == _WORD):
+        raise UsageError("A date's format has one field more than twice. Correct the format.")
     matcher = re.compile(_TOKEN.sub(piece, pattern), re.IGNORECASE)
 
     def read(text: str) -> str | None:
@@ -53,7 +60,7 @@ def _field(token: str) -> tuple[str, str]:
     if token[0] in "'\"\\":
         return "", re.escape(token[1:] if token[0] == "\\" else token[1:-1])
     if letter in "Md" and width > 2:
-        return ("name", r"([^\W\d]+\.?)") if letter == "M" else ("", r"[^\W\d]+\.?")
+        return ("name", f"({_WORD})") if letter == "M" else ("", _WORD)
     if letter in _FIELDS or letter == "s":
         digits = "4" if width > 2 else "2" if width == 2 else "1,2"
         return _FIELDS.get(letter, "second"), rf"(\d{{{digits}}})"

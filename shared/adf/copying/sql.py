@@ -46,6 +46,10 @@ class SqlReading(AdfOptions):
         return None
 
     @property
+    def may_change_data(self) -> bool:
+        return (call := self.call) is not None and not call.only_reads
+
+    @property
     def address(self) -> str:
         return f"sql:{self.dataset.service.database}" if self.call else self.dataset.address
 

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, field_validator, model_validator
 
 from shared.adf.expressions.date_formats import CULTURES
 from shared.adf.options import AdfOptions, Text, one_of
-from shared.data.paths import KeyPath
+from shared.data.paths import KeyPath, check_key_count
 from shared.errors import UsageError
 
 _KEY = re.compile(r"""\.?\[\s*(?:'((?:[^'\\]|\\.)*)'|"([^"]*)"|(-?\d+))\s*\]|\.?([^.\[\]]+)""")
@@ -35,6 +35,7 @@ def json_path(text: str) -> KeyPath:
         if not (found := _KEY.match(rest)) or found[4] == "*":
             raise UsageError(f"The JSON path {text} is not supported. It must name one value.")
         keys.append(re.sub(r"\\(.)", r"\1", next(k for k in found.groups() if k is not None)))
+        check_key_count(len(keys))
         rest = rest[found.end() :]
     return tuple(keys)
 

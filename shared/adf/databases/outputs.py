@@ -11,17 +11,21 @@ from uuid import UUID
 from shared.data.columns import Column
 from shared.sql.results import Results
 
+_CATALOG = re.compile(r'(?i)\b(information_schema|sys[]"]?\.|sysobjects|pg_(tables|class|catalog))')
+_OUR_TABLE = re.compile(r"\blakefeed_(loads|stage_\w+)\b")
 _SPARE_ZEROS = re.compile(r"(?:\.0+|(\.\d*[1-9])0+)(?=[Z+-]|$)")
 
 
 class AdfResults(Results):
-    def gather(self, columns: list[Column], cursor: Any, most: int | None = None) -> None:
+    def gather(self, sql: str, columns: list[Column], cursor: Any, most: int | None = None) -> None:
+        """Our own tables are left out of a listing, or a ForEach over it would copy them."""
+        is_listing = _CATALOG.search(sql) and "lakefeed_" not in sql.lower()
         self.sets.append([])
         while rows := cursor.fetchmany(most or 1000):
-            self.add(
-                [(each.name,) for each in columns], [formatted_row(columns, row) for row in rows]
-            )
-            if most:
+            if is_listing:
+                rows = [row for row in rows if not any(map(_OUR_TABLE.search, map(str, row)))]
+            self.add([(each.name,) for each in columns], [formatted_row(columns, r) for r in rows])
+            if most and rows:
                 return
 
 

@@ -30,6 +30,7 @@ class XmlNode:
     attributes: list["XmlNode"] = field(default_factory=list)
     declared: dict[str, str] = field(default_factory=dict)
     """An element's xmlns attributes, or the document's XML declaration."""
+    _text: str | None = None
 
     def ancestors(self) -> Iterator["XmlNode"]:
         node = self
@@ -43,7 +44,10 @@ class XmlNode:
             waiting += reversed(node.children)
 
     def text(self) -> str:
-        return self.value or "".join(n.value for n in self.descendants() if n.kind == "text")
+        if self._text is None:  # A predicate may ask for it once for each node.
+            texts = (node.value for node in self.descendants() if node.kind == "text")
+            self._text = self.value or "".join(texts)
+        return self._text
 
     def declaration(self) -> str:
         """The attribute that would declare its namespace, if it can have one."""

@@ -206,6 +206,8 @@ class _XPathCompiler:
         def step(node: XmlNode) -> list[XmlNode]:
             found = list(_AXES[axis](node))
             self.visited += len(found) + 1
+            if axis in ("following", "preceding"):  # It has looked at the other side too.
+                self.visited += len(_outside(node, after=axis == "preceding"))
             if self.visited > MAX_NODES_VISITED:
                 raise ExpressionError(
                     f"The path visits more than {MAX_NODES_VISITED:,} nodes. Use fewer // in it."

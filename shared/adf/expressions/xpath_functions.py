@@ -13,7 +13,7 @@ from shared.adf.expressions.xml_tree import XmlNode
 
 XPathValue: TypeAlias = list[XmlNode] | str | float | bool
 
-_NUMBER = re.compile(r"\s*-?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)\s*", re.ASCII)
+_NUMBER = re.compile(r"\s*+-?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)\s*+", re.ASCII)
 
 
 def nodes(value: XPathValue) -> list[XmlNode]:
@@ -55,10 +55,20 @@ def _comparing(compare: Callable[[Any, Any], bool]) -> Callable[[XPathValue, XPa
         return compare(boolean(left), boolean(right)) if bool in types else compare(left, right)
 
     def result(left: XPathValue, right: XPathValue) -> bool:
-        rights = each_of(right, left)
-        return any(holds(a, b) for a in each_of(left, right) for b in rights)
+        lefts, rights = each_of(left, right), each_of(right, left)
+        if isinstance(left, list) and isinstance(right, list):  # Without trying every pair.
+            if compare is operator.eq:
+                return not set(lefts).isdisjoint(rights)
+            if compare is not operator.ne:
+                lefts, rights = _extremes(lefts), _extremes(rights)
+        return any(holds(a, b) for a in lefts for b in rights)
 
     return result
+
+
+def _extremes(values: list[XPathValue]) -> list[XPathValue]:
+    numbers = [each for each in map(number, values) if not math.isnan(each)]
+    return [min(numbers), max(numbers)] if numbers else []
 
 
 def _numeric(calculate: Callable[[float, float], float]) -> Callable[..., float]:
