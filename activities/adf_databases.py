@@ -48,7 +48,7 @@ def adf_script(
     with _acting(job, service, action) as database:
         for block, call in zip(blocks, calls, strict=True):
             if one_of(block.type or "Query", ["Query", "NonQuery"]) == "Query":
-                done = run_call(database, call, partial(results.gather, call.text))
+                done = run_call(database, call, partial(results.gather, sql=call.text))
             else:
                 done = run_call(database, call)
                 affected += done.rows_affected
@@ -76,7 +76,7 @@ def adf_sql_lookup(job: Job, source: SqlReading, first_row_only: Any = None) -> 
     action = "run its SQL" if source.may_change_data else None
     with _acting(job, source.dataset.service, action) as database:
         call = call or _whole_table(database, source.dataset.name, most)
-        run_call(database, call, partial(results.gather, call.text, most=most))
+        run_call(database, call, partial(results.gather, sql=call.text, most=most))
     if len(results.sets) != 1:
         raise PermanentError(
             f"A Lookup's SQL must give one result, and this gave {len(results.sets)}. It has run. "

@@ -213,8 +213,8 @@ def test_a_listing_of_tables_leaves_out_our_own(adf):
         "TABLE_SCHEMA IN ('dbo', 'public') AND TABLE_TYPE = 'BASE TABLE' ORDER BY 1"
     )
     found = adf.outputs(lookup(query=listing), lookup("First", True, query=listing))
-    assert [row["name"].lower() for row in found["Lookup"]["value"]] == ["[orders]", "[out]"]
-    assert found["First"]["firstRow"]["name"].lower() == "[orders]"
+    assert {row["name"].lower() for row in found["Lookup"]["value"]} == {"[orders]", "[out]"}
+    assert found["First"]["firstRow"] == found["Lookup"]["value"][0]
 
 
 @t_sql

@@ -17,7 +17,9 @@ _SPARE_ZEROS = re.compile(r"(?:\.0+|(\.\d*[1-9])0+)(?=[Z+-]|$)")
 
 
 class AdfResults(Results):
-    def gather(self, sql: str, columns: list[Column], cursor: Any, most: int | None = None) -> None:
+    def gather(
+        self, columns: list[Column], cursor: Any, most: int | None = None, sql: str = ""
+    ) -> None:
         """Our own tables are left out of a listing, or a ForEach over it would copy them."""
         is_listing = _CATALOG.search(sql) and "lakefeed_" not in sql.lower()
         self.sets.append([])
