@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
 
 from activities.files import add_files
@@ -14,14 +14,16 @@ from shared.copy.source_files import FileOrder, FileSource
 from shared.data.counts import Counts
 from shared.data.dates import DateOrder
 from shared.data.samples import sample_of
-from shared.errors import LakefeedError
+from shared.errors import LakefeedError, NotFoundError, PermanentError
 from shared.samples.events.call_log import BY_ANOTHER_RUN, CallLog
 from shared.samples.events.calls import Caller
 from shared.samples.events.changes import ChangedFiles
+from shared.samples.events.keys import CallKey, default_key, given_key
 from shared.samples.events.mapping import Argument, ElementMapper
+from shared.samples.events.order import CallOrder
 from shared.samples.events.progress_table import ProgressTable
 from shared.samples.events.starting import start_version
-from shared.samples.events.versions import open_version
+from shared.samples.events.versions import FileVersion, ReadElements, open_version
 from shared.sql.base import ReturnValues
 from shared.wording import count_of
 
@@ -44,6 +46,8 @@ def call_for_each_element(
     ok_return_values: ReturnValues,
     encoding: str | None,
     changed_files: ChangedFiles | None,
+    key: list[str] | None = None,
+    files_in_order: bool = True,
 ) -> Outcome:
     def read(stream: IO[bytes], name: str) -> Iterator[Any]:
         return read_records(stream, records, lines=is_lines_name(name), encoding=encoding)
@@ -54,16 +58,25 @@ def call_for_each_element(
     with sql.connect(database) as opened, job.rejects() as bad:
         declared = opened.arguments(procedure)
         mapper = ElementMapper(procedure, declared, mapping, job.run.started, date_order)
-        log = CallLog(ProgressTable(opened, procedure), path, job.run.id)
-        with open_version(path, read) as version, _reporting(job, log) as report:
-            notes = start_version(log, version, read, changed_files)
+        log = CallLog(ProgressTable(opened, procedure), path, job.run.id, job.run.pipeline)
+        given = given_key(key or [], mapper.arguments)
+
+        def find_key() -> CallKey | None:
+            return (
+                default_key(opened, procedure, mapping, mapper.arguments) if key is None else given
+            )
+
+        order = CallOrder(log, mapper, read, find_key, files_in_order)
+        with _opened(log, read) as version, _reporting(job, log) as report:
+            notes = start_version(log, version, order, changed_files)
             caller = Caller(
-                opened, procedure, mapper, log, reject, report, batch_size, ok_return_values
+                opened, procedure, mapper, log, order, reject, report, batch_size, ok_return_values
             )
             caller.call_for_each(version)
     counts = _counts(log, bad.count)
     made = [f"{count_of(counts.rows_written, 'call')} of {procedure} in {database}"]
     made += [f"{counts.rows_skipped:,} made before"] if counts.rows_skipped else []
+    made += [f"{count_of(caller.repeated, 'later call')} made again"] if caller.repeated else []
     return Outcome(
         **counts.model_dump(),
         rejects=bad.files,
@@ -74,6 +87,19 @@ def call_for_each_element(
             "modified": version.file.modified.isoformat(),
         },
     )
+
+
+@contextmanager
+def _opened(log: CallLog, read: ReadElements) -> Iterator[FileVersion]:
+    with ExitStack() as stack:
+        try:
+            version = stack.enter_context(open_version(log.path, read))
+        except NotFoundError:
+            raise
+        except PermanentError:
+            log.keep_place()
+            raise
+        yield version
 
 
 def _counts(log: CallLog, rejected: int = 0) -> Counts:

@@ -1,5 +1,7 @@
 """raw/events/*.json → one call of a stored procedure for each element, exactly once"""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from activities.events import call_for_each_element, list_event_files
@@ -9,7 +11,7 @@ from shared.copy.source_files import FileOrder, FileSource
 from shared.data.dates import DateOrder
 from shared.data.text import Encoding
 from shared.lake import LakePattern
-from shared.parameters import Concurrency
+from shared.parameters import CommaList, Concurrency
 from shared.samples.events import progress_table
 from shared.samples.events.changes import ChangedFiles
 from shared.samples.events.mapping import RUN_TIME, Argument
@@ -34,6 +36,8 @@ class EventsParameters(SqlParameters, FileSource):
         min_length=1,
     )
     """Each argument's path in the element, or an object with path, type and default."""
+    key: Annotated[list[ArgumentName] | None, CommaList] = None
+    """The arguments that say which thing a call is about; empty if order doesn't matter."""
     date_order: DateOrder | None = None
     """How to read 03/04/2025: dmy or mdy."""
     encoding: Encoding | None = None
@@ -63,5 +67,6 @@ def events(run: Run, params: EventsParameters) -> Flow[None]:
         files,
         call_for_each_element,
         params.concurrency,
+        files_in_order=params.concurrency == 1,
         **params.model_dump(exclude={*FileSource.model_fields, "concurrency", "file_order"}),
     )

@@ -18,7 +18,7 @@ ROLE = "lakefeed_app"
 
 _LOOKUP = "dbo.GetDatabaseName"
 _REGISTRY = "dbo.InstituteDatabase"
-_LOG_EVENT = "dbo.LogEvent"
+LOG_EVENT = "dbo.LogEvent"
 # As release 0.1 shipped it for SQLite, where it read every event of one start time for each call.
 _SLOW_LOG_EVENT = "9631c55dcb6c340680c9b745c0abe8c4678e2dcb44512f7af077db8df36333c3"
 _CREATE = re.compile(r"\s*CREATE (TABLE|PROCEDURE) (\S+)")
@@ -70,7 +70,7 @@ def create_absent(database: Database, scripts: Iterable[str]) -> list[str]:
             continue
         with database.transaction():
             if _is_wanted(database, shipped):  # Another run may have been quicker.
-                if (database.dialect, shipped.name) == ("sqlite", _LOG_EVENT):
+                if (database.dialect, shipped.name) == ("sqlite", LOG_EVENT):
                     database.run_batch(sqlite_spellings.SET_UP)
                 database.run_batch(shipped.batch)
                 created.append(shipped.name)
@@ -79,10 +79,10 @@ def create_absent(database: Database, scripts: Iterable[str]) -> list[str]:
 
 def _is_wanted(database: Database, shipped: SqlObject) -> bool:
     kind = database.object_type(shipped.name)
-    if (database.dialect, shipped.name, kind) != ("sqlite", _LOG_EVENT, "procedure"):
+    if (database.dialect, shipped.name, kind) != ("sqlite", LOG_EVENT, "procedure"):
         return kind is None
     query = "SELECT Definition FROM LakefeedProcedure WHERE Name = ?"
-    (stored,) = database.select(query, [plain_name(_LOG_EVENT)])
+    (stored,) = database.select(query, [plain_name(LOG_EVENT)])
     return sha256(stored["Definition"].encode()).hexdigest() == _SLOW_LOG_EVENT
 
 

@@ -45,8 +45,8 @@ def after_commits(monkeypatch, *actions):
     recording, remaining = CallLog.recording, list(actions)
 
     @contextmanager
-    def then_act(self, positions):
-        with recording(self, positions):
+    def then_act(self, *given):
+        with recording(self, *given):
             yield
         if remaining:
             remaining.pop(0)()

@@ -12,13 +12,15 @@ import base64
 import re
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 
 import msgspec
+from msgspec.structs import replace
 
 from shared.errors import ConflictError, PermanentError
 from shared.samples.events.changes import Marks
+from shared.samples.events.history import Bounds, History, arriving
 from shared.samples.events.progress_table import TABLE, OvertakenError, ProgressRow, ProgressTable
 from shared.samples.events.versions import HASH_BYTES, fingerprint_of
 from shared.sql.base import RefusedError
@@ -36,11 +38,13 @@ class Head(msgspec.Struct, frozen=True):
     earlier_calls: dict[str, int] = {}
     """The run that recorded this version, and its calls for elements that are no longer there."""
     stamp: str = ""
+    pipeline: str = ""
+    history: History = History()
 
 
 class CallLog:
-    def __init__(self, table: ProgressTable, path: str, run_id: str) -> None:
-        self.table, self.path, self.run_id = table, path, run_id
+    def __init__(self, table: ProgressTable, path: str, run_id: str, pipeline: str) -> None:
+        self.table, self.path, self.run_id, self.pipeline = table, path, run_id, pipeline
         self.head = Head()
         self.called = bytearray()
         """For each element: NOT_CALLED, BY_ANOTHER_RUN or BY_THIS_RUN."""
@@ -56,6 +60,15 @@ class CallLog:
     @property
     def last_run(self) -> str | None:
         return self._head_row.run_id if self._head_row else None
+
+    def of(self, path: str) -> "CallLog":
+        return CallLog(self.table, path, self.run_id, self.pipeline)
+
+    def other_files(self) -> dict[str, History]:
+        """Those of this pipeline, by path."""
+        rows = [row for row in self.table.of_every_file(_HEAD) if row.path != self.path]
+        heads = {row.path: msgspec.json.decode(row.text, type=Head) for row in rows}
+        return {path: h.history for path, h in heads.items() if h.pipeline in ("", self.pipeline)}
 
     def catch_up(self, fingerprint: str) -> None:
         """After an OvertakenError, go on with the version that has this fingerprint."""
@@ -75,11 +88,17 @@ class CallLog:
         rows = [] if self._head_row else self.table.rows(self._source, 1)
         return [self._recorded(row).split() for row in rows]
 
-    def replace(self, hashes: Sequence[bytes], called: Marks) -> Head:
+    def replace(self, hashes: Sequence[bytes], called: Marks, history: History) -> Head:
         """In the caller's transaction, record another version. `catch_up` once it is committed."""
         lost = max(0, self.written - called.count(BY_THIS_RUN))
         head = Head(
-            secrets.randbits(31), fingerprint_of(hashes), len(hashes), 2, {self.run_id: lost}
+            load=secrets.randbits(31),
+            fingerprint=fingerprint_of(hashes),
+            count=len(hashes),
+            batches=2,
+            earlier_calls={self.run_id: lost},
+            pipeline=self.pipeline,
+            history=history,
         )
         self._swap_head(head)
         self.table.put(self._row(_HASHES, base64.b64encode(b"".join(hashes)).decode() or "-"))
@@ -90,10 +109,18 @@ class CallLog:
             self.table.put(row._replace(run_id=run_id))
         return head
 
+    def keep_place(self) -> None:
+        """For a new file that can't be read: once it is corrected, it belongs where it is now."""
+        if not (self.head.count or self.head.history.is_unread or self.old_batches()):
+            head = Head(history=replace(self.head.history, spans=(arriving(),), is_unread=True))
+            with suppress(OvertakenError), self.table.database.transaction():
+                self._swap_head(head)
+
     @contextmanager
-    def recording(self, positions: Sequence[int]) -> Iterator[None]:
+    def recording(self, positions: Sequence[int], bounds: Bounds | None) -> Iterator[None]:
         """A transaction for the calls of the elements at these positions, which count from 0."""
-        head = msgspec.structs.replace(self.head, batches=self.head.batches + 1)
+        history = replace(self.head.history, bounds=bounds)
+        head = replace(self.head, batches=self.head.batches + 1, history=history)
         batch = self._row(_HASHES - head.batches, _to_ranges(positions))
         with self.table.database.transaction():
             head_row = self._swap_head(head)
@@ -106,7 +133,7 @@ class CallLog:
         mark_ranges(self.called, batch.text, BY_THIS_RUN)
 
     def _swap_head(self, head: Head) -> ProgressRow:
-        stamped = msgspec.structs.replace(head, stamp=secrets.token_hex(8))
+        stamped = replace(head, stamp=secrets.token_hex(8))
         row = self._row(_HEAD, msgspec.json.encode(stamped).decode())
         self.table.swap(self._head_row, row)
         return row

@@ -1,7 +1,7 @@
 """Whether a file that has changed is a correction of its previous version, or a new file."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Literal
 
@@ -50,6 +50,19 @@ def carried_over(old: Sequence[bytes], called: Marks, new: Sequence[bytes]) -> b
         if mark:
             spare.setdefault(element, []).append(mark)
     return bytearray(marks.pop() if (marks := spare.get(element)) else 0 for element in new)
+
+
+def is_in_order(kept: Iterable[bytes], old: Iterable[bytes]) -> bool:
+    remaining = iter(old)
+    return all(element in remaining for element in kept)
+
+
+def first_added(old: Sequence[bytes], new: Sequence[bytes], kept: Marks) -> int:
+    """Where the elements begin that were added to the end, rather than corrected or inserted."""
+    if new[: len(old)] == old:
+        return len(old)
+    end = len(kept.rstrip(b"\0"))
+    return end + (old[::-1].index(new[end - 1]) if end else len(old))
 
 
 def _out_of_place(old: Sequence[bytes], called: Marks, new: Sequence[bytes]) -> int:

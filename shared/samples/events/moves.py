@@ -20,6 +20,7 @@ from shared.samples.events.call_log import (
     marked_ranges,
 )
 from shared.samples.events.changes import FEW, ChangedFiles
+from shared.samples.events.history import History, Span
 from shared.samples.events.progress_table import OvertakenError, ProgressRow, ProgressTable
 from shared.samples.events.versions import FileVersion, ReadElements, fingerprint_of, open_version
 
@@ -43,6 +44,7 @@ class Origin:
 
     row: ProgressRow
     called: bytearray
+    history: History
     log: CallLog | None
     """That path's log, if this is the latest version in it."""
 
@@ -96,7 +98,8 @@ def retire(log: CallLog, hashes: list[bytes], successor: FileVersion) -> None:
 def claim(log: CallLog, origin: Origin) -> None:
     """One file that has left accounts for only one that has come."""
     if origin.log and stores.lake().stat(origin.row.path) is None:
-        origin.log.replace([], b"")  # Whatever lands there next is another file.
+        # Whatever lands there next is another file.
+        origin.log.replace([], b"", History(bounds={}))
     log.table.swap(origin.row, origin.row._replace(text=_MOVED + secrets.token_hex(8)))
 
 
@@ -132,12 +135,13 @@ def _has_left(path: str, content: Content, arrived: FileVersion, read: ReadEleme
 def _origin(log: CallLog, row: ProgressRow, content: Content) -> Origin:
     called, ranges, theirs = bytearray(content.count), content.called, None
     if content.replaced is None:
-        theirs = CallLog(log.table, row.path, log.run_id)
+        theirs = log.of(row.path)
         if theirs.head.load != row.batch:
             raise OvertakenError
         ranges = marked_ranges(theirs.called, BY_ANOTHER_RUN, BY_THIS_RUN)
     mark_ranges(called, ranges, BY_ANOTHER_RUN)
-    return Origin(row, called, theirs)
+    retired = History((Span(0, content.modified, content.modified),))
+    return Origin(row, called, theirs.head.history if theirs else retired, theirs)
 
 
 def _source(table: ProgressTable, hashes: list[bytes]) -> str:

@@ -50,6 +50,15 @@ class ProgressTable:
         )
         return [ProgressRow(source, *row.values()) for row in found]
 
+    def of_every_file(self, batch: int) -> list[ProgressRow]:
+        found = self.database.select(
+            f"SELECT SourceHash, Batch, Path, RunId, Elements FROM {TABLE} "
+            "WHERE ProcedureName = ? AND Batch = ?",
+            [self.procedure, batch],
+        )
+        rows = [ProgressRow(*row.values()) for row in found]
+        return [row for row in rows if row.source == self.source(row.path)]
+
     def get(self, source: str, batch: int) -> ProgressRow | None:
         return next(iter(self.rows(source, batch, batch)), None)
 

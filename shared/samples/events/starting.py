@@ -8,14 +8,23 @@ from shared.errors import PermanentError, TransientError
 from shared.runs import ledger
 from shared.samples.events import moves
 from shared.samples.events.call_log import BY_ANOTHER_RUN, NOT_CALLED, CallLog
-from shared.samples.events.changes import ChangedFiles, carried_over, is_small_part, kind_of_change
+from shared.samples.events.changes import (
+    ChangedFiles,
+    Marks,
+    carried_over,
+    first_added,
+    is_small_part,
+    kind_of_change,
+)
+from shared.samples.events.history import Bounds, History, next_spans
+from shared.samples.events.order import CallOrder
 from shared.samples.events.progress_table import OvertakenError
-from shared.samples.events.versions import FileVersion, ReadElements, old_names
+from shared.samples.events.versions import FileVersion, old_names
 from shared.wording import count_of
 
 
 def start_version(
-    log: CallLog, version: FileVersion, read: ReadElements, given: ChangedFiles | None
+    log: CallLog, version: FileVersion, order: CallOrder, given: ChangedFiles | None
 ) -> list[str]:
     """Makes `version` the log's, and returns what the run should say of it.
 
@@ -24,13 +33,13 @@ def start_version(
     notes: list[str] = []
     if log.head.fingerprint != version.fingerprint:
         with suppress(OvertakenError):
-            notes = _record(log, version, read, given)
+            notes = _record(log, version, order, given)
         log.catch_up(version.fingerprint)
     return notes
 
 
 def _record(
-    log: CallLog, version: FileVersion, read: ReadElements, given: ChangedFiles | None
+    log: CallLog, version: FileVersion, order: CallOrder, given: ChangedFiles | None
 ) -> list[str]:
     _wait_for_its_run(log)
     old, new = log.hashes(), version.hashes
@@ -39,14 +48,21 @@ def _record(
         called = carried_over(old, log.called, new)
     else:
         called = _called_by_old_release(log, version, given)
-    origin = moves.find_origin(log, version, read, given, grown=not any(called))
+    origin = moves.find_origin(log, version, order.read, given, grown=not any(called))
     if origin:
         _wait_for_its_run(origin.log)
         called = bytearray(map(max, called, origin.called.ljust(len(new), b"\0")))
     elif kind is None:
         raise _ask(log.path, (Counter(old) & Counter(new)).total(), len(new))
+    is_correction = not origin and (kind == "corrected" or _keeps_its_place(log, old, new, given))
+    if is_correction:
+        history = _corrected_history(log, old, new, called)
+        for position in order.swapped(old, log.called, version):
+            called[position] = NOT_CALLED
+    else:
+        history = _new_history(log, new, called, origin)
     with log.table.database.transaction():
-        head = log.replace(new, called)
+        head = log.replace(new, called, history)
         moves.retire(log, old, version)
         moves.remember(log, version, head)
         if origin:
@@ -57,6 +73,44 @@ def _record(
     if kind == "new" and uncalled and (never := uncalled.difference(new)):
         return [f"it replaced {count_of(len(never), 'element')} of the previous version, uncalled"]
     return []
+
+
+def _keeps_its_place(
+    log: CallLog, old: list[bytes], new: list[bytes], given: ChangedFiles | None
+) -> bool:
+    """Whether a version that shares no call with the previous one is still its correction."""
+    is_unread = log.head.history.is_unread
+    if given:
+        return given == "corrected" and (is_unread or bool(old))
+    is_alike = len(old) == len(new) or not set(old).isdisjoint(new)
+    return is_unread or (is_alike and not any(log.called))
+
+
+def _corrected_history(log: CallLog, old: list[bytes], new: list[bytes], called: Marks) -> History:
+    before = log.head.history
+    added = first_added(old, new, called) if old else len(new)
+    spans = next_spans(before.spans, old, new, added, log.run_id)
+    return History(spans, _bounds(log), before.replaced)
+
+
+def _new_history(
+    log: CallLog, new: list[bytes], called: Marks, origin: moves.Origin | None
+) -> History:
+    """For a file that is new to its path. It may have moved there, or been loaded by 0.1."""
+    before, bounds = log.head.history, _bounds(log)
+    replaced = before.until if any(log.called) else before.replaced
+    spans, added = History().spans, len(called.rstrip(bytes([NOT_CALLED])))
+    if origin:
+        spans, added = origin.history.spans, len(origin.called)
+        bounds = origin.history.bounds if bounds == {} else None
+    elif added:
+        bounds = None
+    return History(next_spans(spans, new[:added], new, added, log.run_id), bounds, replaced)
+
+
+def _bounds(log: CallLog) -> Bounds | None:
+    bounds = log.head.history.bounds
+    return {} if bounds is None and not any(log.called) else bounds
 
 
 def _wait_for_its_run(log: CallLog | None) -> None:

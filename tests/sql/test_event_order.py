@@ -1,0 +1,226 @@
+"""After a green run of `events`, SQL is as if the elements had been called in order."""
+
+import random
+
+import pytest
+
+from shared import stores
+from shared.errors import TransientError
+from tests.sql.test_event_versions import move
+from tests.sql.test_events import FILE, after_commits, counts, land
+from tests.support.helpers import items, put
+
+LATER = "raw/events/b.json"
+OWN = """
+CREATE TABLE dbo.Job (Id INT NOT NULL, State INT NOT NULL CHECK (State >= 0))
+GO
+CREATE PROCEDURE dbo.SetState @id INT, @state INT AS
+DELETE FROM dbo.Job WHERE Id = @id; INSERT INTO dbo.Job VALUES (@id, @state);
+GO
+CREATE PROCEDURE dbo.AddState @id INT, @state INT AS INSERT INTO dbo.Job VALUES (@id, @state);
+GO
+CREATE PROCEDURE dbo.SetOnlyState @id INT, @state INT AS
+DELETE FROM dbo.Job; INSERT INTO dbo.Job VALUES (@id, @state);
+"""
+
+
+def stops(*events, path=FILE):
+    """Each is a process and the hour at which it stopped, as in `a3`. `a?` is rejected."""
+    day = "2025-03-14"
+    elements = [
+        {"process": e[0], "start_time": day, "stop_time": f"{day} 0{e[1]}:00"} for e in events
+    ]
+    land(*elements, path=path)
+
+
+@pytest.fixture
+def shipped(new_database, run):
+    box = new_database("bookkeeping", "events")
+
+    def load(*events, path=FILE, **parameters):
+        if events:
+            stops(*events, path=path)
+        box.ended = run("events", database=box.name, **parameters)
+        return box.ended.status, [row[0].lower() + row[2][12] for row in box.text("Event")]
+
+    box.load = load
+    return box
+
+
+@pytest.fixture
+def own(new_database, run):
+    """`own.load(13, 24)` sets the state of job 1 to 3, and of job 2 to 4. Below 0 is refused."""
+    box = new_database("bookkeeping")
+    box.script(OWN)
+
+    def load(*jobs, path=FILE, procedure="SetState", **parameters):
+        if jobs:
+            land(*({"id": abs(n) // 10, "state": n % 10 if n > 0 else -1} for n in jobs), path=path)
+        given = {"procedure": procedure, "mapping": {"id": "id", "state": "state"}} | parameters
+        box.ended = run("events", database=box.name, **given)
+        return box.ended.status, sorted(a * 10 + b for a, b in box.rows("SELECT * FROM Job"))
+
+    box.load = load
+    return box
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "rows", "written"),
+    [
+        ("a1 b1 A2", "a3 b1 A2", ["a2", "b1"], 1),
+        ("a? b1 a2", "a1 b1 a2", ["a2", "b1"], 1),
+        ("a1 b1 a2", "a1 a3 b1 a2 b4", ["a2", "b4"], 2),
+        ("a1 b1 a2", "a2 b1 a1", ["a1", "b1"], 1),
+        ("a1 b1 a2", "b1 a1 a2", ["a2", "b1"], 0),
+    ],
+    ids=["corrected", "rejected", "inserted", "swapped", "reordered"],
+)
+def test_the_last_element_of_a_process_wins(shipped, before, after, rows, written):
+    shipped.load(*before.split())
+    assert shipped.load(*after.split()) == ("Succeeded", rows)
+    assert shipped.ended.rows_written == written
+
+
+def test_only_later_elements_of_that_process_are_called_again(shipped):
+    shipped.load("a1", "a2", "b1", "a3")
+    shipped.load("a1", "a4", "b1", "a3")
+    assert "1 later call made again" in items(shipped.ended)[FILE].output["note"]
+
+
+def test_a_late_element_commits_with_the_calls_that_follow_it(shipped, monkeypatch):
+    def fail():
+        assert shipped.text("Event")[0][2][12] == "3"
+        raise TransientError("The connection was lost.")
+
+    shipped.load("a?", "a2", "a?", "a3")
+    after_commits(monkeypatch, fail, fail)
+    assert shipped.load("a1", "a2", "a4", "a3", batch_size=1) == ("Succeeded", ["a3"])
+
+
+@pytest.mark.parametrize("first", [["a?"], ["a?", "c1"], ["c1", "a?"], ["c1", "a5"], []])
+def test_a_corrected_file_does_not_undo_a_later_one(shipped, first):
+    stops(*first) if first else put(FILE, '{"events": [{')
+    shipped.load()
+    shipped.load("a2", path=LATER)
+    corrected = ["a1" if event[0] == "a" else event for event in first or ["a"]]
+    status, rows = shipped.load(*corrected, source=FILE)
+    assert (status, rows[0]) == ("Succeeded", "a2")
+
+
+def test_what_is_added_to_the_end_of_a_file_is_newest(shipped):
+    shipped.load("a?", "b1")
+    shipped.load("a2", "b2", path=LATER)
+    assert shipped.load("a1", "b1", "b3") == ("Succeeded", ["a2", "b3"])
+    assert shipped.load("a1", "b1", "b3", "a4") == ("Succeeded", ["a4", "b3"])
+    assert shipped.load("a5", "b5", "b6", "b3", "a4", changed_files="corrected") == (
+        "Succeeded",
+        ["a4", "b3"],
+    )
+
+
+def test_files_that_grew_by_turns_too_long_ago_to_tell_fail(shipped, monkeypatch):
+    monkeypatch.setattr("shared.samples.events.history._MOST_SPANS", 1)
+    shipped.load("a?")
+    shipped.load("a2", path=LATER)
+    shipped.load("a?", "b1")
+    assert shipped.load("a1", "b1") == ("Failed", ["a2", "b1"])
+    assert all(word in shipped.ended.error for word in ("by turns", LATER, "key"))
+
+
+def test_a_later_file_that_was_replaced_matters_only_if_it_could_hold_the_key(shipped):
+    shipped.load("a?", "é?", "c1")
+    shipped.load("É2", path=LATER)
+    shipped.load("f2", path=LATER)
+    shipped.load("a1", "é?", "c1")
+    assert shipped.ended.rows_written == 1
+    status, rows = shipped.load("a1", "é1", "c1")
+    assert (status, "é2" in rows, LATER in shipped.ended.error) == ("Failed", True, True)
+    assert shipped.load(key="")[0] == "Succeeded"
+
+
+def test_a_later_file_is_followed_as_it_moves_and_asked_for_once_it_has_gone(shipped):
+    shipped.load("a?", "b?", "c1")
+    shipped.load("a2", "b2", path=LATER)
+    move(LATER, "raw/events/c.json")
+    shipped.load()
+    assert shipped.load("a1", "b?", "c1") == ("Failed", ["a2", "b2", "c1"])
+    assert shipped.ended.rows_written == 1
+    stores.lake().delete("raw/events/c.json")
+    assert shipped.load("a1", "b1", "c1") == ("Failed", ["a2", "b2", "c1"])
+    assert "raw/events/c.json" in shipped.ended.error
+    assert shipped.load("a2", "b2", path="raw/events/c.json") == ("Succeeded", ["a2", "b2", "c1"])
+
+
+def test_any_history_of_corrections_ends_as_the_files_read(shipped):
+    pick = random.Random(3)
+
+    def event(hours="123456789?"):
+        return pick.choice("abc") + pick.choice(hours)
+
+    files = {path: [event() for _ in range(8)] for path in (FILE, LATER)}
+    for path, events in files.items():
+        shipped.load(*events, path=path)
+    for _ in range(8):
+        events = files[path := pick.choice(list(files))]
+        at = pick.randrange(len(events) - 1)
+        events[at : at + 1] = pick.choice([[events[at][0] + "7"], [event(), events[at]]])
+        _, rows = shipped.load(*events, path=path, batch_size=3, changed_files="corrected")
+        last = {e[0]: e for events in files.values() for e in events if e[1] != "?"}
+        assert rows == sorted(last.values())
+
+
+@pytest.mark.parametrize(("key", "state"), [("id", 12), (["@Id"], 12), ("", 13)])
+def test_ones_own_procedure_needs_a_key_where_order_could_matter(own, key, state):
+    own.load(-20, -10, 12)
+    assert own.load(24, 13, 12, 55, batch_size=1) == ("Failed", [12])
+    assert all(word in own.ended.error for word in ("Element 2", "Set key", "Nothing was called"))
+    assert own.load(key=key) == ("Succeeded", [state, 24, 55])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "procedure", "rows"),
+    [
+        ((11, -10), (11, 13), "SetState", [13]),
+        ((-10, 22), (13, 22), "SetState", [13, 22]),
+        ((-10, 12), (12, 12), "SetState", [12]),
+        ((-10, 12), (13, 12), "AddState", [12, 13]),
+    ],
+    ids=["nothing follows", "no value is shared", "the calls are equal", "it only inserts"],
+)
+def test_a_correction_needs_no_key_where_order_cannot_matter(own, before, after, procedure, rows):
+    own.load(*before, procedure=procedure)
+    assert own.load(*after, procedure=procedure) == ("Succeeded", rows)
+
+
+def test_a_procedure_that_picks_no_row_is_about_one_thing(own):
+    own.load(-10, 22, procedure="SetOnlyState")
+    assert own.load(13, 22, procedure="SetOnlyState") == ("Failed", [22])
+
+
+def test_an_element_that_is_still_refused_holds_nothing_back(own):
+    own.load(-10, 12)
+    assert own.load(-10, 12, 14) == ("Failed", [14])
+    assert counts(own.ended) == (3, 1, 1, 1)
+
+
+def test_ones_own_procedure_needs_a_key_for_later_files_and_swapped_elements(own):
+    own.load(-10, 21, 24)
+    own.load(12, path=LATER)
+    for jobs, rows in [((13, 21, 24), [12, 24]), ((13, 24, 21), [12, 21])]:
+        assert (own.load(*jobs), "Set key" in own.ended.error) == (("Failed", [12, 24]), True)
+        assert own.load(key="id") == ("Succeeded", rows)
+
+
+def test_a_procedure_of_ones_own_under_the_shipped_name_is_not_called_twice(own):
+    own.script(
+        "CREATE PROCEDURE dbo.LogEvent @process INT, @start_time INT AS "
+        "INSERT INTO Job SELECT @process, COUNT(*) FROM Job;"
+    )
+    given = {"procedure": "dbo.LogEvent", "mapping": {"process": "id", "start_time": "state"}}
+    own.load(21, 11, **given)
+    assert own.load(11, 21, 11, **given) == ("Failed", [11, 20])
+
+
+def test_a_key_must_name_mapped_arguments(own):
+    assert own.load(11, key="job") == ("Failed", [])
+    assert "'job'" in own.ended.error
