@@ -10,6 +10,7 @@ from activities.job import Job, Outcome
 from activities.steps import step
 from shared import sql
 from shared.convert import is_lines_name, read_records
+from shared.copy.loaded_files import ChangedFiles
 from shared.copy.source_files import FileOrder, FileSource
 from shared.data.counts import Counts
 from shared.data.dates import DateOrder
@@ -17,7 +18,6 @@ from shared.data.samples import sample_of
 from shared.errors import LakefeedError, NotFoundError, PermanentError
 from shared.samples.events.call_log import BY_ANOTHER_RUN, CallLog
 from shared.samples.events.calls import Caller
-from shared.samples.events.changes import ChangedFiles
 from shared.samples.events.keys import CallKey, default_key, given_key
 from shared.samples.events.mapping import Argument, ElementMapper
 from shared.samples.events.order import CallOrder

@@ -8,7 +8,7 @@ from functools import partial
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared import lake, sql, stores
-from shared.copy.load_order import LoadOrder, load_order
+from shared.copy.load_order import load_order
 from shared.copy.source_files import ready_files
 from shared.data.columns import Column, find
 from shared.data.rejects import Rejects
@@ -16,6 +16,7 @@ from shared.errors import PermanentError
 from shared.lake.finding import note_listing
 from shared.runs import ledger
 from shared.samples.institutes.csv_rows import CsvFile, CsvFormat
+from shared.samples.institutes.file_order import check_order
 from shared.samples.institutes.lock import StagingLock
 from shared.samples.institutes.merged_keys import leave_out_replaced
 from shared.samples.institutes.plan import StagingPlan
@@ -64,17 +65,21 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
         remedy = "Check the parameters id_column and key."
         keys = [find(columns, name, table, remedy) for name in (plan.id_column, *plan.key) if name]
         target = f"sql:{fold(plan.database)}/{plain_name(table)}"
-        order = load_order(target, listing.files, as_given=plan.file_order is not None)
+        is_new = plan.changed_files == "new" or (
+            plan.file_order == "modified" and not plan.changed_files
+        )
+        order = load_order(
+            target, listing.files, as_given=plan.file_order is not None, changed_is_new=is_new
+        )
         files, not_data = order.files, 0
         with spool(keys if plan.key else []) as rows:
             for file in files:
                 keep_lock()
                 not_data += _read(file, csv, columns, keys, rows, bad)
-            if plan.file_order is None:
-                _check_order(order, rows)
             if plan.key:
                 keep_lock()
-                leave_out_replaced(plan, rows, order.first_places)
+                dropped = leave_out_replaced(plan, rows, order.first_places)
+                check_order(plan, order, rows, dropped)
             with database.transaction():
                 lock.renew()
                 staged = replace_rows(
@@ -119,19 +124,6 @@ def _read(
     except PermanentError as error:
         raise PermanentError(f"{file.path}: {error} Nothing was loaded or merged.") from None
     return len(skipped)
-
-
-def _check_order(order: LoadOrder, rows: RowSpool) -> None:
-    """The new files were read in order of name. Their ages must not pick another winner."""
-    files, known = order.files, len(order.files) - len(order.new)
-    by_age = sorted(range(known, len(files)), key=lambda at: files[at].modified)
-    if found := rows.disagreement([*range(known), *by_age]):
-        key, last_named, newest = found
-        raise PermanentError(
-            f"Two new files give different rows for the key {', '.join(map(str, key))}: "
-            f"{files[last_named].path} is later by name, but {files[newest].path} was modified "
-            "later. Set the parameter file_order to name or modified. Nothing was loaded or merged."
-        )
 
 
 def _note(source: str, files: int, superseded: int, not_data: int) -> str:

@@ -7,13 +7,13 @@ from pydantic import Field
 from activities.events import call_for_each_element, list_event_files
 from activities.sql import prepare_database
 from orchestrators.frame import Flow, Run, pipeline
+from shared.copy.loaded_files import ChangedFiles
 from shared.copy.source_files import FileOrder, FileSource
 from shared.data.dates import DateOrder
 from shared.data.text import Encoding
 from shared.lake import LakePattern
 from shared.parameters import CommaList, Concurrency
 from shared.samples.events import progress_table
-from shared.samples.events.changes import ChangedFiles
 from shared.samples.events.mapping import RUN_TIME, Argument
 from shared.sql.names import ArgumentName, ObjectName
 from shared.sql.needs import SqlParameters

@@ -3,7 +3,9 @@
 It serves a pipeline that reads its files on every run. A copy commits the record with its data.
 """
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from shared import stores
@@ -12,6 +14,11 @@ from shared.documents import Documents
 from shared.lake import File
 
 _loaded = Documents("loadorder", LoadedFile)
+_ADD = """
+INSERT INTO winners VALUES (?1, ?2, ?4, ?3, ?2, ?4) ON CONFLICT DO UPDATE SET
+    part = ?2, row = ?4, place = max(place, ?3),
+    other_part = iif(?3 >= place, ?2, other_part), other_row = iif(?3 >= place, ?4, other_row)
+"""
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,8 @@ class LoadOrder:
     """In the order to load them."""
     new: list[File]
     """Those that have not been loaded before."""
+    corrected: list[File]
+    """Those that have changed, and keep their places."""
     changes: dict[str, LoadedFile | None]
     first_places: list[int]
     """Of each of `files`."""
@@ -30,7 +39,9 @@ class LoadOrder:
             _save(key, entry)
 
 
-def load_order(target: str, files: Sequence[File], *, as_given: bool = False) -> LoadOrder:
+def load_order(
+    target: str, files: Sequence[File], *, as_given: bool = False, changed_is_new: bool = True
+) -> LoadOrder:
     """Files loaded before keep their order, and new ones follow. `as_given` orders all afresh."""
     lake, prefix = stores.lake(), f"{target}|"
     before = {key.removeprefix(prefix): entry for key, entry in _loaded.scan(prefix)}
@@ -38,19 +49,43 @@ def load_order(target: str, files: Sequence[File], *, as_given: bool = False) ->
     unlisted = before.keys() - {file.path for file in files}
     others = {path for path in unlisted if lake.stat(path)}
     found = compare(lake, files, {path: before[path] for path in before.keys() - others})
-    record, new = found.record, found.unloaded
+    record = found.record
+    kept = {} if changed_is_new else {p: old for p, old in record.items() if not old.is_gone}
+    new = [file for file in found.unloaded if file.path not in kept]
+    corrected = [file for file in found.unloaded if file.path in kept]
     known = sorted(set(files) - set(new), key=lambda file: record[file.path].place)
     ordered = list(files) if as_given else known + new
-    for file in new:
+    for file in found.unloaded:
         about = {"version": file.version, "size": file.size, "modified": file.modified}
         digest = digest_of_file(lake, file)
         record[file.path] = LoadedFile(name=file.path, digest=digest, place=0, **about)
+        if old := kept.get(file.path):
+            record[file.path].place, record[file.path].first_place = old.place, old.first_place
     for place, file in enumerate(new if ordered == known + new else ordered, next_place(before)):
         entry = record[file.path]
         entry.place, entry.first_place = place, entry.first_place or place
     paths = [path for path in {**record, **before} if path not in others]
     changes = {prefix + p: record.get(p) for p in paths if record.get(p) != before.get(p)}
-    return LoadOrder(ordered, new, changes, [record[file.path].first_place for file in ordered])
+    first_places = [record[file.path].first_place for file in ordered]
+    return LoadOrder(ordered, new, corrected, changes, first_places)
+
+
+def first_conflict(
+    rows: Iterable[tuple[int, bytes, bytes]], other_order: Sequence[int]
+) -> tuple[bytes, int, int] | None:
+    """A key that would end with another row, were the files loaded in `other_order`.
+
+    `rows` are in order: each is its file's index, its key, and what stands for its values. With the
+    key come the file that wins it, and the one that would.
+    """
+    places = {part: place for place, part in enumerate(other_order)}
+    with closing(sqlite3.connect("")) as keys:  # On disk, as there may be millions.
+        keys.execute(
+            "CREATE TABLE winners (key PRIMARY KEY, part, row, place, other_part, other_row)"
+        )
+        keys.executemany(_ADD, ((key, part, places[part], row) for part, key, row in rows))
+        found = keys.execute("SELECT key, part, other_part FROM winners WHERE row <> other_row")
+        return next(found, None)
 
 
 def _save(key: str, entry: LoadedFile | None) -> None:

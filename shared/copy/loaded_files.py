@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import PurePosixPath
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -17,6 +18,9 @@ from shared.copy import widened_files
 from shared.lake import File, Lake
 
 GONE_REMEMBERED = 1000
+
+ChangedFiles = Literal["corrected", "new"]
+"""What a file is that has changed since it was loaded."""
 
 
 class LoadedFile(BaseModel):
@@ -30,7 +34,7 @@ class LoadedFile(BaseModel):
     place: int
     """Its position in the order of loading."""
     first_place: int = 0
-    """In a `LoadOrder`, it stands for these bytes, however the files are ordered later."""
+    """In a `LoadOrder`, it stands for this file and its corrections, in any later order."""
     rows: int = 0
     archive: str | None = None
     """Its path in the archive, once it is there."""

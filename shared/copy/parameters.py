@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 
 from shared.copy import connectors
 from shared.copy.addresses import Address, check_allowed, parse_address
+from shared.copy.loaded_files import ChangedFiles
 from shared.copy.source_files import FileOrder
 from shared.copy.watermark import overlap_amount, rank
 from shared.csvfile import Delimiter
@@ -101,7 +102,7 @@ class CopyParameters(RestOptions):
     """The folder to which loaded files move."""
     file_order: FileOrder | None = None
     """Whose rows are the later: by the files' name, or by when they were modified."""
-    changed_files: Literal["corrected", "new"] | None = None
+    changed_files: ChangedFiles | None = None
     """Under append, what it means when a loaded file changes."""
     format: Literal["csv", "json", "jsonl", "parquet", "excel", "binary"] | None = None
     """The source files' format, where their ending doesn't tell. binary copies them as they are."""

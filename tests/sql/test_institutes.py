@@ -206,7 +206,7 @@ def test_a_file_that_lands_later_wins_and_goes_on_winning(storage, load, institu
     balance("march", "1250.00")  # Only uploaded again.
     assert (load().status, balances(north)) == ("Succeeded", ["0.00"])
     balance("march", "5.00")
-    assert (load().status, balances(north)) == ("Succeeded", ["5.00"])
+    assert (load(changed_files="new").status, balances(north)) == ("Succeeded", ["5.00"])
 
 
 def remove(name):
@@ -227,7 +227,38 @@ def test_removing_a_file_does_not_bring_back_what_it_replaced(storage, load, ins
         assert balances(north) == ["0.00", "2.00"]
     assert [row[1] for row in north.text("StagingTable")] == ["S002"]
     balance("march", "5.00")
-    assert (load().status, balances(north)) == ("Succeeded", ["5.00", "2.00"])
+    assert (load(changed_files="new").status, balances(north)) == ("Succeeded", ["5.00", "2.00"])
+
+
+def march(first, second):
+    put("raw/institutes/march.csv", f"{HEADER}7,S001,Asha,,,{first}\n7,S002,Dev,,,{second}\n")
+
+
+@pytest.mark.parametrize("april_is_gone", [False, True])
+def test_a_corrected_file_does_not_undo_a_later_one(load, institute, april_is_gone):
+    north = institute(7)
+    march("1250.00", "two")
+    load()
+    balance("april", "0.00")
+    load()
+    if april_is_gone:
+        remove("april")
+    march("1250.00", "2.00")
+    assert all(word in load().error for word in ("changed_files", "march.csv", "S001"))
+    assert balances(north) == ["0.00"]
+    for given in ({"changed_files": "corrected"}, {}):
+        assert (load(**given).status, balances(north)) == ("Succeeded", ["0.00", "2.00"])
+
+
+def test_a_correction_that_no_later_file_contradicts_just_loads(load, institute):
+    north = institute(7)
+    balance("february", "9.00", student="S002")
+    march("1.00", "two")
+    load()
+    balance("april", "1.00")
+    remove("february")
+    march("1.00", "2.00")
+    assert (load().status, balances(north)) == ("Succeeded", ["1.00", "2.00"])
 
 
 def test_nor_does_a_file_that_no_longer_has_the_key_or_a_late_one(load, institute):

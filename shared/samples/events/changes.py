@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import compress
-from typing import Literal
 
-ChangedFiles = Literal["corrected", "new"]
+from shared.copy.loaded_files import ChangedFiles
+
 Marks = bytes | bytearray
 """For each element of a version, 0 unless it has been called."""
 

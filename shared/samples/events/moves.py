@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import msgspec
 
 from shared import stores
+from shared.copy.loaded_files import ChangedFiles
 from shared.errors import PermanentError
 from shared.samples.events.call_log import (
     BY_ANOTHER_RUN,
@@ -19,7 +20,7 @@ from shared.samples.events.call_log import (
     mark_ranges,
     marked_ranges,
 )
-from shared.samples.events.changes import FEW, ChangedFiles
+from shared.samples.events.changes import FEW
 from shared.samples.events.history import History, Span
 from shared.samples.events.progress_table import OvertakenError, ProgressRow, ProgressTable
 from shared.samples.events.versions import FileVersion, ReadElements, fingerprint_of, open_version

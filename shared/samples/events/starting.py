@@ -4,12 +4,12 @@ from collections import Counter
 from contextlib import suppress
 from itertools import compress
 
+from shared.copy.loaded_files import ChangedFiles
 from shared.errors import PermanentError, TransientError
 from shared.runs import ledger
 from shared.samples.events import moves
 from shared.samples.events.call_log import BY_ANOTHER_RUN, NOT_CALLED, CallLog
 from shared.samples.events.changes import (
-    ChangedFiles,
     Marks,
     carried_over,
     first_added,

@@ -5,9 +5,9 @@ version beside it, and the institute's merge puts that in its place.
 """
 
 import shutil
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import msgspec
 
@@ -24,11 +24,19 @@ Line = tuple[bytes, int, int]
 """A key, the number of the file that set it, and the highest number among the files it beat."""
 
 
-def leave_out_replaced(plan: StagingPlan, rows: RowSpool, numbers: Sequence[int]) -> None:
-    """Drop each row that has lost to a file which is not in this load.
+def leave_out_replaced(
+    plan: StagingPlan, rows: RowSpool, numbers: Sequence[int]
+) -> dict[int, bytes]:
+    """Drop each row that has lost to a file which is not in this load, or no longer has its key.
 
     `numbers` are those of the files added to `rows`, and rise with when each was first loaded.
+    Returns one dropped key for each file, by its index, that had any.
     """
+    dropped = {}
+
+    def drop(key: bytes, part: int) -> None:
+        rows.leave_out(key)
+        dropped[part] = key
 
     def institute_of(winner: Winner) -> Value:
         return msgspec.json.decode(winner[0])[0] if plan.id_column else None
@@ -36,8 +44,9 @@ def leave_out_replaced(plan: StagingPlan, rows: RowSpool, numbers: Sequence[int]
     for institute, winners in groupby(rows.winners_by_key(), institute_of):
         path = _path(plan, institute)
         with closing(_read(path)) as merged, stores.lake().create(f"{path}.staged") as out:
-            for line in _next_lines(merged, winners, numbers, rows):
+            for line in _next_lines(merged, winners, numbers, drop):
                 out.write(b"%s %d %d\n" % line)
+    return dropped
 
 
 def record_merge(plan: StagingPlan, institute: Value = None) -> None:
@@ -50,22 +59,27 @@ def record_merge(plan: StagingPlan, institute: Value = None) -> None:
 
 
 def _next_lines(
-    merged: Iterator[Line], winners: Iterable[Winner], numbers: Sequence[int], rows: RowSpool
+    merged: Iterator[Line],
+    winners: Iterable[Winner],
+    numbers: Sequence[int],
+    drop: Callable[[bytes, int], None],
 ) -> Iterator[Line]:
-    present, highest = set(numbers), max(numbers)
+    parts = {number: part for part, number in enumerate(numbers)}
+    highest = list(accumulate(numbers, max))
     old = next(merged, None)
     for key, part in winners:
         while old and old[0] < key:
             yield old
             old = next(merged, None)
-        line = (key, numbers[part], highest)
+        line = (key, numbers[part], highest[part])
         if old and old[0] == key:
             _, setter, beaten = old
-            if setter not in present and numbers[part] <= beaten:
-                rows.leave_out(key)
+            setter_lacks_it = setter != numbers[part] and parts.get(setter, len(numbers)) > part
+            if setter_lacks_it and numbers[part] <= beaten:
+                drop(key, part)
                 line = (key, setter, beaten)
             else:
-                line = (key, numbers[part], max(beaten, highest))
+                line = (key, numbers[part], max(beaten, highest[part]))
             old = next(merged, None)
         yield line
     if old:

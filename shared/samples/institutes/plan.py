@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from shared.copy.loaded_files import ChangedFiles
 from shared.copy.source_files import FileOrder, FileSource
 from shared.csvfile import Delimiter
 from shared.data.dates import DateOrder
@@ -27,11 +28,13 @@ class StagingPlan(SqlParameters, FileSource):
     truncate_procedure: Annotated[ObjectName | None, OrNothing] = "dbo.TruncateStagingTable"
     """Empties it. With none, which is the default for another staging_table, DELETE does."""
     id_column: Annotated[str | None, OrNothing] = "InstituteId"
-    """Says whose a row is. With none, merge_procedure is called once, in `database`."""
+    """The column that holds the institute's id. With none, merge_procedure is called once."""
     key: Annotated[list[str], CommaList] = ["StudentId"]
     """Of an institute's rows that agree in these columns, the last wins. With none, all load."""
     file_order: FileOrder | None = None
     """Which file wins a key: the last by name, or modified. Default: the last to be loaded."""
+    changed_files: ChangedFiles | None = None
+    """A changed file is corrected and keeps its place, or is new and goes last."""
     lookup_procedure: ObjectName = "dbo.GetDatabaseName"
     """Tells an institute's database."""
     lookup_argument: ArgumentName = "InstituteId"

@@ -4,7 +4,6 @@ So memory stays flat, and the staging table is touched only once every file has 
 """
 
 import sqlite3
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from hashlib import blake2b
@@ -19,6 +18,7 @@ from shared.sql.base import Row
 from shared.sql.names import fold
 
 _encode = msgspec.json.Encoder().encode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
 _decode = msgspec.json.Decoder().decode
 
 Winner = tuple[bytes, int]
@@ -33,9 +33,8 @@ class RowSpool:
         self._connection = connection
         self._keys = keys
         self._layouts: list[Sequence[Column]] = []
-        self._parts: list[range] = []
-        """The row ids of each call of `add`."""
-        connection.execute("CREATE TABLE rows (key BLOB, layout INT, row BLOB)")
+        self._parts = 0
+        connection.execute("CREATE TABLE rows (key BLOB, part INT, layout INT, row BLOB)")
         connection.execute("CREATE TABLE left_out (key BLOB)")
 
     def add(self, columns: Sequence[Column], rows: Iterable[Row]) -> None:
@@ -45,52 +44,34 @@ class RowSpool:
         key_at = [columns.index(key) for key in self._keys]
         self.digest.update(_encode([column.name for column in columns]))
 
-        def entries() -> Iterator[tuple[bytes, int, bytes]]:
+        def entries() -> Iterator[tuple[bytes, int, int, bytes]]:
             for row in rows:
                 key = [fold(part) if type(part := row[at]) is str else part for at in key_at]
                 encoded = _encode(row)
                 self.digest.update(encoded)
-                yield _encode(key), layout, encoded
+                yield _encode(key), self._parts, layout, encoded
 
-        insert = "INSERT INTO rows VALUES (?, ?, ?)"
-        first = self.added + 1
+        insert = "INSERT INTO rows VALUES (?, ?, ?, ?)"
         self.added += self._connection.executemany(insert, entries()).rowcount
-        self._parts.append(range(first, self.added + 1))
+        self._parts += 1
 
-    def disagreement(self, order: Sequence[int]) -> tuple[Row, int, int] | None:
-        """A key that would end with other values, had the calls of `add` come in this order.
+    def contested(self) -> Iterator[tuple[int, bytes, bytes]]:
+        """In order, the rows that share their key: each one's call of `add`, key and values."""
+        repeated = "SELECT key FROM rows GROUP BY key HAVING min(part) < max(part)"
+        query = f"SELECT part, key, layout, row FROM rows WHERE key IN ({repeated}) ORDER BY rowid"
+        for part, key, layout, row in self._connection.execute(query) if self._keys else ():
+            yield part, key, _encode_sorted(self._by_name(layout, row))
 
-        With it, the numbers of the call that wins now and of the one that would.
-        """
-        if not self._keys or list(order) == sorted(order):
-            return None
-        starts = [part.start for part in self._parts]
-        rank = {part: at for at, part in enumerate(order)}
+    def key_as_written(self, key: bytes) -> str:
+        query = "SELECT layout, row FROM rows WHERE key = ? ORDER BY rowid DESC"
+        row = self._by_name(*self._connection.execute(query, [key]).fetchone())
+        return ", ".join(str(row[column.name]) for column in self._keys)
 
-        def part_of(row_id: int) -> int:
-            return bisect_right(starts, row_id) - 1
-
-        size = self.added + 1
-        self._connection.create_function("other_place", 1, lambda n: rank[part_of(n)] * size + n)
-        rivals = (
-            "SELECT max(rowid) AS one, max(other_place(rowid)) % ? AS other "
-            "FROM rows GROUP BY key HAVING one != other"
-        )
-        for one, other in self._connection.execute(rivals, [size]):
-            if (row := self._row(one)) != self._row(other):
-                return [row[key.name] for key in self._keys], part_of(one), part_of(other)
-        return None
-
-    def _row(self, row_id: int) -> dict[str, Value]:
-        query = "SELECT layout, row FROM rows WHERE rowid = ?"
-        layout, row = self._connection.execute(query, [row_id]).fetchone()
+    def _by_name(self, layout: int, row: bytes) -> dict[str, Value]:
         return {c.name: value for c, value in zip(self._layouts[layout], _decode(row), strict=True)}
 
     def winners_by_key(self) -> Iterator[Winner]:
-        starts = [part.start for part in self._parts]
-        query = "SELECT key, max(rowid) FROM rows GROUP BY key ORDER BY key"
-        for key, row_id in self._connection.execute(query):
-            yield key, bisect_right(starts, row_id) - 1
+        return self._connection.execute("SELECT key, max(part) FROM rows GROUP BY key ORDER BY key")
 
     def leave_out(self, key: bytes) -> None:
         self._connection.execute("INSERT INTO left_out VALUES (?)", [key])
