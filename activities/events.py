@@ -53,9 +53,9 @@ def call_for_each_element(
         return read_records(stream, records, lines=is_lines_name(name), encoding=encoding)
 
     def reject(element: Any, number: int, reason: str) -> None:
-        bad.add(element, {"file": path, "element": number}, reason)
+        rejects.add(element, {"file": path, "element": number}, reason)
 
-    with sql.connect(database) as opened, job.rejects() as bad:
+    with sql.connect(database) as opened, job.rejects() as rejects:
         declared = opened.arguments(procedure)
         mapper = ElementMapper(procedure, declared, mapping, job.run.started, date_order)
         log = CallLog(ProgressTable(opened, procedure), path, job.run.id, job.run.pipeline)
@@ -73,13 +73,13 @@ def call_for_each_element(
                 opened, procedure, mapper, log, order, reject, report, batch_size, ok_return_values
             )
             caller.call_for_each(version)
-    counts = _counts(log, bad.count)
+    counts = _counts(log, rejects.count)
     made = [f"{count_of(counts.rows_written, 'call')} of {procedure} in {database}"]
     made += [f"{counts.rows_skipped:,} made before"] if counts.rows_skipped else []
     made += [f"{count_of(caller.repeated, 'later call')} made again"] if caller.repeated else []
     return Outcome(
         **counts.model_dump(),
-        rejects=bad.files,
+        rejects=rejects.files,
         sample=sample_of(caller.first_calls),
         output={
             "note": "; ".join(made + notes),

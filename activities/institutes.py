@@ -73,13 +73,13 @@ def merge_in_place(job: Job, plan: StagingPlan) -> Outcome:
 
 
 def _database_of(staging: sql.Database, plan: StagingPlan, institute: Value) -> str:
-    answer = staging.call(
+    returned = staging.call(
         plan.lookup_procedure, {plan.lookup_argument: institute}, plan.ok_return_values
     )
-    names = [value for name, value in answer.items() if loose(name) == loose(plan.lookup_column)]
-    if answer and not names:
+    names = [value for name, value in returned.items() if loose(name) == loose(plan.lookup_column)]
+    if returned and not names:
         raise PermanentError(
-            f"{plan.lookup_procedure} returned {', '.join(answer)}, and no {plan.lookup_column}. "
+            f"{plan.lookup_procedure} returned {', '.join(returned)}, and no {plan.lookup_column}. "
             "Set the parameter lookup_column."
         )
     if not names or not names[-1]:

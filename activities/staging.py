@@ -59,7 +59,7 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
     job.note(listing.note)
     table = plan.staging_table
     csv = CsvFormat(plan.encoding, plan.decimal_mark, plan.date_order, plan.delimiter)
-    with staging_lock(job, plan) as lock, job.rejects() as bad:
+    with staging_lock(job, plan) as lock, job.rejects() as rejects:
         database, keep_lock = lock.database, _renewer(lock)
         columns = fillable(database, table)
         remedy = "Check the parameters id_column and key."
@@ -75,7 +75,7 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
         with spool(keys if plan.key else []) as rows:
             for file in files:
                 keep_lock()
-                not_data += _read(file, csv, columns, keys, rows, bad)
+                not_data += _read(file, csv, columns, keys, rows, rejects)
             if plan.key:
                 keep_lock()
                 dropped = leave_out_replaced(plan, rows, order.first_places)
@@ -88,11 +88,11 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
                 lock.renew()
         order.save()
     return Outcome(
-        rows_read=rows.added + bad.count + not_data,
+        rows_read=rows.added + rejects.count + not_data,
         rows_written=staged,
         rows_skipped=rows.added - staged + not_data,
-        rows_rejected=bad.count,
-        rejects=bad.files,
+        rows_rejected=rejects.count,
+        rejects=rejects.files,
         files=[f"sql:{plan.database}/{table}"] if files else [],
         output={
             "note": _note(plan.source, len(files), rows.added - staged, not_data),
@@ -108,14 +108,14 @@ def _read(
     columns: Sequence[Column],
     keys: Sequence[Column],
     rows: RowSpool,
-    bad: Rejects,
+    rejects: Rejects,
 ) -> int:
     """Returns how many rows were not data, such as totals."""
     skipped: list[int] = []
 
     def reject(text: str, line: int, column: str | None, reason: str) -> None:
         place = {"file": file.path, "line": line} | ({"column": column} if column else {})
-        bad.add(text.rstrip("\r\n"), place, reason)
+        rejects.add(text.rstrip("\r\n"), place, reason)
 
     reader = CsvFile(partial(stores.lake().open, file.path, file.version), csv, columns, keys)
     try:

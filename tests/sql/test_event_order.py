@@ -1,10 +1,13 @@
 """After a green run of `events`, SQL is as if the elements had been called in order."""
 
+import json
 import random
 
 import pytest
 
-from shared import stores
+from local.assignments import parse_assignments
+from orchestrators.events import EventsParameters
+from shared import sql, stores
 from shared.errors import TransientError
 from tests.sql.test_event_versions import move
 from tests.sql.test_events import FILE, after_commits, counts, land
@@ -135,7 +138,8 @@ def test_a_later_file_that_was_replaced_matters_only_if_it_could_hold_the_key(sh
     assert shipped.ended.rows_written == 1
     status, rows = shipped.load("a1", "é1", "c1")
     assert (status, "é2" in rows, LATER in shipped.ended.error) == ("Failed", True, True)
-    assert shipped.load(key="")[0] == "Succeeded"
+    assert "key=[]" in shipped.ended.error
+    assert shipped.load(**parse_assignments(["key=[]"], EventsParameters))[0] == "Succeeded"
 
 
 def test_a_later_file_is_followed_as_it_moves_and_asked_for_once_it_has_gone(shipped):
@@ -149,6 +153,19 @@ def test_a_later_file_is_followed_as_it_moves_and_asked_for_once_it_has_gone(shi
     assert shipped.load("a1", "b1", "c1") == ("Failed", ["a2", "b2", "c1"])
     assert "raw/events/c.json" in shipped.ended.error
     assert shipped.load("a2", "b2", path="raw/events/c.json") == ("Succeeded", ["a2", "b2", "c1"])
+
+
+def test_files_that_were_recorded_without_a_history_are_in_order_of_name(shipped):
+    shipped.load("a?", "c1")
+    shipped.load("a2", path=LATER)
+    heads = shipped.rows("SELECT Elements FROM LakefeedProgress WHERE Batch = 0")
+    with sql.connect(shipped.name) as database, database.transaction():
+        for (text,) in heads:
+            head = {k: v for k, v in json.loads(text).items() if k not in ("history", "pipeline")}
+            change = "UPDATE LakefeedProgress SET Elements = ? WHERE Batch = 0 AND Elements = ?"
+            database.execute(change, [json.dumps(head), text])
+    assert shipped.load("a1", "c1") == ("Succeeded", ["a2", "c1"])
+    assert shipped.ended.rows_written == 1
 
 
 def test_any_history_of_corrections_ends_as_the_files_read(shipped):
@@ -169,7 +186,7 @@ def test_any_history_of_corrections_ends_as_the_files_read(shipped):
         assert rows == sorted(last.values())
 
 
-@pytest.mark.parametrize(("key", "state"), [("id", 12), (["@Id"], 12), ("", 13)])
+@pytest.mark.parametrize(("key", "state"), [("id", 12), (["@Id"], 12), ([], 13)])
 def test_ones_own_procedure_needs_a_key_where_order_could_matter(own, key, state):
     own.load(-20, -10, 12)
     assert own.load(24, 13, 12, 55, batch_size=1) == ("Failed", [12])

@@ -129,6 +129,6 @@ class Caller:
             try:
                 rows.append(self.mapper.row(element))
                 taken.append((position, element))
-            except ValueError as fault:
-                self.reject(element, position + 1, str(fault))
+            except ValueError as error:
+                self.reject(element, position + 1, str(error))
         return taken, rows

@@ -72,12 +72,12 @@ class ElementMapper:
         self.arguments = [
             find(declared, argument_name(name), procedure, remedy) for name in mapping
         ]
-        spelling = ValueFormat(None, date_order, _json_mark, _unknown_order)
+        value_format = ValueFormat(None, date_order, _json_mark, _unknown_order)
         self._readers, self._shortcuts = [], []
         for (name, rule), argument in zip(mapping.items(), self.arguments, strict=True):
             path = rule.path or argument_name(name)
-            default = _default(rule, argument, spelling, run_time)
-            self._readers.append(_reader(path, rule, argument, spelling, default))
+            default = _default(rule, argument, value_format, run_time)
+            self._readers.append(_reader(path, rule, argument, value_format, default))
             self._shortcuts.append(_shortcut(path, rule, argument, default))
 
     def row(self, element: Any) -> Row:
@@ -115,10 +115,10 @@ def _shortcut(
 
 
 def _reader(
-    path: str, rule: Argument, argument: Column, spelling: ValueFormat, default: Value
+    path: str, rule: Argument, argument: Column, value_format: ValueFormat, default: Value
 ) -> Callable[[Any], Value]:
     keys = keys_of(path)
-    convert = _converter(rule, argument, spelling)
+    convert = _converter(rule, argument, value_format)
     keeps_blank = argument.kind == "text" and rule.type in (None, "text", "json")
     as_json = rule.type == "json"
 
@@ -138,14 +138,14 @@ def _reader(
             value = to_json(value)
         try:
             return convert(value) if value or keeps_blank else None
-        except ValueError as fault:
-            raise ValueError(f"{path}: {shown(value)} {fault}.") from None
+        except ValueError as error:
+            raise ValueError(f"{path}: {shown(value)} {error}.") from None
 
     return read
 
 
 def _loosely(value: Any, keys: tuple[str, ...], path: str) -> Any:
-    """A step at a time, where the exact path leads nowhere: a key may be spelt otherwise."""
+    """A step at a time, where the exact path leads nowhere: a key may be written otherwise."""
     for depth, key in enumerate(keys):
         if type(value) is dict:
             key = key if key in value else _key_like(key, tuple(value)) or key
@@ -163,15 +163,15 @@ def _key_like(wanted: str, keys: tuple[str, ...]) -> str | None:
     return next((key for key in keys if loose(key) == loose(wanted)), None)
 
 
-def _converter(rule: Argument, argument: Column, spelling: ValueFormat) -> Convert:
-    fit = converter(argument, spelling)
+def _converter(rule: Argument, argument: Column, value_format: ValueFormat) -> Convert:
+    fit = converter(argument, value_format)
     match rule.type:
         case None | "json" | "text" | argument.kind:
             return fit
         case "unix_seconds" | "unix_milliseconds" as unit:
-            return lambda text: fit(_from_unix(spelling.number(text) * _MICROSECONDS[unit]))
+            return lambda text: fit(_from_unix(value_format.number(text) * _MICROSECONDS[unit]))
         case kind:
-            read = converter(Column(argument.name, kind, kind), spelling)
+            read = converter(Column(argument.name, kind, kind), value_format)
             return lambda text: fit(str(read(text)))
 
 
@@ -179,13 +179,15 @@ def _from_unix(microseconds: Decimal) -> str:
     if microseconds != int(microseconds):
         raise ValueError("is finer than a microsecond")
     try:
-        moment = _UNIX_EPOCH + timedelta(microseconds=int(microseconds))
+        timestamp = _UNIX_EPOCH + timedelta(microseconds=int(microseconds))
     except OverflowError:
         raise ValueError("is out of range for a time") from None
-    return moment.replace(tzinfo=None).isoformat()
+    return timestamp.replace(tzinfo=None).isoformat()
 
 
-def _default(rule: Argument, argument: Column, spelling: ValueFormat, run_time: datetime) -> Value:
+def _default(
+    rule: Argument, argument: Column, value_format: ValueFormat, run_time: datetime
+) -> Value:
     if rule.default is None:
         return None
     text = rule.default if isinstance(rule.default, str) else to_json(rule.default)
@@ -200,10 +202,10 @@ def _default(rule: Argument, argument: Column, spelling: ValueFormat, run_time: 
         elif argument.kind == "datetime" and argument.scale is not None:
             text = text[: 20 + argument.scale].removesuffix(".")
     try:
-        return converter(argument, spelling)(text)
-    except ValueError as fault:
+        return converter(argument, value_format)(text)
+    except ValueError as error:
         raise PermanentError(
-            f"mapping: the default of {argument.name}, {text!r}, {fault}."
+            f"mapping: the default of {argument.name}, {text!r}, {error}."
         ) from None
 
 

@@ -134,15 +134,15 @@ def _has_left(path: str, content: Content, arrived: FileVersion, read: ReadEleme
 
 
 def _origin(log: CallLog, row: ProgressRow, content: Content) -> Origin:
-    called, ranges, theirs = bytearray(content.count), content.called, None
+    called, ranges, its_log = bytearray(content.count), content.called, None
     if content.replaced is None:
-        theirs = log.of(row.path)
-        if theirs.head.load != row.batch:
+        its_log = log.of(row.path)
+        if its_log.head.load != row.batch:
             raise OvertakenError
-        ranges = marked_ranges(theirs.called, BY_ANOTHER_RUN, BY_THIS_RUN)
+        ranges = marked_ranges(its_log.called, BY_ANOTHER_RUN, BY_THIS_RUN)
     mark_ranges(called, ranges, BY_ANOTHER_RUN)
     retired = History((Span(0, content.modified, content.modified),))
-    return Origin(row, called, theirs.head.history if theirs else retired, theirs)
+    return Origin(row, called, its_log.head.history if its_log else retired, its_log)
 
 
 def _source(table: ProgressTable, hashes: list[bytes]) -> str:

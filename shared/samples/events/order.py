@@ -27,9 +27,9 @@ from shared.sql.base import Row
 
 _SET_KEY = (
     "Set key to the arguments that say which thing a call is about, and the later calls are made "
-    "again. If order doesn't matter, set key to nothing: key = []. Nothing was called."
+    "again. If order doesn't matter, set key to []. Nothing was called."
 )
-_OR_AS_IT_IS = "run once with key set to nothing, to call it regardless. Nothing was called."
+_OR_AS_IT_IS = "run once with key=[], to call it regardless. Nothing was called."
 
 
 class Call(NamedTuple):

@@ -65,19 +65,19 @@ class CsvFile:
         self, table: CsvTable, columns: list[Column], reject: Reject
     ) -> Iterator[list[Value]]:
         readers = [(self._converter(table, c), self._if_empty(c)) for c in columns]
-        wary = [
+        strict = [
             (convert if column.kind == "float" else partial(_with_every_digit, convert), if_empty)
             for column, (convert, if_empty) in zip(columns, readers, strict=True)
         ]
         for line, cells, text in table.rows:
             row: list[Value] = []
-            chosen = wary if "E+" in text else readers
+            chosen = strict if "E+" in text else readers
             try:
                 for (convert, if_empty), cell in zip(chosen, cells, strict=True):
                     row.append(convert(cell) if cell else if_empty(""))
-            except ValueError as fault:
+            except ValueError as error:
                 name, cell = columns[len(row)].name, cells[len(row)]
-                reject(text, line, name, f"{name}: {shown(cell) if cell else 'the cell'} {fault}.")
+                reject(text, line, name, f"{name}: {shown(cell) if cell else 'the cell'} {error}.")
             else:
                 yield row
 

@@ -37,20 +37,20 @@ def copy_rows(
     source: Database, table: str, where: Mapping[str, Value], target: Database, target_table: str
 ) -> int:
     """Inside the target's transaction, make `target_table` hold the matching rows and no others."""
-    theirs = {loose(column.name): column for column in fillable(target, target_table)}
-    ours = []
+    target_columns = {loose(column.name): column for column in fillable(target, target_table)}
+    copied = []
     for column in source.columns(table):
-        if loose(column.name) in theirs:
-            ours.append(column)
+        if loose(column.name) in target_columns:
+            copied.append(column)
         elif not (column.has_default or column.generated or column.name in where):
             raise PermanentError(
                 f"{target_table} in {target.name} has no column {column.name}, so its values "
                 "would be lost. Add the column."
             )
-    columns = [theirs[loose(column.name)] for column in ours]
+    columns = [target_columns[loose(column.name)] for column in copied]
     target.clear(target_table)
-    with closing(source.read(table, ours, where)) as rows:
-        same_types = all(map(_same_type, ours, columns))
+    with closing(source.read(table, copied, where)) as rows:
+        same_types = all(map(_same_type, copied, columns))
         return target.insert(target_table, columns, rows if same_types else _refit(rows, columns))
 
 

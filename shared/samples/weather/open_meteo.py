@@ -53,7 +53,7 @@ def seconds_between_calls(requests: int, variables: int, days: int) -> float:
 
 
 def fetch(city: City, first: date, days: int, daily: list[str]) -> bytes:
-    """The answer as it came, once it is known to hold weather for exactly these days."""
+    """The response as it came, once it is known to hold weather for exactly these days."""
     dates = [str(first + timedelta(offset)) for offset in range(days)]
     query = {
         "latitude": f"{city.lat:f}".rstrip("0").rstrip("."),
@@ -91,12 +91,12 @@ def _host(first: date) -> tuple[str, str]:
 
 def _check(response: Response, dates: list[str]) -> None:
     if b"Unexpected error while streaming" in response.body:
-        raise TransientError(f"Open-Meteo broke off its answer: {response.excerpt()}")
+        raise TransientError(f"Open-Meteo broke off its response: {response.excerpt()}")
     try:
         daily = msgspec.json.decode(response.body, type=_Answer).daily
     except ValueError:
         raise PermanentError(
-            f"The answer is not Open-Meteo's JSON. Check the API's URL. "
+            f"The response is not Open-Meteo's JSON. Check the API's URL. "
             f"It began: {response.excerpt()}"
         ) from None
     answered = daily.pop("time", [])

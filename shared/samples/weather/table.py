@@ -80,17 +80,17 @@ def csv_path(target: str, path: str) -> str:
 
 
 def read_forecast(path: str, stream: IO[bytes]) -> Forecast:
-    """The table of one answer from Open-Meteo. Its file's name gives the city and the date."""
+    """The table of one response from Open-Meteo. Its file's name gives the city and the date."""
     city, issued = _city_and_date(path)
     try:
-        answers = list(islice(read_records(stream, lines=True), 2))
+        responses = list(islice(read_records(stream, lines=True), 2))
     except BrokenJsonError as error:
         raise NotAForecastError(str(error)) from None
     try:
-        [answer] = answers
-        variables = dict(answer["daily"])
+        [response] = responses
+        variables = dict(response["daily"])
         days = list(map(date.fromisoformat, variables.pop("time")))
-        in_inches = answer.get("daily_units", {}).get("precipitation_sum") == "inch"
+        in_inches = response.get("daily_units", {}).get("precipitation_sum") == "inch"
         rows = []
         for day, *values in zip(days, *variables.values(), strict=True):
             named = dict(zip(variables, values, strict=True))
