@@ -22,6 +22,7 @@ from shared.data.digests import fingerprint
 from shared.documents import Documents
 from shared.errors import PermanentError
 from shared.sql.names import split_name
+from shared.sql.pool import pooled
 
 
 class Delivered(BaseModel):
@@ -205,7 +206,7 @@ def resolved_ends(copy: Copy) -> list[str]:
             continue
         name, table = database_and_table(parse_address(text), copy.placeholders)
         if table and sql.server(name).dialect == "postgres":
-            with sql.connect(name) as database:
+            with (pooled if at else sql.connect)(name) as database:  # The sink goes on with it.
                 table = database.quote(table)
         ends[at] = _one_spelling(f"sql:{name}/{table}")
     return ends
