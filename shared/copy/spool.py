@@ -64,7 +64,10 @@ def read_chunk(path: str) -> Iterator[tuple[pa.RecordBatch, dict[str, Any]]]:
         while lengths := file.read(_LENGTHS.size):
             about, size = _LENGTHS.unpack(lengths)
             where = json.loads(file.read(about))
-            yield pa.ipc.open_stream(pa.py_buffer(file.read(size))).read_next_batch(), where
+            # As `bytes`, they would stay in the C heap of each thread that ever read a chunk.
+            data = pa.allocate_buffer(size)
+            filled = file.readinto(data)  # type: ignore[attr-defined]
+            yield pa.ipc.open_stream(data[:filled]).read_next_batch(), where
 
 
 def ahead(items: Iterable[T]) -> Iterator[T]:
