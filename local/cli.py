@@ -8,6 +8,7 @@ import logging
 import sys
 
 from local import commands, environment
+from local.start_up import start_sooner
 from local.terminal import complain
 from shared.discovery import import_modules
 from shared.errors import LakefeedError, UsageError
@@ -25,23 +26,13 @@ def main() -> None:
         env, arguments = _without_env(sys.argv[1:])
         environment.prepare(env)
         if arguments[:1] in (["run"], ["rerun"], ["copy"]):
-            _start_sooner()
+            start_sooner()
         import_modules(commands)
         # On Windows, typer would otherwise expand * and $NAME inside values, even quoted ones.
         commands.app(arguments, prog_name="lakefeed", windows_expand_args=False)
     except LakefeedError as error:
         complain(error)
         sys.exit(2 if isinstance(error, UsageError) else 1)
-
-
-def _start_sooner() -> None:
-    """A run uses few of the app's models, and shows no parameter's description."""
-    from pydantic import BaseModel
-
-    BaseModel.model_config["defer_build"] = True
-    from shared.parameters import Parameters
-
-    Parameters.model_config["use_attribute_docstrings"] = False
 
 
 def _without_env(arguments: list[str]) -> tuple[str | None, list[str]]:

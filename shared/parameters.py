@@ -40,6 +40,11 @@ class Parameters(BaseModel):
     )
 
 
+def describes_fields() -> bool:
+    """For another model's `use_attribute_docstrings`. A run turns it off: it parses the source."""
+    return Parameters.model_config["use_attribute_docstrings"]
+
+
 def starting(info: ValidationInfo) -> bool:
     return bool(info.context)
 

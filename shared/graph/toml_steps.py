@@ -17,7 +17,7 @@ from shared.graph.model import Graph, Node
 from shared.graph.order import ancestors_of
 from shared.graph.placeholders import OF_A_COPY, OF_EVERY_STEP, PLACEHOLDER, of_the_run, references
 from shared.graph.shared_targets import loop_concurrency
-from shared.parameters import CommaList, Concurrency, validate
+from shared.parameters import CommaList, Concurrency, describes_fields, validate
 from shared.rest.placeholders import Placeholders
 from shared.wording import nearest
 
@@ -35,7 +35,7 @@ _HINTS = {  # For the words of other tools, which are spelt nothing like ours.
 class StepEntry(BaseModel):
     """A step's table. Its other keys are the parameters of what it uses."""
 
-    model_config = ConfigDict(extra="allow", use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="allow", use_attribute_docstrings=describes_fields())
 
     uses: str | None = None
     """A built-in step, a pipeline, or a step of your own."""

@@ -15,7 +15,7 @@ from shared import documents
 from shared.copy.parameters import CopyParameters
 from shared.data.digests import fingerprint
 from shared.errors import NotFoundError, PermanentError, UsageError
-from shared.parameters import Parameters, check_storable, validate
+from shared.parameters import Parameters, check_storable, describes_fields, validate
 from shared.runs import catalog_file
 from shared.runs.catalog_triggers import (
     asks_for_a_schedule,
@@ -66,7 +66,7 @@ broken_files: dict[str, BrokenFile] = {}  # By path in the project.
 
 
 class Pipeline(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=describes_fields())
 
     name: str
     uses: str

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from shared.errors import UsageError
-from shared.parameters import validate
+from shared.parameters import describes_fields, validate
 
 NAME = "pipelines.toml"
 SHIPPED_FILE = Path(__file__).parents[2] / NAME
@@ -18,7 +18,7 @@ SHIPPED_FILE = Path(__file__).parents[2] / NAME
 class FileOptions(BaseModel):
     """The keys that stand above the first table."""
 
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=describes_fields())
 
     samples: bool = True
     """Whether the shipped file's entries are included."""

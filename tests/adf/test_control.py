@@ -286,6 +286,13 @@ def test_the_command_line_runs_and_reruns_a_folder_outside_any_project(lakefeed,
     assert "My load" in lakefeed("runs").stdout
 
 
+def test_the_command_line_starts_a_pipeline_that_it_does_not_wait_for(lakefeed):
+    child = pipeline(set_to("a", "x"), variables=TEXT)
+    write_factory({"Main": pipeline(execute("Start", "Child", waits=False)), "Child": child})
+    assert lakefeed("run", "Main").returncode == 0
+    assert [run.status for run in ledger.list_runs("Child")] == ["Succeeded"]
+
+
 def test_a_projects_step_stands_in_for_an_activity(lakefeed, tmp_path):
     given = {"baseParameters": {"n": "@add(1, 2)"}, "notebookPath": "/score"}
     steps = (

@@ -12,10 +12,12 @@ def test_local_files_are_copied_with_a_bar_that_counts_the_rows(lakefeed, monkey
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TTY_INTERACTIVE", "1")
     monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     os.utime("in.csv", (1e9, 1e9))
     done = lakefeed("copy", "in.csv", "out.jsonl")
     assert (done.returncode, "1234/1234" in done.stderr) == (0, True), done.stderr
     assert json.loads(Path("out.jsonl").read_text().splitlines()[7]) == {"id": 7, "code": "007"}
+    assert ("pyarrow" in done.stderr, "aiohttp" in done.stderr) == (True, False)  # It is slow.
 
 
 def test_a_copy_of_whole_files_counts_files_and_names_its_connections(lakefeed, add_store):
