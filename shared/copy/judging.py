@@ -75,19 +75,33 @@ def judge(opened: Opened, reads: list[PartRead], source: Source, sink: Sink) -> 
     return judged
 
 
-def _watermark_column(params: CopyParameters, layout: LoadColumns) -> str | None:
-    """Its name in the target, if it is copied."""
+def _chunks_of_new_files(opened: Opened, judged: Judged) -> set[int]:
+    """Unlike a file that is exported again, a new one may have old rows that were never loaded."""
+    params, loaded = opened.copy_.params, opened.window.memory.get("files", {})
+    if not (opened.keeps_newer_rows and params.source_address.holds_files and _copied_as(params)):
+        return set()
+    return {c.number for c in judged.chunks if opened.plan.parts[c.part].spec["path"] not in loaded}
+
+
+def _copied_as(params: CopyParameters) -> str | None:
+    """The name that `columns` gives the watermark, unless it leaves it out."""
     name = params.watermark or ""
     for new, old in params.columns.items():
-        if matching(name, [old]) or name.startswith(f"{old}."):
-            name = new + name[len(old) :] * name.startswith(f"{old}.")
-            break
+        if matching(name, [old]):
+            return new
+        if name.startswith(f"{old}."):
+            return new + name.removeprefix(old)
+    return matching(name, list(params.columns) or [name])
+
+
+def _watermark_column(params: CopyParameters, layout: LoadColumns) -> str | None:
+    """Its name in the target, if it is copied."""
     written = {
         source: column.name
         for column in layout.columns
         for source in layout.sources.get(column.name, [])
     }
-    return written.get(matching(name, list(written)) or "")
+    return written.get(matching(_copied_as(params) or "", list(written)) or "")
 
 
 def _sift(opened: Opened, judged: Judged, source: Source) -> str | None:
@@ -109,6 +123,7 @@ def _sift(opened: Opened, judged: Judged, source: Source) -> str | None:
         has_json=bool(columns - flat - params.add_columns.keys()),
         seconds_read=(settings.now() - opened.load.began).total_seconds(),
         advances=not opened.backfill,
+        of_new_files=_chunks_of_new_files(opened, judged),
     ).sift()
     judged.delivered, judged.load.future_from = sifted.delivered, sifted.future_from
     for chunk, skipped in zip(judged.chunks, sifted.skipped, strict=True):

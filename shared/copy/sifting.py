@@ -47,6 +47,8 @@ class Sifter:
     has_json: bool
     seconds_read: float
     advances: bool
+    of_new_files: set[int]
+    """The chunks in which no row is too old, as the target will keep whichever version is newer."""
 
     def sift(self) -> Sifted:
         highest, newest, lowest_kept = self._survey()
@@ -60,7 +62,7 @@ class Sifter:
         known = KnownRows(self.copy, self.before, self.shape, self.columns, has_json=self.has_json)
         skipped, seen = self._compare(known, floor)
         after.rows, after.floor = self._remembered(known, seen, floor), _text(floor)
-        after.layouts = known.layouts
+        after.layouts, after.wanted_from = known.layouts, _text(self._lowest_wanted)
         skipped = self._safe_to_skip(skipped)
         if not self._is_append:
             for number, at in outranked_rows(self._batches, self.copy.params):
@@ -86,8 +88,9 @@ class Sifter:
     @property
     def _lowest_wanted(self) -> Decimal | None:
         """Where a stream was told to start, it has delivered nothing below, and never will."""
-        is_first = not self.before.rows and self.since is not None
-        return watermark.rank(self.since or "")[1] if is_first else None
+        if self.since is None or self.before.rows or self.before.shape:
+            return _number(self.before.wanted_from)
+        return _highest(watermark.rank(self.since)[1], _number(self.before.wanted_from))
 
     def _batches(self) -> Iterator[tuple[int, int, pa.RecordBatch]]:
         for number, path in enumerate(self.chunks):
@@ -133,7 +136,7 @@ class Sifter:
         seen = []
         for number, offset, rows in self._batches():
             ranks, _ = ranks_of(watermarks(rows))
-            too_old = self._too_old(ranks, old_floor)
+            too_old = self._too_old(ranks, None if number in self.of_new_files else old_floor)
             skipped[number] += (offset + at for at in pc.indices_nonzero(too_old).to_pylist())
             matters = pc.or_(_at_least(ranks, floor), pc.invert(_above(ranks, top)))
             if old_floor is not None and not self._is_append:

@@ -41,6 +41,8 @@ class Delivered(BaseModel):
     """Of the columns in those digests."""
     through: str | None = None
     """Rows up to this rank count as delivered, though they have no digest."""
+    wanted_from: str | None = None
+    """The rank at which `since` or an operator told the stream to start."""
     lowest_future: str | None = None
     """The lowest rank that was in the future when the last load read it. Its time may have passed
     since, but a correction with a lower one must still arrive."""

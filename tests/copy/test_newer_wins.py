@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from shared import settings
+from shared.copy import sifting
 from shared.monitor.watermarks import WatermarkChange, change_watermarks
 from tests.support.databases import DIALECTS
 
@@ -126,3 +127,27 @@ def test_in_table_storage_a_key_s_versions_are_those_of_its_own_partition(scratc
     target = Landing(scratch, None)
     target.run(partition_key="zone", **columns)
     assert target.values == ["a", "b"]
+
+
+def test_a_late_file_s_new_keys_arrive_however_much_was_loaded_before(local, monkeypatch):
+    monkeypatch.setattr(sifting, "ROWS_REMEMBERED", 1)
+    local.load(
+        "0,2024-01-01,early",
+        "1,2025-03-05,a",
+        "2,2025-03-09,a",
+        "3,2025-03-15,a",
+        since="2025-01-01",
+    )
+    local.load("1,2025-03-01,b", "4,2025-03-01,b", "5,2024-01-01,early")
+    assert local.values == list("aaab")
+
+
+def test_a_late_row_that_was_rejected_arrives_once_it_is_corrected(scratch, new_connection):
+    target = Landing(scratch, new_connection("sqlite"))
+    target.load("1,2025-03-05,1")
+    scratch.write("raw/in/1.csv", "id,at,v\n1,2025-03-05,1\n2,2025-03-01,n/a\n3,2025-03-05,3\n")
+    with pytest.raises(AssertionError, match="rejected"):
+        target.run()
+    scratch.write("raw/in/1.csv", "id,at,v\n1,2025-03-05,1\n2,2025-03-01,2\n3,2025-03-05,3\n")
+    target.run()
+    assert target.values == [1, 2, 3]
