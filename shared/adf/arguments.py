@@ -52,9 +52,9 @@ def resolved(
             return [resolve(item, context, exact) for item in each]
         if not isinstance(each, dict) or expression_key(each):
             return evaluate(each, context, keep_decimals=exact)
-        if SCOPED in each:
+        if _is_marked(each, SCOPED, "function", "defaults", "given", "value"):
             return resolve(each[SCOPED]["value"], within(each[SCOPED], context), exact)
-        if FILTERED in each:
+        if _is_marked(each, FILTERED, "items", "condition"):
             return _filtered(each[FILTERED], context)
         if kind := secret_kind(each):
             text = resolve(
@@ -76,6 +76,11 @@ def resolved(
         return (outer.with_dataset if is_dataset else outer.with_linked_service)(Lazy(given))
 
     return resolve(value, context)
+
+
+def _is_marked(value: dict[str, Any], mark: str, *keys: str) -> bool:
+    """A request's body may have a key of the same name."""
+    return isinstance(inner := value.get(mark), dict) and inner.keys() >= set(keys)
 
 
 def secret_kind(value: dict[str, Any]) -> str | None:

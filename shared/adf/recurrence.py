@@ -2,6 +2,7 @@
 
 import calendar
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import count
@@ -37,12 +38,13 @@ class Recurrence:
     def occurrences(self, after: datetime) -> Iterator[datetime]:
         """In UTC. Minutes and hours pass evenly, and longer periods keep to the wall clock."""
         is_even = self.frequency in ("minute", "hour")
-        for instant in self._evenly(after) if is_even else self._by_the_calendar(after):
-            if self.end and instant > self.end:
-                return
-            if instant > after and instant >= self.start:
-                after = instant
-                yield instant
+        with suppress(OverflowError):  # The calendar ends with the year 9999.
+            for instant in self._evenly(after) if is_even else self._by_the_calendar(after):
+                if self.end and instant > self.end:
+                    return
+                if instant > after and instant >= self.start:
+                    after = instant
+                    yield instant
 
     def _evenly(self, after: datetime) -> Iterator[datetime]:
         step, start = STEPS[self.frequency] * self.interval, self.start.astimezone(UTC)
@@ -95,7 +97,10 @@ class Windows:
     def ending_after(self, after: datetime) -> Iterator[tuple[datetime, datetime]]:
         longest = STEPS.get(self.frequency, timedelta(31)) * self.interval
         for number in count(max((after - self.start) // longest - 1, 0)):
-            first, last = self._edge(number), self._edge(number + 1)
+            try:
+                first, last = self._edge(number), self._edge(number + 1)
+            except (OverflowError, ValueError):  # The calendar ends with the year 9999.
+                return
             if self.end and last > self.end:
                 return
             if last > after:

@@ -6,18 +6,22 @@ from pathlib import Path
 
 import pytest
 
+from shared import settings
+from shared.adf.arguments import resolved
 from shared.adf.compiling import compile_pipeline
 from shared.adf.copying.date_reading import date_reader
 from shared.adf.copying.translator import json_path
 from shared.adf.expressions import Context, evaluate
 from shared.adf.factory import read_factory
 from shared.adf.file_sets import name_matcher
+from shared.adf.triggers import started_triggers
 from shared.copy.addresses import parse_address
 from shared.data.paths import keys_of
 from shared.errors import UsageError
 from shared.graph.placeholders import value_of
 from shared.rest.placeholders import Placeholders
 from tests.fuzz import running
+from tests.support.adf_copies import SERVICES, copy, dataset, text
 from tests.support.factories import pipeline, wait, write_factory
 
 COUNTS = {"factories": 12, "steps": 40}
@@ -102,3 +106,28 @@ def test_a_pipeline_has_a_limit_on_its_activities():
     write_factory({"Main": pipeline(*(wait(f"w{n}") for n in range(501)))})
     (blocker,) = compile_pipeline(read_factory("adf"), "Main").findings.unsupported
     assert "over 500 activities" in blocker
+
+
+@pytest.mark.parametrize("frequency", ["Minute", "Day", "Month"])
+@pytest.mark.parametrize("kind", ["ScheduleTrigger", "TumblingWindowTrigger"])
+def test_a_trigger_that_starts_in_the_year_9999_ends_with_it(kind, frequency):
+    times = {"frequency": frequency, "startTime": "9999-12-31T23:59:59Z"}
+    trigger = {"type": kind, "runtimeState": "Started"}
+    trigger["pipeline"] = {"pipelineReference": {"referenceName": "Main"}}
+    trigger["typeProperties"] = {"recurrence": times} if kind == "ScheduleTrigger" else times
+    write_factory({"Main": pipeline()}, trigger={"Parked": trigger})
+    (found,) = started_triggers(read_factory("adf"))[0]["Main"]
+    assert len(list(found.occurrences(settings.now()))) == (kind == "ScheduleTrigger")
+
+
+def test_json_may_have_the_keys_that_mark_our_own_values():
+    body = {"$scoped": 1, "$filtered": {"items": []}}
+    assert resolved(body, Context()) == body
+
+
+def test_pagination_rules_that_are_no_object_are_named():
+    datasets = {"In": dataset("RestResource", "Rest"), "Out": text("a.csv")}
+    main = pipeline(copy(source={"paginationRules": ["x"]}))
+    write_factory({"Main": main}, dataset=datasets, linkedService=SERVICES)
+    found = compile_pipeline(read_factory("adf"), "Main").findings.unsupported
+    assert found == ["Copy: paginationRules must be an object."]

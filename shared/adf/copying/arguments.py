@@ -114,6 +114,8 @@ def _request(activity: Activity, dataset: Linked, source: Properties, *more: str
     own |= taken(dataset.options.child("location"), "relativeUrl")
     given = taken(source, *_OF_REQUESTS, *more)
     if rules := _written_out((own | given).get("paginationRules")):
+        if not isinstance(rules, dict):
+            raise PermanentError("paginationRules must be an object.")
         rules_of({name: str(value) for name, value in rules.items()})
     return _scoped(dataset, own) | given | {"service": service_arguments(activity, dataset, "api")}
 
