@@ -48,7 +48,7 @@ class Sifter:
     seconds_read: float
     advances: bool
     of_new_files: set[int]
-    """The chunks in which no row is too old, as the target will keep whichever version is newer."""
+    """The chunks whose rows all go to the target, which keeps whichever version is newer."""
 
     def sift(self) -> Sifted:
         highest, newest, lowest_kept = self._survey()
@@ -149,7 +149,7 @@ class Sifter:
                 pairs = zip(places, values, strict=True)
                 skipped[number] += (at for (_, at), v in pairs if v is not None and v <= through)
         for number, at in known.delivered():
-            skipped[number].append(at)
+            skipped[number] += [at] * (number not in self.of_new_files)
         return skipped, seen
 
     def _too_old(self, ranks: pa.Array, old_floor: Decimal | None) -> pa.Array:

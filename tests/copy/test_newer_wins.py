@@ -151,3 +151,10 @@ def test_a_late_row_that_was_rejected_arrives_once_it_is_corrected(scratch, new_
     scratch.write("raw/in/1.csv", "id,at,v\n1,2025-03-05,1\n2,2025-03-01,2\n3,2025-03-05,3\n")
     target.run()
     assert target.values == [1, 2, 3]
+
+
+def test_of_equal_watermarks_the_last_file_wins_even_with_a_version_seen_before(local):
+    local.load("1,2025-03-01,a", "2,2025-03-09,a")
+    for value in "ba":
+        local.load(f"1,2025-03-01,{value}")
+        assert local.values == [value, "a"]
