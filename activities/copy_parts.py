@@ -9,6 +9,7 @@ from activities.steps import step
 from shared.copy import connectors, notes
 from shared.copy.model import Rejected
 from shared.copy.opening import Opened
+from shared.data.settling import AmbiguousError
 from shared.errors import PermanentError
 from shared.redaction import redact
 from shared.sql.pool import pooling
@@ -87,9 +88,14 @@ def stage_chunks(job: Job, opened: Opened, judged: "Judged", numbers: list[int])
             read, name = judged.reads[chunk.part], opened.plan.parts[chunk.part].name
             fitter = Fitter(opened.copy_, judged.load, judged.sources, sink, reject)
             fitted = fitter.chunk(chunk, name, read)
-            refusals = sink.stage(judged.load, fitted) if sink.stages else []
-            if not sink.stages:
-                deque(fitted.batches(), maxlen=0)
+            try:
+                refusals = sink.stage(judged.load, fitted) if sink.stages else []
+                if not sink.stages:
+                    deque(fitted.batches(), maxlen=0)
+            except AmbiguousError as error:
+                if not opened.plan.parts[chunk.part].stands_alone:
+                    raise
+                staged.error, refusals = redact(str(error)), []
             staged.rounded = fitter.rounded
             for refused in fitter.refused(chunk, read, refusals):
                 reject(refused)

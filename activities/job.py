@@ -47,6 +47,8 @@ class Outcome(Counts):
     expires: bool = False
     """The output holds a token or a secret, which a rerun must fetch again."""
     allow_rejects: bool = False
+    first_reason: str | None = None
+    """Why the first row was rejected. The error then gives it in place of general advice."""
     digest: str | None = None
     """Stands for what it wrote. If a rerun gives the same, the later steps can still be reused."""
 

@@ -180,9 +180,12 @@ def _output_fields(call: Call, item: Item, value: Any, given: Prepared) -> dict[
 
 
 def _rejections(outcome: Outcome) -> str:
+    advice = "Correct them at the source, and run again."
+    if outcome.first_reason:
+        advice = f"The first: {outcome.first_reason}"
     return (
         f"{outcome.rows_rejected:,} of {outcome.rows_read:,} rows were rejected; the reasons are "
-        f"in {', '.join(outcome.rejects[:3])}. Correct them at the source, and run again."
+        f"in {', '.join(outcome.rejects[:3])}. {advice}"
     )
 
 

@@ -25,6 +25,7 @@ class Report(Counts):
     rejects: list[str] = []
     output: dict[str, Any] = {}
     error: str | None = None
+    first_reason: str | None = None
 
 
 def commit(
@@ -38,12 +39,14 @@ def commit(
     """The report, and the stream's new state if anything was committed."""
     params, parts = opened.copy_.params, opened.plan.parts
     rejected = [read.rejected for read in judged.reads]
+    errors = {n: f"{parts[n].name}: {r.error}" for n, r in enumerate(judged.reads) if r.error}
     for chunk in judged.chunks:
-        rejected[chunk.part] += staged.get(chunk.number, Staged()).rejected
+        rejected[chunk.part] += (each := staged.get(chunk.number, Staged())).rejected
+        errors |= {chunk.part: each.error} if each.error else {}
     report = _report(opened, judged, staged, sum(rejected), rejects)
     strict = not params.allow_rejects and judged.load.mode != "upsert"
-    left_out = {n for n, read in enumerate(judged.reads) if read.error or (strict and rejected[n])}
-    report.error = judged.held_back or _faults(opened, judged, left_out, report, staged)
+    left_out = {n for n, count in enumerate(rejected) if n in errors or (strict and count)}
+    report.error = judged.held_back or _faults(opened, left_out, errors, report)
     nothing_to_do = not parts and not judged.load.starts_afresh and judged.load.mode != "replace"
     nothing_to_do &= opened.window.memory == opened.state.memory
     whole_load_fails = left_out and not all(parts[n].stands_alone for n in left_out)
@@ -52,8 +55,7 @@ def commit(
     chunks = [chunk for chunk in judged.chunks if chunk.part not in left_out and chunk.wanted]
     rows = sum(c.wanted - staged.get(c.number, Staged()).rejected for c in chunks)
     if not rows and any(rejected) and (judged.load.mode == "replace" or not params.allow_rejects):
-        first = _first(judged, staged)
-        report.error = f"Every row was rejected. {_where(report)} The first: {first}"
+        report.error = f"Every row was rejected. {_where(report)}"
         return report, None
     advances = params.allow_rejects or judged.load.mode != "upsert" or not any(rejected)
     state = _next_state(opened, judged, source, left_out, advances)
@@ -152,6 +154,7 @@ def _report(
         rows_skipped=read - rejected,
         output=output,
         rejects=files,
+        first_reason=_first(judged, staged) if rejected else None,
     )
 
 
@@ -171,20 +174,17 @@ def _with_written(report: Report, written: Written, state: StreamState) -> Repor
 
 
 def _faults(
-    opened: Opened, judged: Judged, left_out: set[int], report: Report, staged: dict[int, Staged]
+    opened: Opened, left_out: set[int], errors: dict[int, str], report: Report
 ) -> str | None:
     if not left_out:
         return None
-    parts, reads = opened.plan.parts, judged.reads
+    parts = opened.plan.parts
     if not all(parts[n].stands_alone for n in left_out):
         return (
             f"{report.rows_rejected:,} of {report.rows_read:,} rows were rejected, so nothing was "
-            f"written. {_where(report)} The first: {_first(judged, staged)} Correct them and "
-            "run again, or set allow_rejects."
+            f"written. {_where(report)} To load the others, set allow_rejects."
         )
-    causes = [
-        f"{parts[n].name}: {reads[n].error or 'it has rejected rows.'}" for n in sorted(left_out)
-    ]
+    causes = [errors.get(n, f"{parts[n].name}: it has rejected rows.") for n in sorted(left_out)]
     where = f" {_where(report)}" if report.rejects else ""
     return (
         f"{count_of(len(left_out), 'file')} of {len(parts):,} could not be loaded. "
@@ -193,7 +193,9 @@ def _faults(
 
 
 def _where(report: Report) -> str:
-    return f"The reasons are in {', '.join(report.rejects[:_NAMED])}."
+    return (
+        f"The reasons are in {', '.join(report.rejects[:_NAMED])}. The first: {report.first_reason}"
+    )
 
 
 def _first(judged: Judged, staged: dict[int, Staged]) -> str:

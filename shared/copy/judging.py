@@ -21,6 +21,8 @@ from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
 
+_KEYS_TRIED = 100
+
 
 class Judged(BaseModel):
     load: Load
@@ -69,9 +71,15 @@ def judge(opened: Opened, reads: list[PartRead], source: Source, sink: Sink) -> 
     judged.added, judged.ignored, load.outgrown = layout.added, layout.ignored, layout.outgrown
     if opened.keeps_newer_rows:
         load.version_column = _watermark_column(copy.params, layout)
+    tidied = [key for read in reads for key in read.facts.get("_tidied", [])]
+    load.tidied_keys = tidied[:_KEYS_TRIED]
     load.columns = sink.prepare(load)
     progress.tell("to write", judged.rows)
     judged.may_reject |= any(read.profile.may_reject() for read in reads)
+    if (
+        len(reads) > 1 and opened.plan.parts[0].stands_alone
+    ):  # So that the others need not fail with it.
+        judged.may_reject |= any(read.profile.may_be_ambiguous() for read in reads)
     return judged
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from operator import ne
 from typing import Any
 
 import pyarrow as pa
@@ -24,6 +25,7 @@ from shared.csvfile.layout import Layout
 from shared.csvfile.rows import split_rows
 from shared.data.batches import NUMBER, visible
 from shared.data.column_types import named_type, type_text
+from shared.data.names import tidy_name
 from shared.data.profiles import Profile
 from shared.data.record_batches import json_values
 from shared.errors import LakefeedError, PermanentError
@@ -101,6 +103,8 @@ def preview(
     finally:
         profile.merge(seen)
         found.types = _types(profile, copy.params.types)
+        if is_files:
+            _tidy_names(found, profile)
         if is_api:  # It may echo a token.
             found.rows, found.types = redact_record(found.rows), redact_record(found.types)
     return found
@@ -142,6 +146,15 @@ def _files(copy: Copy, shown: "_Shown") -> Iterator[Iterator[Batch]]:
                 raise PermanentError(f"{shown_path(copy.params, place, path)}: {error}") from None
 
     return (batches(file.path, file.size) for file in listing.files)
+
+
+def _tidy_names(found: Preview, profile: Profile) -> None:
+    """As a copy names the columns of a new target."""
+    names = {n: tidy_name(n, profile.seen) for n, seen in profile.seen.items() if not seen.declared}
+    for each in [found.types, *found.rows] if any(map(ne, names, names.values())) else ():
+        renamed = {names.get(name, name): value for name, value in each.items()}
+        each.clear()
+        each.update(renamed)
 
 
 def _types(profile: Profile, named: Mapping[str, str]) -> dict[str, str]:

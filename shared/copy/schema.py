@@ -6,7 +6,8 @@ from shared.copy.model import Copy, Load, Target
 from shared.copy.reading import PartRead
 from shared.copy.selection import matching
 from shared.data.column_types import named_type, wider
-from shared.data.columns import Column
+from shared.data.columns import Column, Kind
+from shared.data.names import tidy_name
 from shared.data.profiles import Profile
 from shared.errors import PermanentError, UsageError
 
@@ -30,7 +31,8 @@ class LoadColumns:
         self.outgrown: list[str] = []
         self.may_reject = bool(target or self._params.types)
         known = target.columns if target else remembered
-        found = self._found([column.name for column in known])
+        self._tidies_names = copy.params.source_address.holds_files and not copy.extension
+        found = self._found({column.name: column.kind for column in known})
         self.columns = [c for each in found if (c := self._placed(each, known))]
         self.columns += self._absent(remembered, known)
         if target and not self._is_ours:
@@ -39,7 +41,7 @@ class LoadColumns:
         self.key = [self._named(name, "key") for name in self._params.key] if self.columns else []
         self._check()
 
-    def _found(self, known: list[str]) -> list[Column]:
+    def _found(self, known: dict[str, Kind]) -> list[Column]:
         """One file's `Order ID` and another's `order_id` are one column, unless a file has both."""
         profile = Profile(decimal_mark=self._params.decimal_mark)
         for read in self._reads:
@@ -50,11 +52,14 @@ class LoadColumns:
                     n for n in dict.fromkeys([*known, *self.sources]) if n == name or n not in own
                 ]
                 twin = matching(name, others)
-                renames[name] = twin if twin and twin not in renames.values() else name
+                is_saved = self._tidies_names and read.origins[name] != "typed"
+                new = tidy_name(name, own) if is_saved else name
+                renames[name] = twin if twin and twin not in renames.values() else new
                 aliases = self.sources.setdefault(renames[name], [])
                 aliases += [name] * (name not in aliases)
             profile.merge(read.profile, renames)
-        return profile.columns()
+        self.may_reject |= profile.may_reject()
+        return profile.columns(known)
 
     def _placed(self, found: Column, known: list[Column]) -> Column | None:
         old = next((column for column in known if column.name == found.name), None)

@@ -29,7 +29,7 @@ def chosen_columns(rows: pa.RecordBatch, params: CopyParameters) -> pa.RecordBat
     if params.watermark:
         is_own = matching(params.watermark, names) is not None
         wanted[WATERMARK] = params.watermark if is_own else wanted.get(params.watermark, "")
-    for hidden, path in _key_paths(params).items():  # As read, so that no type respells a key.
+    for hidden, path in key_paths(params).items():  # As read, so that no type respells a key.
         if own := matching(path, names) or wanted.get(path):
             wanted[hidden] = own
     fields, arrays = [], []
@@ -49,7 +49,7 @@ def chosen_columns(rows: pa.RecordBatch, params: CopyParameters) -> pa.RecordBat
 def batch_for(records: Sequence[Any], params: CopyParameters) -> pa.RecordBatch:
     """For a source of JSON records: its `columns`, with the watermark and any keys beside them."""
     paths = {WATERMARK: params.watermark} if params.watermark else {}
-    paths |= _key_paths(params)
+    paths |= key_paths(params)
     hidden = {name: _finder(path, params.columns) for name, path in paths.items()}
     return batch_of(records, params.columns, flatten=params.flatten, hidden=hidden)
 
@@ -72,7 +72,7 @@ def joined_keys(rows: pa.RecordBatch, params: CopyParameters, *, loosely: bool =
     `loosely`, it is equal for any two rows that a target might take for one, and never null.
     """
     parts = []
-    for hidden, path in (_key_paths(params) or {name: name for name in params.key}).items():
+    for hidden, path in (key_paths(params) or {name: name for name in params.key}).items():
         names = filter(None, (matching(name, rows.schema.names) for name in (hidden, path)))
         found = [_key_part(rows.column(name), loosely) for name in names]
         part = pc.coalesce(*found, pa.nulls(rows.num_rows, pa.binary()))
@@ -87,7 +87,7 @@ def _key_part(values: pa.Array, loosely: bool) -> pa.Array:
     return (pc.utf8_lower(pc.utf8_trim(texts, ' "')) if loosely else texts).cast(pa.binary())
 
 
-def _key_paths(params: CopyParameters) -> dict[str, str]:
+def key_paths(params: CopyParameters) -> dict[str, str]:
     """The hidden columns that Table Storage takes its keys from."""
     roles = {"key": params.key, "partition": params.partition_key}
     return {

@@ -18,6 +18,7 @@ from shared.data.batches import HIDDEN, NUMBER, WATERMARK, origin_of, visible
 from shared.data.casting import fit
 from shared.data.columns import Column
 from shared.data.json_values import parse
+from shared.data.settling import AmbiguousError
 from shared.errors import LakefeedError
 
 
@@ -36,6 +37,8 @@ class Staged(BaseModel):
     rejected: int = 0
     rounded: int = 0
     first_reason: str | None = None
+    error: str | None = None
+    """Why its file is left out, if that stands alone."""
 
 
 def wanted_rows(chunk: SpooledChunk) -> Iterator[tuple[pa.RecordBatch, dict[str, Any]]]:
@@ -123,15 +126,19 @@ class Fitter:
                 for c in self._load.columns
                 if c.name not in as_read
             ]
-            fitted = self._fit(
-                rows,
-                to_fit,
-                read.profile,
-                decimal_mark=params.decimal_mark,
-                date_order=params.date_order,
-                allow_rounding=params.allow_rounding,
-                outgrown=self._load.outgrown,
-            )
+            try:
+                fitted = self._fit(
+                    rows,
+                    to_fit,
+                    read.profile,
+                    decimal_mark=params.decimal_mark,
+                    date_order=params.date_order,
+                    allow_rounding=params.allow_rounding,
+                    outgrown=self._load.outgrown,
+                )
+            except AmbiguousError as error:
+                file = where["place"].get("file")
+                raise AmbiguousError(f"{file}: {error}" if file else str(error)) from None
             self.rounded += fitted.rounded
             progress.tell("written", 0 if most else rows.num_rows)
             for index, (column, reason) in sorted(fitted.rejected.items()):

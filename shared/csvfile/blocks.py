@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterable, Iterator
 from typing import IO
 
+from shared.csvfile.rows import END_OF_FILE
 from shared.data.limits import MAX_RECORD_BYTES, LimitError
 from shared.data.text import not_in_encoding, utf8_converter
 
@@ -26,7 +27,7 @@ def read_blocks(stream: IO[bytes], encoding: str | None, size: int) -> Iterator[
                 "CSV, set `format`."
             )
         rest = rest[cut:] + convert(piece)
-    if rest := rest + convert(b""):
+    if rest := (rest + convert(b"")).rstrip(END_OF_FILE.encode()):
         yield rest
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from shared.csvfile.checks import is_units_row, row_above_header
+from shared.csvfile.checks import is_trailer, is_underline, is_units_row, row_above_header
 from shared.csvfile.header import find_header, named_values
 from shared.csvfile.kinds import could_be_names, filled
 from shared.csvfile.rows import Cells, CsvRow, split_rows
@@ -76,19 +76,20 @@ def _layout(lines: Sequence[str], delimiter: str, start: int) -> Layout:
     _, header, text = next(split_rows(lines[start:], delimiter, first_line=start + 1))
     end = start + _line_count(text)
     above = _top_rows(lines[:start], delimiter)
-    below = [cells for _, cells, _ in _top_rows(lines[end:], delimiter) if any(cells)]
+    below = [c for _, c, _ in _top_rows(lines[end:], delimiter) if any(c) and not is_trailer(c)]
     if any(header):
         misplaced = row_above_header([cells for _, cells, _ in above], header, below)
         if misplaced is not None:
             raise row_on_top(start + 1, above[misplaced][0])
-    if below and is_units_row(below[0], below[1:]):
+    is_underlined = bool(below) and is_underline(below[0], header)
+    if is_underlined or (below and is_units_row(below[0], below[1:])):
         line, _, units = next(row for row in _top_rows(lines[end:], delimiter) if any(row[1]))
         end, below = end + line - 1 + _line_count(units), below[1:]
     _, as_written, _ = next(split_rows([text], delimiter, trim=False))
     is_padded = len(header) > 1 and all(
         cell != trimmed for cell, trimmed in zip(as_written[1:], header[1:], strict=True)
     )
-    is_plain = delimiter == "," and start == 0 and not is_padded
+    is_plain = delimiter == "," and start == 0 and not (is_padded or is_underlined)
     line_end = text[len(text.rstrip("\r\n")) :] or "\n"
     names = as_written if is_plain else header
     return Layout(delimiter, names, end, line_end, is_plain, below, is_padded)
@@ -152,7 +153,10 @@ def _by_names(lines: Sequence[str], delimiters: str, expected: Collection[str]) 
 
 
 def _by_shape(lines: Sequence[str]) -> str:
-    tables = {each: [cells for _, cells, _ in _top_rows(lines, each)] for each in DELIMITERS}
+    tables = {
+        each: [cells for _, cells, _ in _top_rows(lines, each) if not is_trailer(cells)] or [[None]]
+        for each in DELIMITERS
+    }
     delimiter = max(DELIMITERS, key=lambda each: _regularity(tables[each]))
     could_be_one_column = all(len(cells) == 1 for cells in tables[","])
     return "," if could_be_one_column and not _is_table(tables[delimiter]) else delimiter

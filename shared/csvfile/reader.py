@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from operator import methodcaller
 
-from shared.csvfile.checks import holds_rows
+from shared.csvfile.checks import holds_rows, is_trailer
 from shared.csvfile.header import distinct_names, header_starts, match_names
 from shared.csvfile.kinds import filled
 from shared.csvfile.layout import HEADER_SEARCH_LINES, Layout, find_layout
-from shared.csvfile.rows import Cells, CsvRow, OnRow, split_rows
+from shared.csvfile.rows import END_OF_FILE, Cells, CsvRow, OnRow, split_rows
 from shared.csvfile.totals import without_totals
 from shared.errors import PermanentError
 
@@ -69,7 +70,7 @@ def read_table(
     With none given, a plain file keeps its empty rows and the space around its values.
     `on_skipped` is told of totals rows and repeats of the header, which are not data.
     """
-    lines = iter(text)
+    lines = filter(None, map(methodcaller("rstrip", END_OF_FILE), text))
     top = list(islice(lines, HEADER_SEARCH_LINES))
     if top:
         top[0] = top[0].removeprefix("\ufeff")
@@ -96,16 +97,12 @@ def read_table(
 def checked(
     rows: Iterator[CsvRow], layout: Layout, keep_empty: bool, on_skipped: OnRow
 ) -> Iterator[CsvRow]:
-    """Without empty lines and repeats of the header. It raises at rows that stray quotes join."""
+    """Without empty lines, trailers and repeated headers. It raises where quotes join rows."""
     header, width, line_end = layout.header, len(layout.header), layout.line_end
     starts = header_starts(header)
     for row in rows:
         line, cells, text = row
-        if (
-            '"' in text
-            and holds_rows(cells, width, layout.delimiter, line_end, layout.is_padded)
-            and not _is_all_quoted(cells, text)
-        ):
+        if '"' in text and holds_rows(cells, layout) and not _is_all_quoted(cells, text):
             raise PermanentError(
                 f"Line {line}: a quoted cell holds what look like whole rows, down to line "
                 f"{line + text.rstrip().count(line_end)}. Take out the stray quotes. If the "
@@ -114,6 +111,8 @@ def checked(
             )
         if cells and cells[0] in starts and width > 1 and _is_header(cells, header, line):
             on_skipped(line, text, "It repeats the header.")
+        elif len(cells) == 1 and (width > 1 or not layout.is_plain) and is_trailer(cells):
+            on_skipped(line, text, "It marks the end of the rows.")
         elif (any(cells) and not text.isspace()) or (keep_empty and len(cells) == width):
             yield row
 

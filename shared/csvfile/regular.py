@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from shared.csvfile.checks import TRAILER
 from shared.csvfile.header import header_starts
 from shared.csvfile.layout import Layout
 from shared.csvfile.rows import MAX_CELL_CHARACTERS
@@ -60,6 +61,8 @@ def parse_regular(block: bytes, layout: Layout, places: Sequence[str | None]) ->
         *(column.is_valid() for column, name in zip(cells, places, strict=True) if name is None),
         *(_may_hold_rows(column, delimiter, len(cells)) for column in broken),
     ]
+    if len(cells) == 1 and not layout.is_plain:
+        doubts.append(pc.match_substring_regex(cells[0], TRAILER))
     return Parsed(cells, starts, line_count, pc.indices_nonzero(_any(doubts)).to_pylist())
 
 

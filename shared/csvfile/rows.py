@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from shared.errors import PermanentError
 
 MAX_CELL_CHARACTERS = 10_000_000
+END_OF_FILE = "\x1a"
+"""Ctrl-Z, which DOS's `copy` and some mainframe exports put last."""
 
 csv.field_size_limit(MAX_CELL_CHARACTERS)
 

@@ -1,6 +1,5 @@
 """A sheet as batches: its header found and its totals left out as in CSV, with its cells' types."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
@@ -9,17 +8,14 @@ import pyarrow as pa
 from shared.csvfile.batches import SetAside, TextBatch
 from shared.csvfile.checks import is_units_row, row_above_header
 from shared.csvfile.header import distinct_names, find_header
-from shared.csvfile.kinds import cell_kind, could_be_names, filled
+from shared.csvfile.kinds import could_be_names, filled
 from shared.csvfile.layout import HEADER_SEARCH_LINES, row_on_top
 from shared.csvfile.rows import Cells, CsvRow
 from shared.csvfile.totals import without_totals
 from shared.data.batches import Origin, shown_name, text_field
-from shared.data.numbers import currency_of
 from shared.formats.excel import BooleanCell, ErrorCell, NumberCell, Sheet, Span, TimeCell
 
 _BATCH_CELLS = 200_000
-
-_COMMA_AMOUNT = re.compile(r"-?(?:\d+|\d{1,3}(?:[.\s]\d{3})+),\d\d|-?\d{1,3}(?:,\d{3})+\.\d+")
 
 
 def sheet_batches(sheet: Sheet) -> Iterator[TextBatch]:
@@ -47,7 +43,7 @@ def sheet_batches(sheet: Sheet) -> Iterator[TextBatch]:
         held.append([*(pa.array(c, pa.string()) for c in columns), pa.array(r[0] for r in some)])
     names = distinct_names(header, [["x" if seen else None for seen in types]])
     named = {
-        at: text_field(shown_name(name), _origin(types[at], [row[at] for row in first]))
+        at: text_field(shown_name(name), _origin(types[at]))
         for at, name in enumerate(names)
         if name
     }
@@ -102,16 +98,8 @@ def _checked(rows: Iterator[CsvRow], header: Cells, aside: SetAside) -> Iterator
             yield line, cells, text
 
 
-def _is_date_or_money(cell: str) -> bool:
-    """An amount such as 12,50 counts. 1.10 may be a version, and 00123 or 12 345 a code."""
-    is_amount = currency_of(cell) or _COMMA_AMOUNT.fullmatch(cell.strip())
-    return cell_kind(cell) == ("number" if is_amount else "date")
-
-
-def _origin(types: set[type], first: Cells) -> Origin:
-    """Text is read as in CSV where it is mixed with other cells, or spells dates or money."""
-    if types == {str} and any(map(_is_date_or_money, filled(first))):
-        return "csv"
+def _origin(types: set[type]) -> Origin:
+    """Text is read as in CSV, as a workbook often stores numbers and dates as text."""
     if types and types <= {NumberCell, BooleanCell}:
         return "literal"
-    return "string" if types in ({str}, {TimeCell}) else "csv"
+    return "string" if types == {TimeCell} else "csv"

@@ -26,14 +26,22 @@ WHOLE_RECORD = "$"
 """The one column of records that are not flattened."""
 
 
+Mark = Literal["semicolons", "from_file", "only_text"]
+"""What else is known of a text column. A file delimited by `semicolons` may write a thousand as
+1.000. JSON strings `from_file` may spell dates as people do. `only_text` has no other type."""
+
+
 def text_field(name: str, origin: Origin, delimiter: str = ",") -> pa.Field:
-    """A file delimited by semicolons may write a thousand as 1.000, so its fields say so."""
-    doubt = {"semicolons": "true"} if delimiter == ";" else {}
-    return pa.field(name, pa.string(), metadata={"origin": origin} | doubt)
+    field = pa.field(name, pa.string(), metadata={"origin": origin})
+    return marked(field, "semicolons") if delimiter == ";" else field
 
 
-def has_semicolons(field: pa.Field) -> bool:
-    return b"semicolons" in (field.metadata or {})
+def marked(field: pa.Field, mark: Mark) -> pa.Field:
+    return field.with_metadata(field.metadata | {mark.encode(): b"true"})
+
+
+def is_marked(field: pa.Field, mark: Mark) -> bool:
+    return mark.encode() in (field.metadata or {})
 
 
 def typed_field(column: Column, data_type: pa.DataType) -> pa.Field:

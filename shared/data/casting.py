@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.data.batches import origin_of, text_field, typed_field
-from shared.data.column_types import arrow_type, column_of
+from shared.data.column_types import arrow_type, column_of, type_text
 from shared.data.columns import Column, Value
 from shared.data.dates import DateOrder
 from shared.data.fitting import Convert, converter, is_single, shown
@@ -79,6 +79,11 @@ def fit(
                 fitted.faults.update(_shortened(values, column))
             if column.name in outgrown:
                 fitted.faults.update(_misread(cell_texts(field, values), fitted.values, column))
+                advice = (
+                    f". Earlier loads made the column {type_text(column)}: correct the value, or "
+                    "choose another type with `types`"
+                )
+                fitted.faults.update({row: fault + advice for row, fault in fitted.faults.items()})
         faults = fitted.faults
         if not column.nullable and fitted.values.null_count:
             empty = pc.indices_nonzero(fitted.values.is_null()).to_pylist()
@@ -106,10 +111,8 @@ def _misread(texts: pa.Array, values: pa.Array, column: Column) -> dict[int, str
         fault = "has no time zone" if column.zoned else "has a time zone"
     else:
         return {}
-    remedy = "Choose the column's type with `types`"
     return {
-        row: f"{shown(texts[row].as_py())} {fault}, and earlier loads made the column "
-        f"{column.declared}. {remedy}"
+        row: f"{shown(texts[row].as_py())} {fault}"
         for row in pc.indices_nonzero(pc.and_(differs, values.is_valid())).to_pylist()
     }
 

@@ -60,6 +60,8 @@ class Guess(NamedTuple):
     has_exponent: bool = False
     is_local: bool = False
     """One is a date that may have the day or the month first."""
+    is_whole: bool = False
+    """All are whole numbers, though perhaps written as 1.0."""
 
     def __or__(self, other: "Guess") -> "Guess":
         if "null" in (self.kind, other.kind):
@@ -81,7 +83,19 @@ class Guess(NamedTuple):
             self.is_sure or other.is_sure,
             self.has_exponent or other.has_exponent,
             self.is_local or other.is_local,
+            self.is_whole and other.is_whole,
         )
+
+    def beside(self, kind: Kind) -> "Guess":
+        """In a column that is already of this kind. Among numbers, "12" is no id."""
+        if kind not in _FAMILIES[0] or self.kind not in _FAMILIES[0]:
+            return self
+        return (self.as_integer() if kind == "integer" else self)._replace(is_sure=True)
+
+    def as_integer(self) -> "Guess":
+        """Among integers, 1.0 is 1."""
+        fits = self.is_whole and self.whole_digits < 19
+        return self._replace(kind="integer", scale=0) if fits else self
 
     def column(self, name: str, width: int) -> Column:
         """With room to spare, so that the type stays the same from load to load."""
@@ -131,6 +145,7 @@ def guess_number(text: str, mark: DecimalMark, *, is_json: bool = False) -> Gues
         has_exponent=has_exponent,
         is_doubtful=is_doubtful,
         is_sure=not is_doubtful and (is_json or not text.isdigit()),
+        is_whole=kind == "integer",
     )
 
 

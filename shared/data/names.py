@@ -2,8 +2,23 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+
+NO_BREAK_SPACES = "[\xa0\u2007\u202f]"
 
 
 def loose(name: str) -> str:
     """A name without its letter case, spaces and underscores."""
     return re.sub(r"[\s_\ufeff]", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def tidy(text: str) -> str:
+    """Without the differences that nobody can see: outer spaces, no-break spaces, Unicode form."""
+    return unicodedata.normalize("NFC", re.sub(NO_BREAK_SPACES, " ", text)).strip()
+
+
+def tidy_name(name: str, others: Iterable[str]) -> str:
+    """As it came, if it would otherwise be empty, or the same as another of its file's names."""
+    if (tidied := tidy(name)) in (name, ""):
+        return name
+    return name if any(other != name and tidy(other) == tidied for other in others) else tidied

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from shared.data import scanning
-from shared.data.batches import has_semicolons, origin_of
+from shared.data.batches import is_marked, origin_of
 from shared.data.column_types import (
     MAX_DIGITS,
     MICROSECONDS,
@@ -17,7 +17,7 @@ from shared.data.column_types import (
     text_size,
     wider,
 )
-from shared.data.columns import Column
+from shared.data.columns import Column, Kind
 from shared.data.dates import DateOrder
 from shared.data.guessing import NANOSECOND_YEARS, NOTHING, TEXT, Guess
 from shared.data.numbers import DECIMAL_MARKS, DecimalMark
@@ -26,6 +26,7 @@ from shared.data.settling import currencies_used, marks_needed, settled_format
 from shared.data.value_format import ValueFormat
 
 _LONGEST_VALUE = 400
+_DAY_NUMBER_DIGITS = 5  # From 1927 to 2173.
 _BOOLEANS = pa.array(["true", "false"])
 # What could show a decimal mark, a date order or a currency: no word, and more than digits.
 _TELLING = (
@@ -51,6 +52,8 @@ class Seen(BaseModel):
     has_empty_strings: bool = False
     has_short_numbers: bool = False
     """Such as 1.23457E+15."""
+    has_day_numbers: bool = False
+    """One file has dates, and another such numbers as Excel keeps for them."""
     _untelling: set[str] = set()
     """Shapes that show no format. The search for one is slow even to compile."""
 
@@ -60,7 +63,9 @@ class Seen(BaseModel):
             self._typed(column_of(field), plain_array(values).drop_null())
             return
         self.is_json |= origin != "csv"
-        self.has_semicolons |= has_semicolons(field)
+        self.has_semicolons |= is_marked(field, "semicolons")
+        if is_marked(field, "only_text"):
+            self._add(TEXT)
         values = values.drop_null()
         texts = cell_texts(field, values)
         self.width = scanning.longest(texts, self.width)
@@ -68,7 +73,8 @@ class Seen(BaseModel):
             is_string = pc.starts_with(values, '"')
             self._literals(values.filter(pc.invert(is_string)))
             texts = texts.filter(is_string)
-        self._texts(texts, is_csv=origin == "csv")
+        is_csv = origin == "csv"
+        self._texts(texts, is_csv=is_csv, from_file=is_csv or is_marked(field, "from_file"))
 
     def _typed(self, column: Column, values: pa.Array) -> None:
         if column.kind == "text" and pa.types.is_string(values.type):
@@ -92,16 +98,17 @@ class Seen(BaseModel):
             shapes = scanning.shapes_of(texts)
             self._add(scanning.guess_numbers(texts, shapes, ".", is_json=True))
 
-    def _texts(self, texts: pa.Array, *, is_csv: bool) -> None:
+    def _texts(self, texts: pa.Array, *, is_csv: bool, from_file: bool) -> None:
         if not self._is_text:
             self.has_empty_strings |= pc.min(pc.binary_length(texts)).as_py() == 0
-            texts = _filled(texts, trim=is_csv)
+            count, texts = len(texts), _filled(texts, trim=from_file)
+            self.has_empty_strings |= not is_csv and len(texts) < count
             if len(texts):
-                self._guess(texts, is_csv=is_csv)
+                self._guess(texts, is_csv=is_csv, from_file=from_file)
         if self._is_text:  # It may yet go to a column of numbers or dates, less a few rejects.
             self._note_formats(texts)
 
-    def _guess(self, texts: pa.Array, *, is_csv: bool) -> None:
+    def _guess(self, texts: pa.Array, *, is_csv: bool, from_file: bool) -> None:
         first = texts[0].as_py()
         if pc.max(pc.binary_length(texts)).as_py() > _LONGEST_VALUE:
             self._add(TEXT)
@@ -109,16 +116,18 @@ class Seen(BaseModel):
             self._add(
                 Guess("boolean") if _all(pc.is_in(pc.ascii_lower(texts), _BOOLEANS)) else TEXT
             )
-        elif is_csv and scanning.is_numeric(first):
+        elif from_file and scanning.is_numeric(first):
             shapes = scanning.number_shapes(texts)
             self._note_numbers(texts, shapes)
             guess, has_marks = None, any("." in shape or "," in shape for shape in shapes)
             for mark in DECIMAL_MARKS:
                 if guess is None or has_marks:
                     guess = scanning.guess_numbers(texts, shapes, mark, is_json=False)
+                if not is_csv and guess != TEXT:  # JSON has numbers, so a string may be an id.
+                    guess = guess._replace(is_doubtful=True, is_sure=False)
                 self.guesses[mark] |= guess
         else:
-            self._add(guess := scanning.guess_moments(texts, only_iso=not is_csv))
+            self._add(guess := scanning.guess_moments(texts, only_iso=not from_file))
             if guess.is_local:
                 self.orders |= scanning.orders_in(texts)
             if len(self.orders) > 1:
@@ -160,6 +169,17 @@ class Seen(BaseModel):
         """If nothing settles the decimal mark, `fit` will fail, so either will do."""
         return self.guesses[min(self.marks) if len(self.marks) == 1 else mark or "."]
 
+    def joined(self, part: "Seen", mark: DecimalMark | None) -> Guess:
+        """As it would be had the cleaner of the two been loaded first."""
+        one, other = self.settled(mark), part.settled(mark)
+        for dates, numbers in ((one, other), (other, one)):
+            if dates.kind in ("date", "datetime") and numbers.whole_digits == _DAY_NUMBER_DIGITS:
+                self.has_day_numbers = True
+                return dates
+        if one.is_whole and other.is_whole and "integer" in (one.kind, other.kind):
+            return one.as_integer() | other.as_integer()
+        return one | other
+
 
 class Profile(BaseModel):
     """Of one part, through `observe`, or of a whole load, through `merge`."""
@@ -178,7 +198,7 @@ class Profile(BaseModel):
         """Add a part. It is settled first, as each file may write numbers in its own way."""
         for name, theirs in other.seen.items():
             ours = self.seen.setdefault((renames or {}).get(name, name), Seen())
-            guess = ours.settled(self.decimal_mark) | theirs.settled(self.decimal_mark)
+            guess = ours.joined(theirs, self.decimal_mark)
             ours.guesses = dict.fromkeys(DECIMAL_MARKS, guess)
             ours.width = max(ours.width, theirs.width)
             ours.is_json |= theirs.is_json
@@ -186,12 +206,15 @@ class Profile(BaseModel):
             if theirs.declared:
                 ours.declared = _both(ours.declared, theirs.declared)
 
-    def columns(self) -> list[Column]:
-        """All can hold nulls. A JSON null that only stands in for an object gets no column."""
+    def columns(self, known: Mapping[str, Kind] | None = None) -> list[Column]:
+        """All can hold nulls. A JSON null that only stands in for an object gets no column.
+
+        `known` has the kinds that they were given before.
+        """
         objects = {name[:at] for name in self.seen for at, c in enumerate(name) if c == "."}
         columns = []
         for name, seen in self.seen.items():
-            guess = seen.settled(self.decimal_mark)
+            guess = seen.settled(self.decimal_mark).beside((known or {}).get(name, "null"))
             if guess == NOTHING and seen.has_empty_strings:
                 guess = TEXT
             elif guess == NOTHING and seen.is_json and name in objects:
@@ -205,7 +228,17 @@ class Profile(BaseModel):
     def may_reject(self) -> bool:
         """Whether `fit` could refuse a value, even for the columns that were found."""
         return any(
-            seen.has_lost_digits or (seen.declared and seen.declared.dialect == "sqlite")
+            seen.has_lost_digits
+            or seen.has_day_numbers
+            or (seen.declared and seen.declared.dialect == "sqlite")
+            for seen in self.seen.values()
+        )
+
+    def may_be_ambiguous(self) -> bool:
+        """Whether a part has dates or numbers that nothing in their column says how to read."""
+        return any(
+            (seen.settled(None).is_local and not seen.orders)
+            or (seen.guesses["."] != seen.guesses[","] and not seen.marks)
             for seen in self.seen.values()
         )
 

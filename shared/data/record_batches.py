@@ -26,6 +26,7 @@ __all__ = [
     "cell_texts",
     "json_texts",
     "json_values",
+    "mended",
     "plain_array",
     "text_bytes",
 ]
@@ -149,9 +150,9 @@ def cell_texts(field: pa.Field, array: pa.Array) -> pa.Array:
     if pa.types.is_duration(held):
         return pc.binary_join_element_wise(texts, held.unit, "")
     if pa.types.is_decimal(held):  # Arrow writes 0.0000001 as 1E-7.
-        return _mended(texts, pc.match_substring(texts, "E"), _without_exponent)
+        return mended(texts, pc.match_substring(texts, "E"), _without_exponent)
     if pa.types.is_floating(held):
-        return _mended(texts, pc.invert(pc.is_finite(array)), _NOT_FINITE.__getitem__)
+        return mended(texts, pc.invert(pc.is_finite(array)), _NOT_FINITE.__getitem__)
     return texts
 
 
@@ -162,7 +163,7 @@ def json_texts(field: pa.Field, array: pa.Array) -> pa.Array:
         return array
     kind, texts = column_of(field).kind if origin == "typed" else "text", cell_texts(field, array)
     if kind == "json":  # In JSON, a line break can only be between values.
-        return _mended(texts, pc.match_substring_regex(texts, r"[\r\n]"), _compact)
+        return mended(texts, pc.match_substring_regex(texts, r"[\r\n]"), _compact)
     if kind in ("integer", "boolean", "null"):
         return texts
     quoted = pc.binary_join_element_wise('"', texts, '"', "")
@@ -171,7 +172,7 @@ def json_texts(field: pa.Field, array: pa.Array) -> pa.Array:
     if kind != "text":
         return quoted
     needs_escapes = pc.match_substring_regex(texts, r'["\\\x00-\x1f]')
-    return _mended(quoted, needs_escapes, lambda text: to_json(text[1:-1]))
+    return mended(quoted, needs_escapes, lambda text: to_json(text[1:-1]))
 
 
 def json_values(field: pa.Field, array: pa.Array) -> list[Any]:
@@ -181,7 +182,7 @@ def json_values(field: pa.Field, array: pa.Array) -> list[Any]:
 
 
 def _unquoted(literals: pa.Array) -> pa.Array:
-    return _mended(literals, pc.starts_with(literals, '"'), json.loads)
+    return mended(literals, pc.starts_with(literals, '"'), json.loads)
 
 
 def _short_seconds(moments: pa.Array) -> pa.Array:
@@ -228,7 +229,7 @@ def _each(array: pa.Array, text_of: Callable[[Any], str]) -> pa.Array:
     return pa.array([v if v is None else text_of(v) for v in array.to_pylist()], pa.string())
 
 
-def _mended(texts: pa.Array, mask: pa.Array, mend: Callable[[str], str]) -> pa.Array:
+def mended(texts: pa.Array, mask: pa.Array, mend: Callable[[str], str]) -> pa.Array:
     """Python sees only the distinct values among those that the mask picks."""
     if not mask.true_count:
         return texts

@@ -66,6 +66,15 @@ def number_shapes(texts: pa.Array) -> list[str]:
 
 
 def guess_numbers(texts: pa.Array, shapes: list[str], mark: DecimalMark, *, is_json: bool) -> Guess:
+    found = _by_shapes(texts, shapes, mark, is_json=is_json)
+    if found.kind != "decimal":
+        return found
+    whole = rf"^-?\d+(?:[{mark}]0+)?$"  # The first few nearly always show a fraction.
+    has_fractions = (pc.match_substring_regex(t, whole).false_count for t in (texts[:20], texts))
+    return found._replace(is_whole=not any(has_fractions))
+
+
+def _by_shapes(texts: pa.Array, shapes: list[str], mark: DecimalMark, *, is_json: bool) -> Guess:
     guess = partial(guess_number, mark=mark, is_json=is_json)
     unusual = {s for s in shapes if len(s) >= _LONG or re.search(EXPONENT, s)}
     found = _together(guess, set(shapes) - unusual)

@@ -16,6 +16,10 @@ _REMEMBERED_VALUES = 20_000
 _POINTED = ("$", "£", "₹", "¥")  # $1,250 is over a thousand dollars.
 
 
+class AmbiguousError(PermanentError):
+    """A column reads two ways, so the fault is its file's and no single row's."""
+
+
 def reads_as_number(text: str) -> bool:
     return any(_amount(text, mark) is not None for mark in DECIMAL_MARKS)
 
@@ -115,8 +119,8 @@ def _needed(
     return {readable[0] for readable in map(readable_with, values) if len(readable) == 1}
 
 
-def _ambiguous(name: str, text: str, readings: str, remedy: str) -> PermanentError:
-    return PermanentError(
+def _ambiguous(name: str, text: str, readings: str, remedy: str) -> AmbiguousError:
+    return AmbiguousError(
         f"The column {name} is ambiguous: {shown(text)} could have {readings}, and its "
         f"other values don't settle which. Set the parameter {remedy}."
     )

@@ -1,5 +1,6 @@
 """How a column of text writes its numbers and dates."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -44,6 +45,8 @@ class ValueFormat:
             return moment
         orders = (self.order,) if self.order else DATE_ORDERS
         moment = _read(text, parse_timestamp, orders, self.settle_order)
+        if moment is None and re.fullmatch(r"\d{5}(?:[.,]\d+)?", text):
+            raise ValueError("may be Excel's number for a day. Format the cells as dates")
         if moment is None:
             raise ValueError("is not a date; write it like 2025-03-14 or 2025-03-14T09:30:00Z")
         return moment

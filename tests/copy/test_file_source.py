@@ -153,8 +153,8 @@ def test_a_workbook_keeps_its_cells_types_and_loses_its_title_and_totals(copied)
     rows += [["Ada", "12", day, True, 0.1 + 0.2], ["Bo", "13", day, False, 1.234]]
     put("raw/a.xlsx", workbook(["A1:E1"], sales=[*rows, ["Total", None, None, None, 1.534]]))
     assert copied("raw/a.xlsx") == [
-        {"name": "Ada", "code": "12", "day": day, "paid": True, "amount": Decimal("0.3")},
-        {"name": "Bo", "code": "13", "day": day, "paid": False, "amount": Decimal("1.234")},
+        {"name": "Ada", "code": 12, "day": day, "paid": True, "amount": Decimal("0.3")},
+        {"name": "Bo", "code": 13, "day": day, "paid": False, "amount": Decimal("1.234")},
     ]
 
 
@@ -228,9 +228,13 @@ def test_dates_and_money_that_were_typed_as_text_and_a_sheet_of_notes(copied):
 
 
 def test_amounts_that_were_typed_as_text_are_numbers_and_codes_are_not(copied):
-    cells = [["a", "b", "c", "d"], ["1.234,50", "1,234.5", "1.10", "12"], ["7,25", "3", "1.9", "7"]]
+    cells = [
+        ["a", "b", "c", "d"],
+        ["1.234,50", "1,234.5", "1.1.0", "012"],
+        ["7,25", "3", "1.9", "7"],
+    ]
     put("raw/a.xlsx", workbook(data=cells))
-    first = {"a": Decimal("1234.50"), "b": Decimal("1234.5"), "c": "1.10", "d": "12"}
+    first = {"a": Decimal("1234.50"), "b": Decimal("1234.5"), "c": "1.1.0", "d": "012"}
     assert copied("raw/a.xlsx")[0] == first
 
 

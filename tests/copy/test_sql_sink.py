@@ -128,7 +128,7 @@ def test_a_key_of_a_table_that_it_made_is_widened_and_stays_the_key(load, db):
 
 
 def test_keys_that_differ_in_trailing_spaces_are_never_merged(load, db):
-    run = load('id,v\n"a",1\n"a ",2\n', key="id", fails=db.dialect == "tsql")
+    run = load('id,v\n"a",1\n"a ",2\n', key="id", exact_keys=True, fails=db.dialect == "tsql")
     assert "trailing spaces" in run.error if run.error else len(db.text("t")) == 2
 
 

@@ -8,6 +8,7 @@ from shared.copy.sinks.sql_receipts import LoadRecords
 from shared.data.column_types import wider
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
+from shared.data.names import loose, tidy
 from shared.errors import PermanentError
 from shared.sql.base import Database
 from shared.sql.bulk import MADE_MARK
@@ -121,3 +122,19 @@ def _table_key(database: Database, table: str) -> list[str]:
 def _holds(database: Database, table: str, new: Column, old: Column) -> bool:
     both, key = wider(old, new), _table_key(database, table)
     return both is not None and database.bulk.stored(both, key).declared == new.declared
+
+
+def refuse_untidy_keys(database: Database, table: str, load: Load, target: Target) -> None:
+    """Where the table spells a key as the file does, the tidied key would land beside it."""
+    ignored = " " * (database.dialect == "tsql")  # SQL Server ignores trailing spaces.
+    for column in (c for c in target.columns if c.kind == "text"):
+        keys = [k for n, k in load.tidied_keys if loose(n) == loose(column.name) and "\0" not in k]
+        name = database.quote_column(column.name) + "::text" * column.is_postgres
+        marks = ", ".join("?" * len(keys))
+        query = f"SELECT DISTINCT {name} FROM {database.quote(table)} WHERE {name} IN ({marks})"
+        for key in database.bulk.values(query, keys) if keys else ():
+            if tidy(key) != key.rstrip(ignored):
+                raise PermanentError(
+                    f"{table} has the key {key!a}, and the file's row would land beside it as "
+                    f"{tidy(key)!a}. Set exact_keys, or correct the table's keys."
+                )

@@ -8,18 +8,25 @@ from dataclasses import replace
 from itertools import islice
 from typing import IO
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from shared.convert import read_records
 from shared.copy.file_endings import format_of, is_zip
 from shared.copy.model import Batch, Rejected
 from shared.copy.parameters import CopyParameters
-from shared.copy.selection import batch_for, chosen_columns
+from shared.copy.selection import batch_for, chosen_columns, key_paths, matching
 from shared.csvfile.batches import TextBatch, read_csv, without_empty_end
+from shared.data.batches import marked
+from shared.data.record_batches import cell_texts
+from shared.data.tidying import tidy_texts, without_text_formulas
 from shared.errors import PermanentError
 from shared.formats import packed
 from shared.lake.temporary import final_path
 
 _BATCH_BYTES = 2_000_000
 _MOST_RECORDS = 20_000
+_KEYS_NOTED = 20
 
 OnText = Callable[[TextBatch], None]
 
@@ -30,6 +37,7 @@ class FileReader:
     def __init__(self, params: CopyParameters, size: int, on_text: OnText = lambda _: None) -> None:
         self._params, self._on_text = params, on_text
         self._limit = packed.UnpackingLimit(size)
+        self._tidied: list[tuple[str, str]] = []
 
     def batches(self, stream: IO[bytes], path: str) -> Iterator[Batch]:
         """`path` is the file's name in a rejection, and gives its format."""
@@ -54,7 +62,8 @@ class FileReader:
                 try:
                     with packed.open_member(archive, member) as inner:
                         for batch in self._one(inner, kind, where, is_packed=True):
-                            yield replace(batch, facts={"note": note} if others else {})
+                            noted = {"note": note} if others else {}
+                            yield replace(batch, facts=batch.facts | noted)
                 except PermanentError as error:
                     raise PermanentError(f"{member.filename}: {error}") from None
 
@@ -69,32 +78,49 @@ class FileReader:
             )
         with packed.gunzipped(stream, self._limit) as plain:
             if kind == "csv":
-                batches = read_csv(plain, params.encoding, params.delimiter)
-                yield from self._text(without_empty_end(batches), where)
+                read = without_empty_end(read_csv(plain, params.encoding, params.delimiter))
+                batches = (b._replace(rows=without_text_formulas(b.rows)) for b in read)
+                yield from self._text(batches, where)
             elif kind in ("json", "jsonl"):
                 yield from self._json(plain, kind == "jsonl", where)
             else:
                 with _on_disk(plain, is_needed=is_packed or plain is not stream) as file:
-                    read = self._parquet if kind == "parquet" else self._excel
-                    yield from read(file, where)
+                    yield from (self._parquet if kind == "parquet" else self._excel)(file, where)
 
     def _text(self, batches: Iterable[TextBatch], where: dict[str, str]) -> Iterator[Batch]:
         for batch in batches:
             self._on_text(batch)
             rows, rejected, skipped, _ = batch
-            yield Batch(
-                chosen_columns(rows, self._params),
-                where,
-                [Rejected(t.rstrip("\r\n"), where | {"line": n}, why) for n, t, why in rejected],
-                len(skipped),
-            )
+            bad = [Rejected(t.rstrip("\r\n"), where | {"line": n}, why) for n, t, why in rejected]
+            chosen = chosen_columns(rows, self._params)
+            yield self._with_tidy_keys(Batch(chosen, where, bad, len(skipped)))
+
+    def _with_tidy_keys(self, batch: Batch) -> Batch:
+        """So that `abc ` updates the row of `abc`. The first few that change are noted."""
+        params, rows = self._params, batch.rows
+        if params.exact_keys or params.write_mode != "upsert":
+            return batch
+        names = rows.schema.names
+        keys = {matching(name, names) for name in [*params.key, *key_paths(params)]}
+        for at, field in enumerate(rows.schema):
+            if field.name not in keys:
+                continue
+            tidied = tidy_texts(field, texts := rows.column(at))
+            if not tidied.equals(texts):
+                changed = texts.filter(pc.not_equal(texts, tidied))
+                noted = cell_texts(field, changed[: _KEYS_NOTED - len(self._tidied)]).to_pylist()
+                self._tidied += ((field.name, key) for key in noted)
+                rows = rows.set_column(at, field, tidied)
+        return replace(batch, rows=rows, facts={"_tidied": self._tidied} if self._tidied else {})
 
     def _json(self, stream: IO[bytes], lines: bool, where: dict[str, str]) -> Iterator[Batch]:
         params, count = self._params, 10
         records = read_records(stream, params.records, lines=lines, encoding=params.encoding)
         while some := list(islice(records, count)):
             rows = batch_for(some, params)
-            yield Batch(rows, where)
+            schema = pa.schema(marked(field, "from_file") for field in rows.schema)
+            rows = pa.RecordBatch.from_arrays(rows.columns, schema=schema)
+            yield self._with_tidy_keys(Batch(rows, where))
             fitting = len(some) * _BATCH_BYTES // max(rows.nbytes, 1)
             count = max(1, min(fitting, 20 * count, _MOST_RECORDS))
 

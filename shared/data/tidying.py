@@ -1,0 +1,36 @@
+"""Whole columns of text without what a spreadsheet or a typist added. This imports pyarrow."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shared.data.batches import marked, origin_of
+from shared.data.json_values import to_json
+from shared.data.names import NO_BREAK_SPACES, tidy
+from shared.data.record_batches import mended, text_bytes
+
+_TEXT_FORMULA = r'^="([^"]*)"$'
+
+
+def tidy_texts(field: pa.Field, texts: pa.Array) -> pa.Array:
+    """Each value as `names.tidy` gives it."""
+    if origin_of(field) == "literal":
+        return mended(texts, pc.starts_with(texts, '"'), lambda t: to_json(tidy(json.loads(t))))
+    texts = pc.utf8_trim_whitespace(texts)
+    if bytes(text_bytes(texts)).isascii():
+        return texts
+    texts = pc.replace_substring_regex(texts, NO_BREAK_SPACES, " ")
+    return mended(texts, pc.not_equal(pc.utf8_normalize(texts, "NFC"), texts), tidy)
+
+
+def without_text_formulas(rows: pa.RecordBatch) -> pa.RecordBatch:
+    """A CSV file that is meant for Excel says ="001", so that 001 stays text."""
+    for at, (field, texts) in enumerate(zip(rows.schema, rows.columns, strict=True)):
+        if pa.types.is_string(field.type) and b"=" in bytes(text_bytes(texts)):
+            if not pc.starts_with(texts, '="').true_count:
+                continue
+            bare = pc.replace_substring_regex(texts, _TEXT_FORMULA, r"\1")
+            if not bare.equals(texts):
+                rows = rows.set_column(at, marked(field, "only_text"), bare)
+    return rows
