@@ -12,31 +12,32 @@ from shared.convert.spool import PackedRows
 from shared.convert.tables import Block, OutputTable, column_name
 from shared.data.arrow_types import cast_exactly
 from shared.data.flattening import ColumnId, ColumnValues
+from shared.data.guessing import TEXT, Guess
 from shared.data.json_values import Number, encode, text_of
+from shared.data.record_batches import json_array
+from shared.data.scanning import guess_literals
 from shared.formats import footers
-from shared.formats.needs import NULL, TEXT, Need, Needs, NumberRange, given_needs
+from shared.formats.needs import Needs, found_need, given_needs
 from shared.formats.parquet import conform, write_batches
 
-_NUMBERS = {int, Number}
 _BATCH_BYTES = 2_000_000  # A block is too small to be worth a call for each column.
 
 
 class Parquet:
     def __init__(self, types: Mapping[str, str]) -> None:
         self._given = given_needs(types)
-        self._kinds: defaultdict[ColumnId, set[type]] = defaultdict(set)
-        self._numbers: defaultdict[ColumnId, NumberRange] = defaultdict(NumberRange)
+        self._guesses: defaultdict[ColumnId, Guess] = defaultdict(Guess)
         self._schema: pa.Schema = None
 
     def observe(self, block: Block) -> None:
         for name, column in block.columns.items():
-            self._kinds[name] |= column.kinds - {NoneType}
             if self._given and (given := self._given.get(title := column_name(name))):
                 # Now, so that a value that doesn't fit fails before anything is written.
                 cast_exactly(pa.array(_texts(column), pa.string()), given.stored, title)
-            elif self._kinds[name] <= _NUMBERS and column.kinds & _NUMBERS:
-                numbers = [value for value in column.values if value is not None]
-                self._numbers[name].add(encode(numbers).decode()[1:-1])
+            elif not column.kinds <= {int, Number, bool, NoneType}:
+                self._guesses[name] = TEXT
+            elif self._guesses[name] != TEXT:
+                self._guesses[name] |= guess_literals(json_array(column).drop_null())
 
     def pack(self, block: Block) -> PackedRows:
         names = [name for name in block.table.columns if name in block.columns]
@@ -46,7 +47,7 @@ class Parquet:
 
     def needs(self, table: OutputTable) -> Needs:
         return {
-            title: self._given.get(column_name(name)) or self._need(name)
+            title: self._given.get(column_name(name)) or found_need(self._guesses[name])
             for name, title in zip(table.columns, table.header(), strict=True)
         }
 
@@ -58,14 +59,6 @@ class Parquet:
         batches = (conform(texts, self._schema) for texts in _text_batches(table, chunks))
         write_batches(out, self._schema, batches)
         return 0  # No spreadsheet runs a Parquet file's text.
-
-    def _need(self, name: ColumnId) -> Need:
-        kinds = self._kinds[name]
-        if not kinds:
-            return NULL
-        if kinds <= _NUMBERS:
-            return self._numbers[name].need()
-        return Need("boolean") if kinds == {bool} else TEXT
 
 
 def _texts(column: ColumnValues) -> Sequence[Any]:

@@ -27,7 +27,6 @@ from shared.data.value_format import ValueFormat
 
 _LONGEST_VALUE = 400
 _DAY_NUMBER_DIGITS = 5  # From 1927 to 2173.
-_BOOLEANS = pa.array(["true", "false"])
 # What could show a decimal mark, a date order or a currency: no word, and more than digits.
 _TELLING = (
     r"^[\s(+−-]*(?:\d[\d\pZ'’]*(?:[.,/]|E\+|-\d\d?-|\)?\s*(?:\p{Sc}|\pL{2,3}\.?[\s)-]*$))|[.,]\d"
@@ -71,7 +70,8 @@ class Seen(BaseModel):
         self.width = scanning.longest(texts, self.width)
         if origin == "literal":
             is_string = pc.starts_with(values, '"')
-            self._literals(values.filter(pc.invert(is_string)))
+            if not self._is_text:
+                self._add(scanning.guess_literals(values.filter(pc.invert(is_string))))
             texts = texts.filter(is_string)
         is_csv = origin == "csv"
         self._texts(texts, is_csv=is_csv, from_file=is_csv or is_marked(field, "from_file"))
@@ -85,18 +85,6 @@ class Seen(BaseModel):
             column = _with_units(column, values)
         column = replace(column, nullable=True, has_default=False, generated=False)
         self.declared = _both(self.declared, column)
-
-    def _literals(self, texts: pa.Array) -> None:
-        if not len(texts) or self._is_text:
-            return
-        first = texts[0].as_py()
-        if first[0] in "[{":
-            self._add(Guess("json") if _all(pc.match_substring_regex(texts, r"^[\[{]")) else TEXT)
-        elif first[0] in "tf":
-            self._add(Guess("boolean") if _all(pc.is_in(texts, _BOOLEANS)) else TEXT)
-        else:
-            shapes = scanning.shapes_of(texts)
-            self._add(scanning.guess_numbers(texts, shapes, ".", is_json=True))
 
     def _texts(self, texts: pa.Array, *, is_csv: bool, from_file: bool) -> None:
         if not self._is_text:
@@ -113,9 +101,7 @@ class Seen(BaseModel):
         if pc.max(pc.binary_length(texts)).as_py() > _LONGEST_VALUE:
             self._add(TEXT)
         elif is_csv and first.lower() in ("true", "false"):
-            self._add(
-                Guess("boolean") if _all(pc.is_in(pc.ascii_lower(texts), _BOOLEANS)) else TEXT
-            )
+            self._add(scanning.guess_booleans(pc.ascii_lower(texts)))
         elif from_file and scanning.is_numeric(first):
             shapes = scanning.number_shapes(texts)
             self._note_numbers(texts, shapes)
@@ -267,10 +253,6 @@ def _filled(texts: pa.Array, *, trim: bool) -> pa.Array:
     texts = pc.utf8_trim_whitespace(texts) if trim else texts
     lengths = pc.binary_length(texts)
     return texts if pc.min(lengths).as_py() else texts.filter(pc.greater(lengths, 0))
-
-
-def _all(mask: pa.Array) -> bool:
-    return not mask.false_count
 
 
 def _with_units(column: Column, values: pa.Array) -> Column:

@@ -99,6 +99,22 @@ def _by_shapes(texts: pa.Array, shapes: list[str], mark: DecimalMark, *, is_json
     return found | by_shape._replace(fits_float=fits_float)
 
 
+def guess_literals(texts: pa.Array) -> Guess:
+    """For values as JSON writes them, with no strings or nulls among them."""
+    if not len(texts):
+        return NOTHING
+    first = texts[0].as_py()
+    if first[0] in "[{":
+        return TEXT if pc.match_substring_regex(texts, r"^[\[{]").false_count else Guess("json")
+    if first[0] in "tf":
+        return guess_booleans(texts)
+    return guess_numbers(texts, number_shapes(texts), ".", is_json=True)
+
+
+def guess_booleans(texts: pa.Array) -> Guess:
+    return TEXT if pc.is_in(texts, pa.array(["true", "false"])).false_count else Guess("boolean")
+
+
 def is_numeric(text: str) -> bool:
     return text in NOT_FINITE or any(guess_number(text, mark) != TEXT for mark in (".", ","))
 

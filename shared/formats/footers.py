@@ -1,15 +1,16 @@
 """What the footer of one of our Parquet files says: its table, and what its own values need."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import IO
 
 import pyarrow as pa
 
+from shared.data.guessing import NOTHING, TEXT
+from shared.data.scanning import guess_literals
 from shared.formats import parquet
-from shared.formats.needs import NULL, TEXT, Need, Needs, NumberRange, schema_of
+from shared.formats.needs import Need, Needs, found_need, schema_of
 
 _KEY = b"lakefeed"
 _FIRST_WRITER = "parquet-rs"  # Release 0.1 wrote through it, and left no note of its own.
@@ -53,14 +54,10 @@ def read(file: IO[bytes], name: str) -> Footer | None:
 
 def measure(file: IO[bytes], name: str, stored: pa.Schema) -> Needs:
     """What a file of release 0.1 needs. Its floats all print as the numbers that they were."""
-    needs = dict.fromkeys(stored.names, NULL)
-    numbers: defaultdict[str, NumberRange] = defaultdict(NumberRange)
+    guesses = dict.fromkeys(stored.names, NOTHING)
     for batch in parquet.read_batches(file, name):
         for column, values in zip(stored.names, batch.columns, strict=True):
-            if values.null_count == len(values):
-                continue
-            if values.type in (pa.string(), pa.bool_()):
-                needs[column] = TEXT if values.type == pa.string() else Need("boolean")
-            else:
-                numbers[column].add(",".join(values.drop_null().cast(pa.string()).to_pylist()))
-    return needs | {column: seen.need() for column, seen in numbers.items()}
+            if len(values := values.drop_null()):
+                is_text = values.type == pa.string()
+                guesses[column] |= TEXT if is_text else guess_literals(values.cast(pa.string()))
+    return {column: found_need(guess) for column, guess in guesses.items()}

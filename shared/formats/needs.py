@@ -5,11 +5,9 @@ files make it widen. Its footer keeps what it really needs, which says how far i
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shared.data.arrow_types import (
     TypeConflictError,
@@ -18,10 +16,10 @@ from shared.data.arrow_types import (
     type_name,
 )
 from shared.data.column_types import MAX_DIGITS
-from shared.data.guessing import NOTHING, Guess
+from shared.data.guessing import Guess
 from shared.data.paths import VALUE_COLUMN
-from shared.data.scanning import guess_numbers, number_shapes
 
+_INTEGERS = ((2, "int8"), (4, "int16"), (9, "int32"))  # The digits that always fit each.
 ALWAYS_A_FLOAT = 15  # Digits.
 IN_NANOSECONDS = {type_name(t): t for t in (pa.timestamp("ns"), pa.timestamp("ns", "UTC"))}
 """A user can't name these, as they hold only some years."""
@@ -85,30 +83,14 @@ def both(one: Need, other: Need, column: str) -> Need:
     return Need(name, fits_float, any(n.is_given and n.type == name for n in (one, other)))
 
 
-@dataclass
-class NumberRange:
-    """What has been seen of a column of numbers."""
-
-    guess: Guess = NOTHING
-    magnitude: int | None = 0
-    """The largest distance from zero, while all are written as integers of up to 64 bits."""
-
-    def add(self, joined: str) -> None:
-        """See some numbers, written as in JSON and joined by commas."""
-        texts = pc.split_pattern(pa.array([joined]), ",").flatten()
-        self.guess |= guess_numbers(texts, number_shapes(texts), ".", is_json=True)
-        if self.guess.kind != "integer" or self.guess.has_exponent:
-            self.magnitude = None
-        elif self.magnitude is not None:
-            ends = pc.min_max(texts.cast(pa.int64())).as_py()
-            self.magnitude = max(self.magnitude, ends["max"], ~ends["min"])
-
-    def need(self) -> Need:
-        guess = self.guess
-        for bits in (8, 16, 32, 64):
-            if self.magnitude is not None and self.magnitude < 2 ** (bits - 1):
-                return Need(type_name(parse_type(f"int{bits}")), guess.fits_float)
-        digits = guess.whole_digits + guess.scale
-        if guess.kind in ("integer", "decimal") and digits <= MAX_DIGITS:
-            return Need(f"decimal({max(digits, 1)},{guess.scale})", guess.fits_float)
-        return Need("float", True) if guess.fits_float and guess.kind != "text" else TEXT
+def found_need(guess: Guess) -> Need:
+    """For JSON's own values, as `scanning.guess_literals` finds them."""
+    digits = guess.whole_digits + guess.scale
+    if guess.kind == "integer" and not guess.has_exponent:
+        name = next((name for most, name in _INTEGERS if digits <= most), "integer")
+        return Need(name, guess.fits_float)
+    if guess.kind in ("integer", "decimal") and digits <= MAX_DIGITS:
+        return Need(f"decimal({max(digits, 1)},{guess.scale})", guess.fits_float)
+    if guess.kind in ("decimal", "float") and guess.fits_float:
+        return Need("float", True)
+    return {"null": NULL, "boolean": Need("boolean")}.get(guess.kind, TEXT)
