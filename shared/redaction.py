@@ -40,6 +40,20 @@ _SECRET_IN_TEXT = re.compile(
     r"|\b(?:AccountKey|SharedAccessSignature|Pwd|Password))=)"
     r"(?:\{(?:[^}]|\}\})*\}|[^;&\s'\"]+)"
 )
+# A name, then a value as a server may echo it: in JSON, in JSON within JSON, in XML, in a form or
+# in a sentence.
+_NAMED_VALUE = re.compile(
+    r"""(?x) (?<![\w-])
+    (?P<name> [\w-]{0,40} (?i: token|secret|key|pass(?:word|wd|phrase)|pwd|authorization|bearer ) )
+    (?:
+        (?: \\*["']\s?: | = ) [\s\[]{0,20} (?P<quote>\\{0,3}["'])
+            (?P<quoted> (?: (?!(?P=quote)) (?:\\.|.) )++ )
+      | = (?P<plain> [^;&\s'"<>\\]+ )
+      | > (?P<element> [^<>]++ ) (?=</)
+      | :?\ ["']? (?P<word> (?=[\w.~+/=-]{0,40}\d) [\w.~+/=-]{12,} )
+    )"""
+)
+_JWT = re.compile(r"(?<![\w-])eyJ[\w-]{8,}\.eyJ[\w.-]+")
 _VERSION = re.compile(r"(?i)(?:v\d{1,2}(?:\.\d+)?(?:(?:alpha|beta)\d?)?|[-_][\d-]{1,10})$")
 _RANDOM_SEGMENT = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{8,}|.*[A-Za-z0-9]{24}.*")
 _JSON_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
@@ -159,8 +173,14 @@ def _masked_pair(pair: re.Match[str]) -> str:
 
 
 def _mask(text: str, secrets: Iterable[re.Pattern[str]]) -> str:
-    text = _mask_known(text, secrets)
+    text = _JWT.sub(MASK, _NAMED_VALUE.sub(_masked_value, _mask_known(text, secrets)))
     return _SECRET_IN_TEXT.sub(rf"\1{MASK}", text) if "=" in text else text
+
+
+def _masked_value(found: re.Match[str]) -> str:
+    value = found[found.lastgroup or 0]
+    is_secret = is_credential(found["name"], value, surely=True)
+    return found[0].removesuffix(value) + MASK if is_secret else found[0]
 
 
 def _mask_known(text: str, secrets: Iterable[re.Pattern[str]]) -> str:
