@@ -2,12 +2,14 @@
 
 An insertion pushes records that were read onto the next page, where they are left out. A deletion
 pulls unread ones back onto earlier pages. So offsets overlap by one record, and where that doesn't
-show the pages to meet, the earlier ones are read again. If the count still falls short, the whole
-source is read a second time.
+show the pages to meet, the earlier ones are read again. An insertion can undo a deletion just
+before that check, so after one, or if the count falls short, the source is read a second time.
 """
 
+from itertools import pairwise
 from typing import Any
 
+from shared.data.digests import digest_of
 from shared.errors import PermanentError
 from shared.rest.fetching import IDS, PAST_THE_END, Fetched, Fetcher
 from shared.rest.paging_state import PagingState
@@ -40,11 +42,9 @@ def overlapping_page(fetcher: Fetcher, state: PagingState) -> Fetched | None:
     """The next page of offsets, asked for one record early. None unless that record is there."""
     if not (state.anchor and state.overlaps and isinstance(state.position, int)):
         return None
-    response = fetcher.ask(state.position - 1)
-    if response.status not in PAST_THE_END:
-        fetched = fetcher.read(response, state.model_copy())
-        if fetched.marks and fetched.marks[0].hex() == state.anchor:
-            return fetched.without_first()
+    fetched = _page_at(fetcher, state, state.position - 1)
+    if fetched and fetched.marks and fetched.marks[0].hex() == state.anchor:
+        return fetched.without_first()
     state.overlaps = False  # The source is busy, or takes only the offsets of whole pages.
     return None
 
@@ -56,29 +56,64 @@ def anchor_of(fetcher: Fetcher, state: PagingState, marks: list[bytes]) -> str |
 
 def may_slip_unseen(fetcher: Fetcher, state: PagingState) -> bool:
     """Whether only the page before can show that nothing has slipped back onto it."""
-    source = fetcher.source
-    if not state.trail or not counts_records(source, state.position):
+    return bool(state.trail) and counts_records(fetcher.source, state.position)
+
+
+def _shows_an_insertion(state: PagingState, again: Fetched) -> bool:
+    """Whether the page before now ends in an earlier record, or has a new one before an old."""
+    if again.familiar[-1] and again.marks[-1].hex() != state.last_mark:
+        return True
+    return again.has_ids and (False, True) in pairwise(again.familiar)
+
+
+def last_page_has_moved(fetcher: Fetcher, state: PagingState, last: Fetched | None) -> bool:
+    """No later page can show an insertion, so it is asked for again. `last` is None if refused."""
+    if (again := _page_at(fetcher, state, state.position)) is None:
         return False
-    return source.paging in NUMBERED or state.last_total is None or state.total_has_changed
+    before = last.marks if last else []
+    return not set(again.marks) <= set(before) and (again.has_ids or len(again.marks) > len(before))
 
 
-def look_back(fetcher: Fetcher, state: PagingState) -> list[Fetched]:
-    """Earlier pages again, the latest first, as far back as one that has a familiar record."""
-    if fetcher.source.paging == "cursor" or state.is_volatile:
+def was_pushed_a_page(fetcher: Fetcher, state: PagingState, fetched: Fetched) -> bool:
+    """Whether a page came twice because of insertions. An ignored number would give it again."""
+    if fetcher.source.paging not in NUMBERED or not fetched.marks:
+        return False
+    following = _page_at(fetcher, state, fetcher.position_after(state.position, fetched.page))
+    return following is not None and following.fingerprint != fetched.fingerprint
+
+
+def _page_at(fetcher: Fetcher, state: PagingState, position: Position) -> Fetched | None:
+    """A look that leaves `state` as it is. None if the page is refused."""
+    response = fetcher.ask(position)
+    return None if response.status in PAST_THE_END else fetcher.read(response, state.model_copy())
+
+
+def look_back(fetcher: Fetcher, state: PagingState, *, if_changed: bool = False) -> list[Fetched]:
+    """Earlier pages again, the latest first, as far back as one that has a familiar record.
+
+    With `if_changed`, none if the page before is as it was, which saves parsing it.
+    """
+    source = fetcher.source
+    keeps_its_place = source.paging == "cursor" and not counts_records(source, state.position)
+    if keeps_its_place or state.is_volatile:
         return []
     pages: list[Fetched] = []
     for position in reversed(state.trail):
         response = fetcher.ask(position)
+        if if_changed and not pages and digest_of(response.body).hex() == state.last_body:
+            state.is_volatile = False
+            return []
         if response.status in PAST_THE_END and position != state.trail[0]:
             continue
         pages.append(page := fetcher.read(response, state))
         if any(page.familiar):
+            state.has_moved |= len(pages) == 1 and _shows_an_insertion(state, page)
             return pages
-        if page.marks and set(page.marks).isdisjoint(
-            fetcher.read(fetcher.ask(position), state).marks
-        ):
-            state.is_volatile = True
-            return []
+        if page.marks and state.is_volatile is None:
+            again = fetcher.read(fetcher.ask(position), state).marks
+            if len(again) == len(page.marks) and set(page.marks).isdisjoint(again):
+                state.is_volatile = True
+                return []
     if state.pages > len(state.trail):
         raise PermanentError(
             f"The source changed too much while it was read: none of the last {len(state.trail)} "

@@ -37,6 +37,11 @@ class Fetched:
         return digest_of(b"".join(self.digests)).hex()
 
     @property
+    def has_ids(self) -> bool:
+        """Without them, a record that has changed looks like a new one."""
+        return self.marks != self.digests
+
+    @property
     def fresh(self) -> list[Any]:
         return [r for r, known in zip(self.page.records, self.known, strict=True) if not known]
 
@@ -76,7 +81,9 @@ class Fetcher:
         digests = [digest_of(encode(record)) for record in page.records]
         known = [digest in self.seen for digest in digests]
         state.page_size = max(state.page_size, len(digests))
-        if not state.ids_repeat and self.source.paging not in ("cursor", "none"):
+        if any(known):
+            state.is_volatile = False
+        if not state.ids_repeat and styles.may_count_records(self.source):
             marks = list(map(_mark, page.records, digests))
             state.ids_repeat = len(set(marks)) < len(set(digests))
             if not state.ids_repeat:

@@ -14,7 +14,7 @@ from shared.rest.fetching import PAST_THE_END, Fetched, Fetcher
 from shared.rest.pages import Page
 from shared.rest.paging_state import PagingState, check_progress
 from shared.rest.source import RestSource
-from shared.rest.styles import NUMBERED, Position, counts_records
+from shared.rest.styles import NUMBERED, Position
 
 LOOK_BACK_PAGES = 20
 
@@ -100,25 +100,42 @@ class Pager:
     ) -> PageRecords:
         total = state.last_total
         total_moved = total_before not in (None, total)
-        was_pushed = changes.count_repeats(fetched, keyed=self._keyed) > 0
-        in_doubt = total_moved and state.has_a_true_total and not any(fetched.known)
-        is_settled = pages_meet or was_pushed or self._is_read_again(state, fetched)
-        is_checked = changes.may_slip_unseen(self._fetcher, state)
-        in_doubt |= is_checked and not is_settled
-        earlier = changes.look_back(self._fetcher, state) if in_doubt else []
-        if not is_checked and counts_records(self._source, state.position):
-            state.has_moved |= fetched.familiar != fetched.known
+        earlier = self._look_back_if_needed(state, fetched, total_moved, pages_meet)
+        is_repeat = fetched.fingerprint == state.last_page and state.trail != [None]
+        was_pushed = is_repeat and changes.was_pushed_a_page(self._fetcher, state, fetched)
+        state.has_moved |= was_pushed
         is_self_link = self._is_self_link(state, fetched)
         batch = self._take(state, fetched, is_self_link)
         batch.records = self._take_missed(state, earlier, not total_moved) + batch.records
         batch.size = len(fetched.page.response.body)
         try:
-            self._move_on(state, fetched, total_moved, is_self_link)
+            self._move_on(state, fetched, total_moved or was_pushed, is_self_link)
             if state.ended:
                 endings.note_fall(state, total_before, total)
         except PermanentError as error:
             self._error = error
         return batch
+
+    def _look_back_if_needed(
+        self, state: PagingState, fetched: Fetched, total_moved: bool, pages_meet: bool
+    ) -> list[Fetched]:
+        """The pages before this one, read again, unless it is sure that they meet it."""
+        in_doubt = total_moved and state.has_a_true_total and not any(fetched.known)
+        is_checked = changes.may_slip_unseen(self._fetcher, state)
+        if is_checked and not self._is_read_again(state, fetched):
+            in_doubt |= not (pages_meet or changes.count_repeats(fetched, keyed=self._keyed))
+            state.has_moved |= any(fetched.familiar[:1]) or fetched.familiar != fetched.known
+        if not in_doubt:
+            return []
+        earlier = changes.look_back(self._fetcher, state, if_changed=True)
+        if is_checked and not pages_meet and self._is_last(state, fetched, total_moved):
+            state.has_moved |= changes.last_page_has_moved(self._fetcher, state, fetched)
+        return earlier
+
+    def _is_last(self, state: PagingState, fetched: Fetched, total_moved: bool) -> bool:
+        with suppress(PermanentError):  # A wrong link is reported once the page is taken.
+            return self._next_position(state, fetched.page, total_moved) is None
+        return False
 
     def _end_at_refusal(
         self, state: PagingState, response: Response, pages_meet: bool
@@ -129,6 +146,8 @@ class Pager:
             state.ended = True
             if source.paging in NUMBERED and endings.is_past_the_end(source, state, response):
                 earlier = [] if pages_meet else changes.look_back(self._fetcher, state)
+                if earlier:
+                    state.has_moved |= changes.last_page_has_moved(self._fetcher, state, None)
                 return PageRecords(self._take_missed(state, earlier, True))
             if earlier := changes.pages_if_shrunk(self._fetcher, state):
                 return PageRecords(self._take_missed(state, earlier, False))
@@ -217,6 +236,8 @@ class Pager:
             is_past_the_end = self._source.paging in NUMBERED and not fetched.digests
             state.pages += not is_past_the_end
         state.records_path, state.last_page = fetched.page.records_path, fetched.fingerprint
+        state.last_body = digest_of(fetched.page.response.body).hex()
+        state.last_mark = fetched.marks[-1].hex() if fetched.marks else ""
         state.anchor = changes.anchor_of(self._fetcher, state, fetched.marks)
         overlap = self._source.paging == "offset"
         state.last_page_is_short = len(fetched.marks) + overlap < state.page_size

@@ -20,6 +20,9 @@ class PagingState(BaseModel):
     records_path: str | None = None
     last_page: str = ""
     """The latest page's fingerprint."""
+    last_body: str = ""
+    last_mark: str = ""
+    """The digests of its response, and of its last record's id."""
     stale_pages: int = 0
     """How many pages in a row have brought nothing new."""
     distinct: int = 0
@@ -37,10 +40,10 @@ class PagingState(BaseModel):
     overlaps: bool = True
     """Whether that has worked so far."""
     ids_repeat: bool = False
-    is_volatile: bool = False
-    """Whether the records have no id, and differ in every response."""
+    is_volatile: bool | None = None
+    """Whether the records have no id, and differ in every response. None until that shows."""
     has_moved: bool = False
-    """Whether a record has come again, changed, so that others have taken its place."""
+    """Whether a record has been inserted or moved among those read, which can hide another."""
     fell_to: int | None = None
     """The total on the last page, if it is lower than before and records may be missing."""
     may_be_one_page: bool = False

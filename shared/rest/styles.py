@@ -20,10 +20,13 @@ A tuple holds the JSON text of a cursor that is an array, an object or a decimal
 
 NUMBERED = ("offset", "page")
 _BY_PARAMETER = ("cursor", *NUMBERED)
+_COUNTING_NAME = (
+    r"(\$|%24|_)?(p|pg|paged|(current[_-]?)?page([_-]?(no|nr|num|number|index))?"
+    r"|page(\[|%5b|\.)(number|offset)(]|%5d)?|\w*offset|skip(_?count)?|from"
+    r"|(start|first)([_-]?(at|index|row|record|result|position))?)"
+)
 _NUMBERED_LINK = re.compile(
-    r"[?&](\$|%24)?(page(_?(no|num|number)|(\[|%5b)(number|offset)(]|%5d))?|offset|skip"
-    r"|start(_?(at|index))?)=\d{1,9}(&|$)",
-    re.IGNORECASE,
+    rf"[?&]{_COUNTING_NAME}=\d{{1,9}}(&|$)|/(page|offset)/\d{{1,9}}/?(\?|$)", re.IGNORECASE
 )
 _PLAIN_LINKS = ("next", r"@odata\.nextLink")
 
@@ -34,8 +37,15 @@ def parameter(source: RestSource) -> str:
 
 def counts_records(source: RestSource, position: Position) -> bool:
     """Whether a position is a count from the start, so that a deletion moves what is there."""
-    is_link = source.paging != "cursor" and isinstance(position, str)
-    return source.paging in NUMBERED or (is_link and bool(_NUMBERED_LINK.search(str(position))))
+    if source.paging in NUMBERED:
+        return True
+    if source.paging == "cursor":  # It may be just the next offset or page number.
+        position = f"?{parameter(source).rpartition('.')[2]}={position}"
+    return isinstance(position, str) and bool(_NUMBERED_LINK.search(position))
+
+
+def may_count_records(source: RestSource) -> bool:
+    return source.paging != "none" and (source.paging != "cursor" or counts_records(source, 1))
 
 
 def first_position(api: Api, source: RestSource) -> Position:

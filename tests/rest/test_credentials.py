@@ -162,7 +162,7 @@ def test_the_token_expires_during_a_back_off(
 
     api.before = limited
     assert (copy().status, landed(), len(tokens.issued)) == ("Succeeded", numbered(7), 2)
-    assert len(api.requests) == (5 if clock_sees_it else 6)
+    assert len(api.requests) == (9 if clock_sees_it else 10)
 
 
 def test_a_token_service_that_wants_a_header_or_refuses(api, sign_in, tokens, monkeypatch):

@@ -302,7 +302,7 @@ def test_a_usual_page_size_is_fine_once_the_stream_has_had_a_longer_response(api
 def test_throttling_under_status_200_waits_and_goes_on(api, route):
     api.on_request(2, reply({"errors": [{"extensions": {"code": "THROTTLED"}}]}))
     assert (route.load().status, route.ids()) == ("Succeeded", [1, 2, 3, 4, 5, 6])
-    assert len(api.requests) == 3
+    assert len(api.requests) == 5
 
 
 def test_the_first_releases_watermark_is_used_once(api, run):

@@ -40,7 +40,8 @@ def test_every_style_goes_on_from_its_last_good_page(api, copy, landed, style):
     assert (ended.status, ended.rows_read, ended.rows_written) == ("Succeeded", 7, 7)
     assert landed() == numbered(7)
     asked = [(request.full_path, request.data) for request in api.requests]
-    assert "page" in style or len(asked) == len(set(asked)) + 2  # Page numbers are asked twice.
+    is_checked = "cursor" not in style and style != "offset"  # By asking for pages twice.
+    assert is_checked or len(asked) == len(set(asked)) + 2
     assert paths("lakefeed-staging") == []
 
 
@@ -51,7 +52,7 @@ def test_a_long_copy_is_many_activities(storage, api, copy, landed, monkeypatch)
     calls, read_part = [], reading.read_part
     monkeypatch.setattr(reading, "read_part", lambda *a: calls.append(1) or read_part(*a))
     copy()
-    assert (landed(), len(api.requests), len(calls)) == (numbered(15), 8, 8)
+    assert (landed(), len(api.requests), len(calls)) == (numbered(15), 16, 8)
 
 
 def test_the_server_caps_the_page_size(api):
@@ -253,7 +254,7 @@ def test_a_rate_limit_or_a_partial_page_is_asked_for_again(api, copy, landed, an
 def test_an_insertion_doubles_nothing_where_there_is_no_total(api, copy, landed, style):
     api.style, api.gives_total = style, False
     api.on_request(3, lambda: api.records.insert(0, {"id": 0}))
-    assert (copy().rows_skipped, landed()) == (1, numbered(7))
+    assert (copy().rows_skipped, landed()) == (1, [*numbered(7), {"id": 0}])
 
 
 def test_a_wrong_cursor_path_is_not_the_end(api):
@@ -285,6 +286,8 @@ def test_a_count_of_the_page_is_not_taken_for_the_total(api):
 
 def test_a_repeat_does_not_hide_a_gap(api):
     api.on_request(2, lambda: api.records.insert(1, api.records.pop(2)))  # An unstable order.
+    assert sorted(ids(api)) == SEVEN
+    api.records[2] = api.records[1]
     with pytest.raises(PermanentError, match=r"counts 7 records .* 6 different ones"):
         ids(api)
 

@@ -184,7 +184,7 @@ def test_a_key_can_go_in_the_body_of_every_page(api, copy, monkeypatch, name, bo
     for field, value in {"KEY": TOKEN, "KEY_NAME": name, "KEY_IN": "body"}.items():
         monkeypatch.setenv(f"API__SHOP__{field}", value)
     assert copy(method="POST", body=body).rows_written == 7
-    assert [request.json for request in api.requests] == [sent] * 4
+    assert [request.json for request in api.requests] == [sent] * 8
     assert TOKEN not in stored()
 
 

@@ -1,6 +1,7 @@
 """Responses that look like the end and are not, and sources that move while they are read."""
 
 import random
+import re
 import socket
 import threading
 import time
@@ -12,6 +13,8 @@ from shared.errors import LakefeedError, PermanentError, TransientError
 from shared.rest import records
 from tests.rest.test_paging import SEVEN, answers, ids
 from tests.support.fake_api import numbered, reply
+
+NEWER = [{"id": 101}, {"id": 102}]
 
 
 @pytest.mark.parametrize("size", [10, 25, 100, 1000])
@@ -201,10 +204,8 @@ def test_headers_that_trickle_are_cut_off(monkeypatch):
     assert time.monotonic() - started < 2
 
 
-@pytest.mark.parametrize(
-    ("style", "gives_total"),
-    [("offset", False), ("offset", True), ("page", False), ("page", True), ("next", False)],
-)
+@pytest.mark.parametrize("style", ["offset", "page", "next"])
+@pytest.mark.parametrize("gives_total", [False, True])
 @pytest.mark.parametrize("name", ["id", "number"])
 def test_a_deletion_that_no_total_shows_loses_no_record(api, style, gives_total, name):
     api.style, api.gives_total, api.page_size = style, gives_total, 4
@@ -220,6 +221,40 @@ def test_a_deletion_that_no_total_shows_loses_no_record(api, style, gives_total,
         read = ids(api, name)
         assert len(read) == len(set(read))
         assert {record[name] for record in api.records if record[name] < 1000} <= set(read)
+
+
+@pytest.mark.parametrize("style", ["offset", "page", "next"])
+@pytest.mark.parametrize("gives_total", [False, True])
+def test_an_insertion_that_undoes_a_deletion_hides_no_record(api, style, gives_total):
+    api.style, api.gives_total, api.page_size = style, gives_total, 3
+    for first in range(2, 7):
+        for gap in (1, 2):
+            api.records, api.requests, api.before = numbered(8), [], lambda request: None
+            api.on_request(first, lambda: api.records.pop(0))
+            api.on_request(first + gap, lambda: api.records.insert(0, {"id": 0}))
+            assert sorted(n for n in ids(api) if n > 1) == list(range(2, 9))
+
+
+@pytest.mark.parametrize("style", ["offset", "page"])
+def test_a_page_of_insertions_is_not_the_end(api, style):
+    api.style, api.gives_total = style, False
+    for request in range(2, 8):
+        api.records, api.requests, api.before = numbered(10), [], lambda request: None
+        api.on_request(request, lambda: setattr(api, "records", [*NEWER, *api.records]))
+        assert sorted(n for n in ids(api) if n < 100) == list(range(1, 11))
+
+
+@pytest.mark.parametrize("link", ["?p=N", "?startRow=N", "/page/N", "N"])
+def test_pages_are_checked_however_their_number_is_sent(api, link):
+    def paged(request):
+        number = int(re.sub(r"\D", "", request.full_path) or 0)
+        following = link.replace("N", str(number + 1)) * (2 * number + 2 < len(api.records))
+        return reply({"items": api.records[2 * number :][:2], "next": following})
+
+    api.on_request(2, lambda: api.records.pop(0))
+    api.before = lambda request, before=api.before: before(request) or paged(request)
+    cursor = {"paging": "cursor", "next_path": "next", "page_param": "page"}
+    assert sorted(ids(api, **cursor if link == "N" else {})) == SEVEN
 
 
 @pytest.mark.parametrize("style", ["next", "link_header", "offset", "page"])
