@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 from shared import stores
 from shared.errors import ConflictError, PermanentError
+from shared.stores import STATE_TABLE
 from shared.tables import Change, Entity, Value, encode_key
 
-STATE_TABLE = "lakefeedstate"
 MAX_CHARACTERS = 480_000  # An entity holds 1 MiB, as UTF-16.
 _PART_CHARACTERS = 16_000  # A property holds 32,768 units, and a character may take two.
 _LONGEST_PLAIN_KEY = 200

@@ -1,6 +1,10 @@
 """The lake, the other file stores and the table store that the settings choose."""
 
-from functools import cache
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from shared import settings, usage
@@ -9,7 +13,9 @@ from shared.lake import Lake
 from shared.lake.file_store import FileStore
 from shared.lake.store_settings import account_of, folder_of, open_store, store_settings
 from shared.storage_account import SETTING, Account, configured_account
-from shared.tables import TableStore
+from shared.tables import Change, Entity, TableStore
+
+STATE_TABLE = "lakefeedstate"
 
 # Only local/ turns this on. Under the Functions host, local disk would lose the data.
 local_disk_allowed = False
@@ -24,7 +30,7 @@ def file_store(name: str) -> FileStore:
     """The store `files:NAME`."""
     given = store_settings(name)
     usage.note_store(f"files:{given.name}")
-    return open_store(given)
+    return open_store(given, _FileNotes(tables))
 
 
 def tables() -> TableStore:
@@ -49,12 +55,29 @@ def local_home(unset: str) -> Path:
     return settings.home()
 
 
+@dataclass(frozen=True)
+class _FileNotes:
+    """Where a folder keeps its files' checksums. `Documents` is a layer above the stores."""
+
+    tables: Callable[[], TableStore]
+
+    def get(self, key: str) -> str | None:
+        entity = self.tables().get(STATE_TABLE, *self._keys(key))
+        return str(entity.values["text"]) if entity else None
+
+    def put(self, key: str, text: str) -> None:
+        self.tables().commit(STATE_TABLE, [Change("put", Entity(*self._keys(key), {"text": text}))])
+
+    def _keys(self, key: str) -> tuple[str, str]:
+        return "local-file", hashlib.sha256(os.fsencode(key)).hexdigest()
+
+
 @cache
 def _lake(place: Account | Path) -> Lake:
     if isinstance(place, Path):
-        from shared.lake.folder import FolderLake
+        from shared.lake.folder_lake import FolderLake
 
-        return FolderLake(place)
+        return FolderLake(place, _FileNotes(partial(_tables, place)))
     from shared.lake.azure import AzureLake
 
     return AzureLake(place)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from shared import stores
-from shared.errors import ConflictError
+from shared.errors import ConflictError, TransientError
 from shared.lake import ABSENT, find
 from tests.support.adls import Adls
 from tests.support.helpers import items, paths, put, read
@@ -108,3 +108,24 @@ def test_files_of_one_second_load_in_the_order_of_their_etags(adls, run):
 
     adls.edit_listing = as_azure_lists
     assert list(items(run("events"))) == ["raw/events/b.json", "raw/events/a.json"]
+
+
+def test_a_blob_with_blocks_on_their_way_is_not_finished(adls, monkeypatch):
+    monkeypatch.setattr("shared.lake.azure.SETTLE_SECONDS", 0)
+    put("raw/other", "1")
+    blob = adls.blob("raw/in/a.csv")
+    blob.stage_block("1", b"n\n")
+    blob.commit_block_list(["1"])
+    blob.stage_block("2", b"1\n")
+    with pytest.raises(TransientError, match="still being written"):
+        find(stores.lake(), "raw/in")
+    blob.commit_block_list(["1", "2"])
+    assert next(find(stores.lake(), "raw/in")).size == 4
+
+
+def test_the_target_of_a_copy_that_is_under_way_is_not_finished(adls):
+    put("raw/in/a.csv", "")
+    pending = "<CopyStatus>pending</CopyStatus></Properties>"
+    adls.edit_listing = lambda xml: xml.replace("</Properties>", pending)
+    with pytest.raises(TransientError, match="still being written"):
+        find(stores.lake(), "raw/in")

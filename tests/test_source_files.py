@@ -11,7 +11,7 @@ from shared import settings, stores
 from shared.copy.source_files import FileSource, ready_files
 from shared.errors import NotFoundError, TransientError
 from shared.lake import find, finished
-from shared.lake.folder import FolderLake
+from shared.lake.folder_lake import FolderLake
 from tests.support.helpers import items, paths, put, read
 
 READERS = ["json_to_csv", "weather_to_csv", "events", "institutes"]

@@ -38,7 +38,7 @@ def init(
 
 def _create_storage() -> None:
     from local.terminal import say
-    from shared import documents, stores
+    from shared import stores
     from shared.data import rejects
     from shared.runs import ledger
 
@@ -46,7 +46,7 @@ def _create_storage() -> None:
     for container in containers:
         stores.lake().create_container(container)
     say(f"Containers: {', '.join(containers)}")
-    tables = [ledger.RUNS_TABLE, ledger.ITEMS_TABLE, documents.STATE_TABLE]
+    tables = [ledger.RUNS_TABLE, ledger.ITEMS_TABLE, stores.STATE_TABLE]
     for table in tables:
         stores.tables().create(table)
     say(f"Tables: {', '.join(tables)}")

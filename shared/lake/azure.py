@@ -29,6 +29,7 @@ from shared.storage_account import SETTING, Account, connect, error_code, storag
 BLOCK_BYTES = 4 * 1024 * 1024
 # Only its event tells that a Data Lake file was closed. Its properties are as after any flush.
 SETTLE_SECONDS = 60
+_BLOCKS_ABANDONED_AFTER_SECONDS = 3600  # Azure itself keeps them for a week.
 _MOST_NAMES = 1000
 # Another writer's commit discards our staged blocks, which shows as InvalidBlockList.
 _LOST_RACE = {
@@ -71,7 +72,7 @@ class AzureLake:
         container, prefix = _container_and_prefix(folder)
         client, files = self.blobs.get_container_client(container), []
         with storage_errors(f"list {folder}", self._setting), suppress(ResourceNotFoundError):
-            blobs = client.list_blobs(prefix or None, include=["metadata"])
+            blobs = client.list_blobs(prefix or None, include=["metadata", "copy"])
             files = [file for blob in blobs if (file := as_file(container, blob))]
         # Some tools leave a folder's blob unmarked. A hierarchical namespace sorts "/" first.
         folders = {file.path.rpartition("/")[0] for file in files}
@@ -93,7 +94,9 @@ class AzureLake:
     def settles_in(self, file: File) -> float:
         if file.whole:
             return 0
-        return quiet_in(file, SETTLE_SECONDS) or (math.inf if file.locked else 0)
+        if wait := quiet_in(file, SETTLE_SECONDS):
+            return wait
+        return math.inf if file.locked or self._has_blocks_coming(file) else 0
 
     def check_spelling(self, path: str) -> None:
         """Azure tells letter cases apart."""
@@ -185,6 +188,15 @@ class AzureLake:
     def _blob(self, path: str) -> BlobClient:
         container, *names = check_path(path)
         return self.blobs.get_blob_client(container, "/".join(names))
+
+    def _has_blocks_coming(self, file: File) -> bool:
+        """Whether a writer has staged blocks that it has yet to commit."""
+        if not quiet_in(file, _BLOCKS_ABANDONED_AFTER_SECONDS):
+            return False
+        # Only a block blob has a list of blocks.
+        with suppress(PermanentError), storage_errors(f"read {file.path}", self._setting):
+            return bool(self._blob(file.path).get_block_list("uncommitted")[1])
+        return False
 
     def _children(self, folder: str, most: int) -> Sequence[str]:
         container, prefix = _container_and_prefix(folder)

@@ -10,6 +10,7 @@ from typing import BinaryIO, Protocol
 from shared.errors import ConflictError, NotFoundError, UsageError
 
 ABSENT = "absent"  # The version of a file that doesn't exist.
+LONGEST_STALL_SECONDS = 24 * 3600  # After this, no writer is expected to go on.
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,15 @@ def as_file(container: str, blob: BlobProperties) -> File | None:
     version = blob.etag.strip('"')
     # Put Blob stores the MD5 of all that it was sent. A flush or a block list stores none unasked.
     has_md5 = blob.blob_type == BlobType.BLOCKBLOB and bool(blob.content_settings.content_md5)
+    is_ours = _metadata(blob).get(WHOLE_SIZE) == str(blob.size)
+    is_arriving = blob.copy.status == "pending"  # It has its source's MD5 and metadata already.
     return File(
         f"{container}/{blob.name}",
         blob.size,
         version,
         _exactly(blob.last_modified, version),
-        whole=has_md5 or _metadata(blob).get(WHOLE_SIZE) == str(blob.size),
-        locked=blob.lease.status == "locked",
+        whole=not is_arriving and bool(has_md5 or is_ours or blob.is_append_blob_sealed),
+        locked=is_arriving or blob.lease.status == "locked",
     )
 
 

@@ -17,26 +17,26 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from filelock import FileLock
-
-from shared import usage
 from shared.disk import DRAFT_ABANDONED_AFTER_SECONDS, disk_errors, is_draft, patiently, whole_file
 from shared.errors import UsageError
 from shared.lake.base import ABSENT, File, changed, check_version, leaves_root, missing, quiet_in
-from shared.lake.paths import check_names, check_path, may_match_under
+from shared.lake.paths import check_names, may_match_under
 from shared.lake.ranges import RangeReader
-from shared.lake.writers import Receipts, has_a_writer
+from shared.lake.versions import Notes, Versions, plain_version
+from shared.lake.writers import has_a_writer
 
 SETTLE_SECONDS = 3  # A writer may close a file, and open it again to append.
 _NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]')
 _BUFFER_BYTES = 64 * 1024
-_SCRATCH = "lakefeed-staging/"
 
 
 class Folder:
     """Any folder. It keeps no files of its own there, and follows no link out of it."""
 
-    def __init__(self, root: Path, settle_seconds: float | None = None) -> None:
+    def __init__(
+        self, root: Path, settle_seconds: float | None = None, notes: Notes | None = None
+    ) -> None:
+        self._versions = Versions(notes)
         self.root = root
         self.address = str(root)
         self._settle_seconds = settle_seconds
@@ -48,8 +48,7 @@ class Folder:
         if _unnameable(path):
             return None
         with disk_errors(f"read {path}"), suppress(FileNotFoundError, NotADirectoryError):
-            found = self._locate(path).stat()
-            return _file(path, found) if stat.S_ISREG(found.st_mode) else None
+            return self._file(path, self._locate(path))
         return None
 
     def list(self, folder: str, pattern: str = "") -> Iterator[File]:
@@ -67,7 +66,12 @@ class Folder:
         seconds = SETTLE_SECONDS if self._settle_seconds is None else self._settle_seconds
         if (wait := quiet_in(file, seconds)) and not self._was_published(file):
             return wait
-        return math.inf if has_a_writer(self.root / file.path) else 0
+        if has_a_writer(on_disk := self.root / file.path):
+            return math.inf
+        with suppress(OSError):
+            if self._versions.of(on_disk, found := on_disk.stat()) == file.version:
+                self._versions.remember(on_disk, found, file.version)
+        return 0
 
     def check_spelling(self, path: str) -> None:
         """The disk's own rule holds."""
@@ -76,13 +80,16 @@ class Folder:
         if self.stat(path) is None:
             raise missing(path)
         with disk_errors(f"read {path}"):
-            stream = io.FileIO(self._locate(path))
-        opened = _file(path, os.fstat(stream.fileno()))
+            stream = io.FileIO(on_disk := self._locate(path))
+        found = os.fstat(stream.fileno())
+        opened = _as_file(path, found, self._versions.of(on_disk, found))
         if version not in (None, opened.version):
             stream.close()
             raise changed(path)
         self._note(opened)
-        return io.BufferedReader(_OneVersion(stream, opened), _BUFFER_BYTES)
+        if self._must_last(path):
+            self._versions.remember(on_disk, found, opened.version)
+        return io.BufferedReader(_OneVersion(self, stream, opened, found), _BUFFER_BYTES)
 
     def create(self, path: str, replaces: str | None = None) -> AbstractContextManager[BinaryIO]:
         def publish(draft: Path, target: Path) -> None:
@@ -92,7 +99,7 @@ class Folder:
                     shutil.copymode(target, draft)
                 with suppress(OSError):  # The disk's own clock is too coarse to order quick writes.
                     os.utime(draft, ns=(time.time_ns(),) * 2)
-                self._publishes(_file(path, draft.stat()))
+                self._publishes(_as_file(path, found := draft.stat(), plain_version(found)))
                 draft.replace(target)
 
         target = self._locate(path)
@@ -101,8 +108,10 @@ class Folder:
     def delete(self, path: str, version: str | None = None) -> None:
         if version and (file := self.stat(path)):
             check_version(path, file, version)
+            self._check_has_no_writer(path)
         with disk_errors(f"delete {path}"):
             patiently(lambda: self._locate(path).unlink(missing_ok=True))
+        self._versions.forget(self._locate(path))
 
     def remove_folder(self, path: str) -> None:
         with suppress(OSError):
@@ -116,6 +125,7 @@ class Folder:
             target.parent.mkdir(parents=True, exist_ok=True)
             with self._locked(target.parent):
                 check_version(file.path, self.stat(file.path), file.version)
+                self._check_has_no_writer(file.path)
                 check_version(path, self.stat(path), ABSENT)
                 try:
                     patiently(lambda: source.rename(target))
@@ -123,11 +133,17 @@ class Folder:
                     if error.errno == errno.EXDEV:
                         return False
                     raise
+        self._versions.forget(source)
         return True
 
     def create_container(self, name: str) -> None:
         with disk_errors(f"create {self._locate(name)}"):
             self._locate(name).mkdir(parents=True, exist_ok=True)
+
+    def _check_has_no_writer(self, path: str) -> None:
+        """A writer may have opened it again since it was listed. Windows refuses by itself."""
+        if os.name != "nt" and has_a_writer(self.root / path):
+            raise changed(path)
 
     def _locate(self, path: str) -> Path:
         if _unnameable(path):
@@ -145,7 +161,7 @@ class Folder:
         return is_whole_disk or Path(real(path)).is_relative_to(real(self.root))
 
     def _walk(self, folder: str, pattern: str) -> Iterator[str]:
-        for parent, folders, names in os.walk(self._locate(folder), onerror=_unless_missing):
+        for parent, folders, names in os.walk(self._locate(folder), onerror=unless_missing):
             prefix = "".join(f"{name}/" for name in Path(parent).relative_to(self.root).parts)
             folders[:] = [name for name in folders if may_match_under(pattern, prefix + name)]
             for name in names:
@@ -157,9 +173,13 @@ class Folder:
         """Not `stat`: a stray file with an illegal name must fail alone, not the whole listing."""
         with disk_errors(f"read {path}"), suppress(FileNotFoundError):
             storable = os.fsencode(path).decode(errors="backslashreplace")
-            found = (self.root / path).stat()
-            return _file(storable, found) if stat.S_ISREG(found.st_mode) else None
+            return self._file(storable, self.root / path)
         return None
+
+    def _file(self, path: str, on_disk: Path) -> File | None:
+        found = on_disk.stat()
+        is_file = stat.S_ISREG(found.st_mode)
+        return _as_file(path, found, self._versions.of(on_disk, found)) if is_file else None
 
     @contextmanager
     def _locked(self, folder: Path) -> Iterator[None]:
@@ -180,7 +200,7 @@ class Folder:
             return self.root
         if folder not in self._swept:
             self._swept.add(folder)
-            _discard_abandoned([each for each in folder.glob("._*.part") if is_draft(each.name)])
+            discard_abandoned([each for each in folder.glob("._*.part") if is_draft(each.name)])
         return folder
 
     def _must_last(self, path: str) -> bool:
@@ -196,97 +216,40 @@ class Folder:
         """A FileStore does that, as it knows the address."""
 
 
-class FolderLake(Folder):
-    def __init__(self, home: Path) -> None:
-        super().__init__(home / "lake")
-        self._published = Receipts(home / "published")
-        self._drafts = home / "drafts"  # Beside the lake, so that no reader meets half a file.
-        self._publishing = FileLock(home / "lake.lock")
-        _discard_abandoned([*self._drafts.glob("*.part")])
-
-    def check_spelling(self, path: str) -> None:
-        """Windows and macOS would find it, and a file under a second path would be loaded again."""
-        folder = self.root
-        for name in check_path(path):
-            with suppress(OSError):
-                alike = [e.name for e in folder.iterdir() if e.name.casefold() == name.casefold()]
-                if alike and name not in alike:
-                    raise UsageError(
-                        f"The lake has {alike[0]}, where {path} has {name}. Letter case counts, "
-                        "as it does in Azure: correct the source, or rename it."
-                    )
-            folder /= name
-
-    def rename(self, file: File, path: str) -> bool:
-        """As in Azure, a moved file is a new one."""
-        return False
-
-    def _on_disk(self, path: str) -> Path:
-        return self.root.joinpath(*check_path(path))
-
-    def _walk(self, folder: str, pattern: str) -> Iterator[str]:
-        walk = os.walk(self._locate(folder), onerror=_unless_missing, followlinks=True)
-        for parent, _, names in walk:
-            yield from (Path(parent, name).relative_to(self.root).as_posix() for name in names)
-
-    @contextmanager
-    def _locked(self, folder: Path) -> Iterator[None]:
-        # Without `_turn`, our own threads would poll for the file lock.
-        with self._turn, self._publishing.acquire(poll_interval=0.002):
-            yield
-
-    def _drafts_for(self, target: Path) -> Path:
-        return self._drafts
-
-    def _must_last(self, path: str) -> bool:
-        return not path.startswith(_SCRATCH)
-
-    def _publishes(self, file: File) -> None:
-        self._published.add(file)
-
-    def _was_published(self, file: File) -> bool:
-        return file in self._published
-
-    def _note(self, file: File) -> None:
-        usage.note_file(file.path, file.version)
-
-    def stat(self, path: str) -> File | None:
-        if (file := super().stat(path)) is None:
-            usage.note_absent(path)
-        return file
-
-    def create(self, path: str, replaces: str | None = None) -> AbstractContextManager[BinaryIO]:
-        usage.note_made(path)
-        return super().create(path, replaces)
-
-    def delete(self, path: str, version: str | None = None) -> None:
-        super().delete(path, version)
-        usage.note_removed(path)
-
-
 class _OneVersion(RangeReader):
     """Another program may write over an open file, so each read is checked after it is made."""
 
-    def __init__(self, stream: io.FileIO, file: File) -> None:
+    def __init__(
+        self, folder: Folder, stream: io.FileIO, file: File, found: os.stat_result
+    ) -> None:
         super().__init__(file.size)
-        self._stream, self._file = stream, file
+        self._folder, self._stream, self._file, self._found = folder, stream, file, found
 
     def read_range(self, start: int, length: int) -> bytes:
         path = self._file.path
         with disk_errors(f"read {path}"):
             self._stream.seek(start)
             data = self._stream.read(length)
-            if _file(path, os.fstat(self._stream.fileno())).version != self._file.version:
+            if self._was_written(now := os.fstat(self._stream.fileno())):
                 raise changed(path)
+            self._found = now
         return data
+
+    def _was_written(self, now: os.stat_result) -> bool:
+        if plain_version(now) != plain_version(self._found):
+            return True
+        # If another file has only taken its name, this one is still whole.
+        if now.st_ctime_ns == self._found.st_ctime_ns or now.st_nlink < self._found.st_nlink:
+            return False
+        there = self._folder.stat(self._file.path)
+        return there is not None and there.version != self._file.version
 
     def close(self) -> None:
         self._stream.close()
         super().close()
 
 
-def _file(path: str, found: os.stat_result) -> File:
-    version = f"{found.st_mtime_ns:x}-{found.st_size:x}-{found.st_ino:x}"
+def _as_file(path: str, found: os.stat_result, version: str) -> File:
     return File(path, found.st_size, version, datetime.fromtimestamp(found.st_mtime, UTC))
 
 
@@ -294,12 +257,12 @@ def _unnameable(path: str) -> bool:
     return os.name == "nt" and bool(_NOT_ON_WINDOWS.search(path))
 
 
-def _unless_missing(error: OSError) -> None:
+def unless_missing(error: OSError) -> None:
     if not isinstance(error, FileNotFoundError | NotADirectoryError):
         raise error
 
 
-def _discard_abandoned(drafts: Sequence[Path]) -> None:
+def discard_abandoned(drafts: Sequence[Path]) -> None:
     for draft in drafts:
         with suppress(OSError):
             if time.time() - draft.stat().st_mtime > DRAFT_ABANDONED_AFTER_SECONDS:

@@ -25,6 +25,7 @@ from shared.lake.ranges import BlockWriter, RangeReader
 from shared.lake.sftp_requests import (
     close_checked,
     entries_of,
+    exists,
     file_of,
     is_allowed,
     make_folders,
@@ -32,6 +33,7 @@ from shared.lake.sftp_requests import (
     stat_file,
     version_of,
 )
+from shared.lake.sftp_uploads import hard_link, is_recent, is_set_aside, reviewed_entries, set_aside
 from shared.lake.ssh import SftpConnections, is_refusal, pipelined
 from shared.lake.store_settings import StoreSettings
 
@@ -56,10 +58,14 @@ class SftpStore:
     def list(self, folder: str, pattern: str = "") -> Iterator[File]:
         files, folders = [], [folder]
         with self._connections.borrowed(f"list {folder or 'the top folder'}") as client:
-            self._locate(client, folder)
+            remote = self._locate(client, folder)
+            if folder and not exists(client, remote):  # It may name a file that was set aside.
+                with suppress(PermissionError):
+                    reviewed_entries(client, dirname(remote))
+                return filter(None, [stat_file(client, remote, folder)])
             while folders:
                 parent = folders.pop()
-                for entry in entries_of(client, join(self._root, parent)) or []:
+                for entry in reviewed_entries(client, join(self._root, parent)):
                     path, mode = join(parent, entry.filename), entry.st_mode or 0
                     if stat.S_ISDIR(mode):
                         folders += [path] * may_match_under(pattern, path)
@@ -73,7 +79,7 @@ class SftpStore:
     def names(self, folder: str) -> Sequence[str] | None:
         with self._connections.borrowed(f"list {folder or 'the top folder'}") as client:
             entries = entries_of(client, self._locate(client, folder))
-        names = (entry.filename for entry in entries or [])
+        names = (entry.filename for entry in entries or [] if not is_set_aside(entry.filename))
         return None if entries is None else sorted(name for name in names if not is_draft(name))
 
     def settles_in(self, file: File) -> float:
@@ -135,6 +141,8 @@ class SftpStore:
             remote = self._locate(client, path)
             if version and (file := stat_file(client, remote, path)):
                 check_version(path, file, version)
+                if self._may_be_open(file) and set_aside(client, remote, file):
+                    return
             client.remove(remote)
 
     def remove_folder(self, path: str) -> None:
@@ -149,10 +157,19 @@ class SftpStore:
             self._prepared(client, dirname(target))
             check_version(file.path, stat_file(client, source, file.path), file.version)
             check_version(path, stat_file(client, target, path), ABSENT)
-            return is_allowed(client, client.rename, source, target)
+            if not self._may_be_open(file):
+                return is_allowed(client, client.rename, source, target)
+            is_linked = hard_link(client, source, target)
+        if is_linked:
+            self.delete(file.path, file.version)
+        return is_linked
 
     def create_container(self, name: str) -> None:
         """Writing a file makes its folders."""
+
+    def _may_be_open(self, file: File) -> bool:
+        """A settling time of 0 says that every file appears whole."""
+        return self._given.settle_seconds != 0 and is_recent(file) and file not in self._recent
 
     def _locate(self, client: Any, path: str) -> str:
         """The path on the server, if no link on the way leads out of the root."""

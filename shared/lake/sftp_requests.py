@@ -31,6 +31,12 @@ def stat_file(client: Any, remote: str, path: str) -> File | None:
     return None
 
 
+def exists(client: Any, remote: str) -> bool:
+    with suppress(FileNotFoundError):
+        return bool(client.stat(remote))
+    return False
+
+
 def entries_of(client: Any, folder: str) -> Sequence[Any] | None:
     with suppress(FileNotFoundError):
         if stat.S_ISDIR(client.stat(folder).st_mode or 0):
@@ -44,9 +50,7 @@ def entries_of(client: Any, folder: str) -> Sequence[Any] | None:
 
 
 def make_folders(client: Any, folder: str) -> None:
-    try:
-        client.stat(folder)
-    except FileNotFoundError:
+    if not exists(client, folder):
         make_folders(client, dirname(folder))
         try:
             client.mkdir(folder)

@@ -13,6 +13,7 @@ from shared.errors import UsageError
 from shared.extras import need
 from shared.lake.file_store import FileStore
 from shared.lake.paths import check_names
+from shared.lake.versions import Notes
 from shared.parameters import validate
 from shared.storage_account import Account
 
@@ -110,7 +111,7 @@ def store_settings(name: str) -> StoreSettings:
 
 
 @cache
-def open_store(given: StoreSettings) -> FileStore:
+def open_store(given: StoreSettings, notes: Notes | None = None) -> FileStore:
     """One for each set of settings, so that its connections are reused."""
     label, folder = f"files:{given.name}/", unquote(given.parts.path).strip("/")
     if given.kind == "azure":
@@ -118,7 +119,7 @@ def open_store(given: StoreSettings) -> FileStore:
     if given.kind == "file":
         from shared.lake.folder import Folder
 
-        return FileStore(Folder(folder_of(given), given.settle_seconds), label)
+        return FileStore(Folder(folder_of(given), given.settle_seconds, notes), label)
     if given.kind == "sftp":
         need("sftp", "paramiko")
         from shared.lake.sftp import SftpStore

@@ -2,12 +2,18 @@
 
 import math
 import os
+import re
+import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
-from shared.lake.base import File
+from shared.lake.base import LONGEST_STALL_SECONDS, File
+
+LSOF = "/usr/sbin/lsof"
+_LSOF_LASTS_SECONDS = 2  # It is slow, so one look serves many files.
 
 
 class Receipts:
@@ -56,4 +62,22 @@ def has_a_writer(file: Path) -> bool:
                 fcntl.fcntl(stream, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         except OSError as error:
             return isinstance(error, BlockingIOError)
+    elif sys.platform == "darwin":
+        with suppress(OSError):
+            found = file.stat()
+            if _LSOF_LASTS_SECONDS < time.time() - found.st_mtime < LONGEST_STALL_SECONDS:
+                period = time.monotonic() // _LSOF_LASTS_SECONDS
+                return (found.st_dev, found.st_ino) in _open_for_writing(period)
     return False
+
+
+@lru_cache(maxsize=1)
+def _open_for_writing(_period: float) -> set[tuple[int, int]]:
+    """Their devices and inodes."""
+    words = [LSOF, "-nPw", "-d", "^txt,^cwd,^rtd", "-F", "faDi"]
+    try:
+        listed = subprocess.run(words, capture_output=True, timeout=10, check=False).stdout
+    except subprocess.TimeoutExpired:
+        return set()
+    files = re.findall(rb"(?m)^a[wu]\nD(0x[0-9a-f]+)\ni(\d+)$", listed)
+    return {(int(device, 16), int(inode)) for device, inode in files}

@@ -15,12 +15,13 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel
 
 from shared import settings, stores
-from shared.documents import STATE_TABLE, Documents, pack, unpack
+from shared.documents import Documents, pack, unpack
 from shared.errors import ConflictError
 from shared.runs import ledger
 from shared.runs.catalog import safe_name, trigger_key
 from shared.runs.schedules import between, latest, occurrences
 from shared.runs.triggers import TimedTrigger
+from shared.stores import STATE_TABLE
 from shared.tables import Change, Entity
 
 MAX_MISSED = 31

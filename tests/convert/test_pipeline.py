@@ -15,7 +15,7 @@ from activities import json_to_csv
 from shared import stores
 from shared.copy import conversions
 from shared.errors import ConflictError, TransientError, UsageError
-from shared.lake.folder import FolderLake
+from shared.lake.folder_lake import FolderLake
 from shared.runs import ledger
 from shared.runs.requests import rerun_request
 from tests.support.helpers import eventually, items, paths, put, read

@@ -15,7 +15,7 @@ from dataclasses import replace
 import requests
 
 from shared.errors import TransientError
-from shared.lake.folder import FolderLake
+from shared.lake.folder_lake import FolderLake
 from shared.sql.sqlite import SqliteDatabase
 from shared.tables.sqlite import SqliteTables
 

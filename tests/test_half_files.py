@@ -1,0 +1,174 @@
+"""A writer stalls for longer than the settling time, and half its file is taken for finished."""
+
+import json
+import os
+import re
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from shared import settings, sql, stores
+from shared.copy.sources import files
+from shared.lake import writers
+from shared.samples import sql_objects
+from tests.support.file_stores import contents
+from tests.support.helpers import items, paths, read
+
+WHOLE = "id,qty\n1,10\n2,20\n3,30\n"
+ROWS = [(1, 10), (2, 20), (3, 30)]
+AT_A_LINE_END, IN_A_VALUE = len("id,qty\n1,10\n"), len("id,qty\n1,10\n2,2")
+MODES = {"append": {"mode": "append"}, "replace": {"mode": "replace"}, "upsert": {"key": "id"}}
+
+
+def stall(file, text, seconds=100):
+    """The file as its writer left it, that long ago."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
+    os.utime(file, (time.time() - seconds,) * 2)
+
+
+def in_lake(path):
+    return settings.home() / "lake" / path
+
+
+def select(query):
+    with sql.connect("dw") as connection:
+        return [tuple(row.values()) for row in connection.select(query)]
+
+
+@pytest.fixture
+def load(run):
+    sql.server().create("dw")
+
+    def step(mode, **given):
+        """The error, if there is one."""
+        ended = run("copy", target="sql:dw/Sales", **MODES[mode] | given)
+        return next(iter(items(ended).values())).error
+
+    return step
+
+
+def is_put_right(error):
+    """False if it has failed, naming the parameter that puts it right."""
+    if error:
+        assert "a.csv" in error
+        assert "changed_files" in error
+    else:
+        assert select("SELECT id, qty FROM Sales ORDER BY id") == ROWS
+    return not error
+
+
+@pytest.mark.parametrize("cut", [AT_A_LINE_END, IN_A_VALUE])
+@pytest.mark.parametrize("mode", MODES)
+def test_the_next_copy_puts_it_right_or_says_why_not(load, mode, cut):
+    for text, seconds in ((WHOLE[:cut], 100), (WHOLE, 50)):
+        stall(in_lake("raw/in/a.csv"), text, seconds)
+        error = load(mode, source="lake:raw/in")
+    assert is_put_right(error) == ((mode, cut) != ("append", IN_A_VALUE))
+
+
+def event(name):
+    return json.dumps({"process": name, "start_time": "2027-01-31T06:00:00Z"})
+
+
+OTHERS = {
+    "json_to_csv": ("a.jsonl", '{"n":1}\n', '{"n":2}\n', {}),
+    "copy": ("a.bin", "1", "2", {"target": "lake:cleansed/in/"}),
+    "events": ("a.json", f'{{"events":[{event("a")},', f"{event('b')}]}}", {}),
+}
+
+
+@pytest.mark.parametrize("pipeline", OTHERS)
+def test_so_does_the_next_run_of_any_other_pipeline(run, pipeline):
+    name, half, rest, given = OTHERS[pipeline]
+    for text, seconds in ((half, 100), (half + rest, 50)):
+        stall(in_lake(f"raw/in/{name}"), text, seconds)
+        ended = run(pipeline, source="lake:" * (pipeline == "copy") + "raw/in", **given)
+    assert ended.status == "Succeeded"
+    if pipeline == "events":
+        assert ended.rows_written == 2
+    else:
+        assert re.findall(rb"\d", read(*paths("cleansed"))) == [b"1", b"2"]
+
+
+def test_so_does_the_next_run_of_institutes(run, new_database):
+    staging, north = new_database("bookkeeping", "staging").name, new_database("institute")
+    with sql.connect(staging) as database:
+        sql_objects.register_institute(database, 7, north.name)
+    half = "InstituteId,StudentId,FullName,Email,EnrolledOn,Balance\n7,S1,Asha,,2025-03-14,12"
+    for text, seconds in ((half, 100), (f"{half}50.00\n", 50)):
+        stall(in_lake("raw/institutes/a.csv"), text, seconds)
+        assert run("institutes", database=staging).status == "Succeeded"
+    assert [float(row[-1]) for row in north.text("Institute")] == [1250]
+
+
+@pytest.fixture
+def upload(add_store, tmp_path):
+    """A file on an SFTP server, which its writer keeps open."""
+    add_store("sftp", SETTLE_SECONDS="20")
+    (path := tmp_path / "partner/in/a.csv").parent.mkdir()
+    with path.open("wb", buffering=0) as file:
+
+        def write(text, seconds_ago):
+            file.write(text.encode())
+            os.utime(file.fileno(), (time.time() - seconds_ago,) * 2)
+
+        yield write
+
+
+@pytest.mark.parametrize("cut", [AT_A_LINE_END, IN_A_VALUE])
+@pytest.mark.parametrize("mode", ["append", "upsert"])
+@pytest.mark.parametrize("archive", ["files:partner/done"])
+def test_an_upload_that_goes_on_after_archiving_comes_back(load, upload, archive, mode, cut):
+    given = {"source": "files:partner/in", "archive": archive}
+    upload(WHOLE[:cut], 100)
+    assert not load(mode, **given)
+    assert contents(stores.file_store("partner"), "in") == {}
+    upload(WHOLE[cut:], 50)
+    assert is_put_right(load(mode, **given)) == ((mode, cut) != ("append", IN_A_VALUE))
+    assert WHOLE.encode() in contents(stores.file_store("partner")).values() or paths("raw/done")
+
+
+@pytest.mark.parametrize("source", ["files:partner/in", "files:partner/in/a.csv"])
+def test_so_does_one_that_was_copied_whole_to_another_store(run, upload, source):
+    given = {"source": source, "target": "lake:raw/in/", "archive": "lake:raw/done/"}
+    for text, seconds in (("1", 100), ("2", 50)):
+        upload(text, seconds)
+        assert run("copy", **given).status == "Succeeded"
+    assert read("raw/in/a.csv") == b"12"
+
+
+def test_what_was_set_aside_is_removed_after_a_day(upload, monkeypatch):
+    store = stores.file_store("partner")
+    upload("1", 100)
+    store.delete("in/a.csv", store.stat("in/a.csv").version)
+    assert (contents(store), store.names("in"), len(os.listdir("partner/in"))) == ({}, [], 1)  # noqa: PTH208
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 86_400)
+    assert (contents(store), list(Path("partner/in").iterdir())) == ({}, [])
+
+
+def test_a_file_that_is_opened_again_before_it_is_archived_stays(load, monkeypatch):
+    def reopened(*arguments, move=files.move_to_archive):
+        with in_lake("raw/in/a.csv").open("a") as file:
+            move(*arguments)
+            file.write(WHOLE[AT_A_LINE_END:])
+
+    stall(in_lake("raw/in/a.csv"), WHOLE[:AT_A_LINE_END])
+    monkeypatch.setattr(files, "move_to_archive", reopened)
+    load("append", source="lake:raw/in", archive="lake:raw/done")
+    assert read("raw/in/a.csv") == WHOLE.encode()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a shell")
+def test_on_macos_lsof_tells_which_files_are_open_for_writing(tmp_path, monkeypatch):
+    opened = [tmp_path / name for name in "rwu"]
+    for file in opened:
+        stall(file, "1")
+    lines = [f"f3\na{f.name}\nD{f.stat().st_dev:#x}\ni{f.stat().st_ino}" for f in opened]
+    (lsof := tmp_path / "lsof").write_text("#!/bin/sh\necho 'p1\n" + "\n".join(lines) + "'")
+    lsof.chmod(0o700)
+    monkeypatch.setattr(writers, "LSOF", str(lsof))
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert list(map(writers.has_a_writer, opened)) == [False, True, True]
