@@ -41,7 +41,7 @@ def whole_file(
                 if sync:
                     os.fsync(descriptor)
             target.parent.mkdir(parents=True, exist_ok=True)
-            patiently(lambda: publish(draft, target))
+            retry_while_open(lambda: publish(draft, target))
         finally:
             draft.unlink(missing_ok=True)
 
@@ -78,7 +78,7 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def patiently(change: Callable[[], object]) -> None:
+def retry_while_open(change: Callable[[], object]) -> None:
     """Windows can't replace or delete a file while anyone reads it, even a virus scanner."""
     for _ in range(_WAITS_FOR_A_READER):
         with suppress(PermissionError):

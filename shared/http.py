@@ -87,6 +87,12 @@ class Response:
             return None
 
     @property
+    def next_link(self) -> str | None:
+        """From the Link header."""
+        links = requests.utils.parse_header_links(self.headers.get("Link", ""))
+        return next((x["url"] for x in links if "next" in x.get("rel", "").lower().split()), None)
+
+    @property
     def is_throttled(self) -> bool:
         """GitHub, among others, says so with a 403."""
         told_to_wait = self._quota_is_spent or "Retry-After" in self.headers

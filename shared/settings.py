@@ -25,16 +25,6 @@ def is_set(name: str) -> bool:
     return any(key.upper() == name.upper() and text.strip() for key, text in os.environ.items())
 
 
-def group(prefix: str) -> dict[str, str]:
-    """The settings named `PREFIX__FIELD`, by lower-case field: Windows upper-cases names."""
-    start = f"{prefix}__".lower()
-    return {
-        name.lower().removeprefix(start): value
-        for name in os.environ
-        if name.lower().startswith(start) and (value := get(name))
-    }
-
-
 def prefix_of(prefix: str, name: str) -> str:
     """`PREFIX__<NAME>`. A name ignores case, and any character but a letter or digit is `_`."""
     return f"{prefix}__{_spelling(name)}"
@@ -56,8 +46,8 @@ def named(prefix: str, name: str) -> dict[str, str]:
 
 
 def names(prefix: str, field: str) -> list[str]:
-    """The names, in lower case, for which `PREFIX__<NAME>__FIELD` is set."""
-    pattern = re.compile(f"{prefix}__(.+)__{field}", re.IGNORECASE)
+    """The names, in lower case, for which `PREFIX__<NAME>__FIELD` is set. `field` is a pattern."""
+    pattern = re.compile(f"{prefix}__(.+?)__{field}", re.IGNORECASE)
     found = (pattern.fullmatch(name) for name, value in os.environ.items() if value.strip())
     return sorted({match[1].lower() for match in found if match})
 

@@ -107,8 +107,8 @@ def _by_status(action: str, setting: str, error: "HttpResponseError") -> Lakefee
             roles = "roles Storage Blob Data Contributor and Storage Table Data Contributor"
         return PermanentError(f"{message} Check {setting}. An identity needs the {roles}.")
     # A 2xx here is a body cut short; a table being deleted is gone within a minute.
-    passing = status is None or status < 300 or status >= 500 or status in (408, 429)
-    if passing or error_code(error).endswith("BeingDeleted"):
+    is_transient = status is None or status < 300 or status >= 500 or status in (408, 429)
+    if is_transient or error_code(error).endswith("BeingDeleted"):
         return TransientError(message)
     return PermanentError(message)
 

@@ -19,7 +19,7 @@ from shared.scheduling.triggered import folders_of
 from shared.storage_account import SETTING
 from triggers import blueprint
 from triggers.starting import is_under_way, start_once, start_run
-from triggers.timers import each_apart, on_tick
+from triggers.timers import finish_all, on_tick
 
 # While an orchestration begins or ends: 51 seconds in all. After that, the tick finds the file.
 _PAUSES = [0.05 * 2**n for n in range(10)]
@@ -28,7 +28,7 @@ _PAUSES = [0.05 * 2**n for n in range(10)]
 @on_tick
 async def sweep_watched_folders(client: Client) -> None:
     ready = (await asyncio.to_thread(readiness.for_triggers)).pipelines
-    await each_apart(sweep(client, each) for each in ready.values() if each.watch or each.triggers)
+    await finish_all(sweep(client, each) for each in ready.values() if each.watch or each.triggers)
 
 
 async def sweep(client: Client, pipeline: Pipeline) -> None:

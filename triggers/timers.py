@@ -48,7 +48,7 @@ def on_tick(chore: Chore) -> Chore:
     return chore
 
 
-async def each_apart(jobs: Iterable[Awaitable[None]]) -> None:
+async def finish_all(jobs: Iterable[Awaitable[None]]) -> None:
     """Do every job even if one fails, then fail, so that the host reports the invocation."""
     results = await asyncio.gather(*jobs, return_exceptions=True)
     if failures := [failure for failure in results if isinstance(failure, BaseException)]:
@@ -71,7 +71,7 @@ async def start_due_runs(client: Client) -> None:
         if each.name not in known.of_the_factory
     ]
     waiting = known.scheduled & known.errors.keys()
-    await each_apart([*starts, *(asyncio.to_thread(hold, n, settings.now()) for n in waiting)])
+    await finish_all([*starts, *(asyncio.to_thread(hold, n, settings.now()) for n in waiting)])
 
 
 @on_tick
@@ -83,7 +83,7 @@ async def start_triggered_runs(client: Client) -> None:
     timed = [(p, trigger) for p in known.pipelines.values() for trigger in p.timed_triggers]
     started = {catalog.trigger_key(pipeline.name, trigger.name) for pipeline, trigger in timed}
     await asyncio.to_thread(turn_off_triggers, known.pipelines, started)
-    await each_apart(_start_triggered(client, *each) for each in timed)
+    await finish_all(_start_triggered(client, *each) for each in timed)
 
 
 @on_tick
@@ -145,7 +145,7 @@ def _add_timer(app: Blueprint, name: str, schedule: str, chores: list[Chore]) ->
     @app.timer_trigger("timer", for_azure(schedule))
     @app.durable_client_input("client")
     async def fire(timer: func.TimerRequest, client: Client) -> None:
-        await each_apart(chore(client) for chore in chores)
+        await finish_all(chore(client) for chore in chores)
 
 
 def _factory_minutes() -> list[int]:

@@ -62,7 +62,7 @@ def _announce(key: str, name: str, error: str) -> None:
     is_last_try = now - ours.first_seen >= OWED_FOR
     deliveries = deliver(_message(name, error), skip=ours.settled, last_try=is_last_try)
     for failed in (each for each in deliveries if each.error):
-        log.warning("%s: no alert reached %s. %s", name, failed.channel, failed.error)
+        log.warning("%s: %s", name, failed.trouble)
     sent = ErrorAlert(
         digest=digest,
         first_seen=ours.first_seen,

@@ -20,7 +20,7 @@ from azure.storage.blob import BlobClient, BlobServiceClient, ExponentialRetry
 
 from shared import usage
 from shared.errors import ConflictError, LakefeedError, PermanentError
-from shared.lake.base import ABSENT, File, changed, missing, quiet_in
+from shared.lake.base import ABSENT, File, changed, check_version, missing, quiet_in
 from shared.lake.blobs import WHOLE_SIZE, as_file, is_folder
 from shared.lake.paths import check_path
 from shared.lake.ranges import BlockWriter, RangeReader
@@ -102,11 +102,9 @@ class AzureLake:
         """Azure tells letter cases apart."""
 
     def open(self, path: str, version: str | None = None) -> BinaryIO:
-        file = self.stat(path)
-        if file is None:
+        if (file := self.stat(path)) is None:
             raise missing(path)
-        if version not in (None, file.version):
-            raise changed(path)
+        check_version(path, file, version)
         if self._setting == SETTING:
             usage.note_file(path, file.version)
         client = self._data_lake.get_file_client(*path.split("/", 1))

@@ -17,7 +17,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from shared.disk import DRAFT_ABANDONED_AFTER_SECONDS, disk_errors, is_draft, patiently, whole_file
+from shared.disk import (
+    DRAFT_ABANDONED_AFTER_SECONDS,
+    disk_errors,
+    is_draft,
+    retry_while_open,
+    whole_file,
+)
 from shared.errors import UsageError
 from shared.lake.base import ABSENT, File, changed, check_version, leaves_root, missing, quiet_in
 from shared.lake.paths import check_names, may_match_under
@@ -110,7 +116,7 @@ class Folder:
             check_version(path, file, version)
             self._check_has_no_writer(path)
         with disk_errors(f"delete {path}"):
-            patiently(lambda: self._locate(path).unlink(missing_ok=True))
+            retry_while_open(lambda: self._locate(path).unlink(missing_ok=True))
         self._versions.forget(self._locate(path))
 
     def remove_folder(self, path: str) -> None:
@@ -128,7 +134,7 @@ class Folder:
                 self._check_has_no_writer(file.path)
                 check_version(path, self.stat(path), ABSENT)
                 try:
-                    patiently(lambda: source.rename(target))
+                    retry_while_open(lambda: source.rename(target))
                 except OSError as error:
                     if error.errno == errno.EXDEV:
                         return False
@@ -183,7 +189,7 @@ class Folder:
 
     @contextmanager
     def _locked(self, folder: Path) -> Iterator[None]:
-        """Against other processes too, where the system can lock a folder itself."""
+        """It excludes other processes too, where the system can lock a folder itself."""
         with self._turn, ExitStack() as held:
             if sys.platform != "win32":
                 import fcntl

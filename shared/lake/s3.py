@@ -165,8 +165,10 @@ class S3Store:
                 raise TransientError(message) from error
             raise PermanentError(f"{message} Check {self._setting}.") from error
         except exceptions.BotoCoreError as error:
-            passing = isinstance(error, _NETWORK_ERRORS) and "CERTIFICATE_VERIFY" not in str(error)
-            kind = TransientError if passing else PermanentError
+            is_transient = isinstance(error, _NETWORK_ERRORS) and "CERTIFICATE_VERIFY" not in str(
+                error
+            )
+            kind = TransientError if is_transient else PermanentError
             raise kind(f"{cause}: {error}. Check {self._setting} and the network.") from error
 
 
@@ -213,7 +215,7 @@ def _client(given: StoreSettings) -> Any:
 
 def _file(path: str, size: int, found: dict[str, Any]) -> File:
     modified = found["LastModified"].replace(microsecond=0)  # Only a listing has the fraction.
-    return File(path, size, found["ETag"].strip('"'), modified, whole=True)
+    return File(path, size, found["ETag"].strip('"'), modified)
 
 
 def _condition(version: str | None) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """A named API's settings, `API__<NAME>__…`: what ADF calls a linked service."""
 
-import os
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
@@ -24,7 +23,6 @@ from shared.parameters import validate
 built_in: dict[str, Callable[[], dict[str, str]]] = {}
 """The APIs that need no setting, each with a function that gives its default fields."""
 
-_SETTING = re.compile(r"API__(.+?)__.+", re.IGNORECASE)
 Kind = Literal["bearer", "key", "basic", "oauth", "identity"]
 _NEEDS: dict[Kind, tuple[str, ...]] = {
     "oauth": ("client_secret", "client_id", "token_url"),
@@ -109,5 +107,4 @@ def named_api(name: str) -> Api:
 
 def configured_names() -> list[str]:
     """The APIs that have a setting."""
-    found = (_SETTING.fullmatch(name) for name, value in os.environ.items() if value.strip())
-    return sorted({match[1].lower() for match in found if match})
+    return settings.names("API", ".+")

@@ -33,7 +33,7 @@ def check_last_page(source: RestSource, state: PagingState, page: Page) -> None:
     if way_on := _unfollowed(source, state, page):
         sign, if_wrong = f"{way_on.at} points to another page", "paging=none"
         settings = f"paging=cursor, {_next_path(way_on.at)} and page_param"
-        if page.link_header():
+        if page.response.next_link:
             settings = "paging=link_header"
         elif is_link(way_on.value):
             settings = f"paging=next_link and {_next_path(way_on.at)}"
@@ -68,7 +68,7 @@ def _unfollowed(source: RestSource, state: PagingState, page: Page) -> Sign[Any]
     """A link or a cursor that the paging passed over."""
     if not page.records or source.paging in ("none", *NUMBERED):
         return None
-    link = page.link_header()
+    link = page.response.next_link
     # Once the paging has worked, or has a null of its own, another token is no sign of more.
     own = source.next_path or "next"
     if not page.envelope.get(own, state.pages == 1 or link):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qs
 
+from shared import settings
 from shared.data.paths import format_path
 from shared.errors import UsageError
 from shared.redaction import is_credential
@@ -13,7 +14,7 @@ def refuse_credentials(
     api: str, path: str, query: Mapping[str, Any], body: Any, *, cursor: str | None = None
 ) -> None:
     """`cursor` is the parameter that takes a page's cursor, which some APIs call `token`."""
-    setting = f"API__{api.upper()}"
+    setting = settings.prefix_of("API", api)
     for parameter, place, values in (
         ("path", "query", parse_qs(path.partition("?")[2])),
         ("query", "query", query),

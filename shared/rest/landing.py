@@ -26,7 +26,7 @@ def check_response(api: str, response: Response, *, expects_json: bool, is_whole
     if document and not is_one_record and records.may_hold_records(document):
         with suppress(PermanentError):  # It need not be a list of records at all.
             page = records.page_of(response, document, source, None)
-    if page.link_header() or (page.records and _shows_more(source, page)):
+    if response.next_link or (page.records and _shows_more(source, page)):
         raise PermanentError(
             f"{response.endpoint} sent one page of several. To read them all, use `copy` with "
             '`parent`. If one page is what you want, give this step paging="none".'

@@ -12,7 +12,7 @@ from shared.redaction import SHORTEST_SECRET, redact, secret_pattern, secret_val
 from shared.rest import credentials
 from shared.rest.api import Api
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+DEFAULT_PORTS = {"http": 80, "https": 443}
 _NOT_RELATIVE = re.compile(r"^[a-z][a-z0-9+.-]*:/|^//|(^|/)\.\.?(/|;|$)|[\\\x00-\x1f]", re.I)
 
 
@@ -62,7 +62,7 @@ def follow(api: Api, current: str, link: str, what: str) -> str:
     """Where `link` leads from `current`, if that is the API's own host; never in the clear."""
     try:
         home, there = urlsplit(current), urlsplit(urljoin(current, link))._replace(fragment="")
-        same_host = there.scheme in _DEFAULT_PORTS and there.hostname == home.hostname
+        same_host = there.scheme in DEFAULT_PORTS and there.hostname == home.hostname
         same_port = _port(there) == _port(home) or _is_usual(there, home)
     except ValueError:
         raise PermanentError(f"The API's {what} is not an address.") from None
@@ -122,8 +122,8 @@ def _secrets(api: Api) -> dict[str, str]:
 
 
 def _port(url: SplitResult) -> int | None:
-    return url.port or _DEFAULT_PORTS.get(url.scheme)
+    return url.port or DEFAULT_PORTS.get(url.scheme)
 
 
 def _is_usual(*urls: SplitResult) -> bool:
-    return all(_port(url) == _DEFAULT_PORTS.get(url.scheme) for url in urls)
+    return all(_port(url) == DEFAULT_PORTS.get(url.scheme) for url in urls)

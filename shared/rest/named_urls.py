@@ -8,9 +8,8 @@ from shared import settings
 from shared.errors import UsageError
 from shared.redaction import split_urls
 from shared.rest.api import Api, named_api
-from shared.rest.links import check_relative
+from shared.rest.links import DEFAULT_PORTS, check_relative
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 Origin = tuple[str, str, int]
 
 
@@ -48,7 +47,7 @@ def _match(url: str, prefer: str) -> tuple[str, str] | None:
     origin, path, query = wanted
     matches = []
     for name in settings.names("API", "URL"):
-        fields = settings.group(f"API__{name}")
+        fields = settings.named("API", name)
         is_preferred = settings.prefix_of("", name) == settings.prefix_of("", prefer)
         for base in filter(
             None, map(_split, [fields["url"], *split_urls(fields.get("replaces", ""))])
@@ -63,7 +62,7 @@ def _match(url: str, prefer: str) -> tuple[str, str] | None:
 def _split(url: str) -> tuple[Origin, str, str] | None:
     with suppress(ValueError):
         parts = urlsplit(url.strip())
-        if parts.scheme in _DEFAULT_PORTS and parts.hostname:
-            origin = parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS[parts.scheme]
+        if parts.scheme in DEFAULT_PORTS and parts.hostname:
+            origin = parts.scheme, parts.hostname, parts.port or DEFAULT_PORTS[parts.scheme]
             return origin, parts.path, parts.query and f"?{parts.query}"
     return None

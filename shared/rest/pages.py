@@ -1,4 +1,4 @@
-"""One answer of a paged API: its records, and what it says about the pages after it."""
+"""One response of a paged API: its records, and what it says about the pages after it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from requests.utils import parse_header_links
-
 from shared.data.json_values import text_of
-from shared.data.paths import format_path, keys_of, value_at
+from shared.data.paths import KeyPath, format_path, keys_of, value_at
 from shared.http import Response
 from shared.rest.source import OFF
 
@@ -50,9 +48,14 @@ def is_link(value: Any) -> bool:
     return isinstance(value, str) and bool(_LINK.match(value))
 
 
+def dotted_value_at(document: Any, keys: KeyPath, default: Any = None) -> Any:
+    """As `value_at`, but it also finds a key such as @odata.count whose dot was not escaped."""
+    return value_at(document, keys, value_at(document, (".".join(keys),), default))
+
+
 @dataclass(frozen=True)
 class Sign(Generic[T]):
-    """Something that an answer says about its pages, and where: a path, or header:NAME."""
+    """Something that a response says about its pages, and where: a path, or header:NAME."""
 
     at: str
     value: T
@@ -70,13 +73,7 @@ class Page:
     def at(self, place: str) -> Any:
         if place.startswith(HEADER):
             return self.response.headers.get(place.removeprefix(HEADER).strip())
-        keys = keys_of(place)
-        # A key such as @odata.count is found without its backslash, which a shell takes.
-        return value_at(self.document, keys, value_at(self.document, (".".join(keys),)))
-
-    def link_header(self) -> str | None:
-        links = parse_header_links(self.response.headers.get("Link", ""))
-        return next((x["url"] for x in links if "next" in x.get("rel", "").lower().split()), None)
+        return dotted_value_at(self.document, keys_of(place))
 
     def total(self, setting: str | None) -> Sign[int] | None:
         """The count of all records."""

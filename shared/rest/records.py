@@ -1,4 +1,4 @@
-"""Finding the records in an answer, and refusing one that is not what it should be."""
+"""Finding the records in a response, and refusing one that is not what it should be."""
 
 import re
 from contextlib import suppress
@@ -166,10 +166,10 @@ def _guess_records(response: Response, document: Any) -> str:
 
 def _hint(response: Response, document: Any) -> str:
     if isinstance(document, list):
-        return "The answer is one bare array: leave `records` out, or set it to $."
+        return "The response is one bare array: leave `records` out, or set it to $."
     if paths := [format_path(path) for path in _survey(document).arrays]:
         return f"Set `records` to one of: {', '.join(paths[:10])}; or to $ if it is one record."
-    return f"If the answer is one record, set `records` to $. It began: {response.excerpt()}"
+    return f"If the response is one record, set `records` to $. It began: {response.excerpt()}"
 
 
 def _survey(document: Any) -> Survey:

@@ -107,4 +107,4 @@ def _link(source: RestSource, page: Page) -> str | None:
     if source.paging == "none":
         return None
     in_body = map(page.envelope.get, _PLAIN_LINKS if source.paging == "auto" else ())
-    return page.link_header() or next(filter(is_link, in_body), None)
+    return page.response.next_link or next(filter(is_link, in_body), None)

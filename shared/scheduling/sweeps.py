@@ -1,7 +1,7 @@
 """The handshake between a folder's triggers and the one orchestration that sweeps it.
 
 A trigger can't start the orchestration while it runs, and it may be just about to end. So the
-trigger leaves word, and the orchestration ends only if there has been none since its last listing.
+trigger sets a flag, and the orchestration ends only if none has been set since its last listing.
 """
 
 from pydantic import BaseModel

@@ -24,7 +24,7 @@ _TIME_TO_START = timedelta(minutes=5)
 class ClaimedFile(BaseModel):
     version: str
     run_id: str | None
-    """The run to look in on; None once there is nothing more to do."""
+    """The run to check; None once there is nothing more to do."""
     claimed: datetime
     tries: int
     host: str | None = None

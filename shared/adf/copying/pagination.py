@@ -8,9 +8,9 @@ from typing import Any
 
 from shared.adf.copying.translator import json_path
 from shared.data.json_values import text_of
-from shared.data.paths import value_at
 from shared.errors import UsageError
 from shared.http import Response
+from shared.rest.pages import dotted_value_at
 
 _RULE = re.compile(r"(?i)(AbsoluteUrl|QueryParameters|Headers)(?:\.?\[['\"](.+)['\"]\]|\.(.+))?")
 _HEADER = re.compile(r"(?i)headers(?:\.?\[['\"](.+)['\"]\]|\.(.+))")
@@ -75,8 +75,7 @@ def found_at(place: str, response: Response, document: Any) -> Any:
     if header := _HEADER.fullmatch(place):
         return response.headers.get(header[1] or header[2], _ABSENT)
     keys = json_path(re.sub(r"(?i)^body(?=[.\[])", "$", place))
-    # People write $.@odata.nextLink for a key that has a dot in it.
-    return value_at(document, keys, value_at(document, (".".join(keys),), _ABSENT))
+    return dotted_value_at(document, keys, _ABSENT)
 
 
 def text_at(place: str, response: Response, document: Any) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from http import HTTPStatus
 from itertools import islice
 from typing import Any
 from urllib.parse import quote, urljoin
@@ -24,9 +25,8 @@ from shared.http import Response
 from shared.rest import links
 from shared.rest.api import Api
 from shared.rest.named_urls import api_for, is_named
-from shared.rest.pages import Page, is_link
+from shared.rest.pages import is_link
 
-_NO_CONTENT = 204
 _EDITORS_INTERVAL = 0.01
 
 
@@ -54,7 +54,7 @@ def read_pages(plan: CopyPlan, resume: bytes | None) -> Iterator[Batch]:
     )
     for values in islice(rules.range_values(), at.number, rules.most_requests):
         response = _ask(request, api, start, at, values)
-        if response.status == _NO_CONTENT or not response.body.strip():
+        if response.status == HTTPStatus.NO_CONTENT or not response.body.strip():
             return
         document = _document(response)
         is_last = rules.has_ended(response, document)
@@ -106,7 +106,7 @@ def _advance(at: _Next, rules: Rules, api: Api, response: Response, document: An
     page, at.number = digest_of(response.body).hex(), at.number + 1
     found = [(kind, name, text_at(place, response, document)) for kind, name, place in rules.links]
     if rules.follows_link_header:
-        found = [("absoluteurl", "", Page(response, document, [], None, {}).link_header() or "")]
+        found = [("absoluteurl", "", response.next_link or "")]
     if not all(value for *_, value in found) or not (found or rules.ranges):
         return False
     for kind, name, value in found:
@@ -145,7 +145,7 @@ def _unfollowed(response: Response, document: Any) -> str | None:
         if "next" in "".join(keys[-2:]).lower() and is_link(value)
     )
     place = next(found, None)
-    if place is None and Page(response, document, [], None, {}).link_header():
+    if place is None and response.next_link:
         place = "its Link header"
     return place and (
         f"The last response links to a next page, at {place}, and no pagination rule follows it. "
