@@ -60,16 +60,23 @@ class _FileNotes:
     """Where a folder keeps its files' checksums. `Documents` is a layer above the stores."""
 
     tables: Callable[[], TableStore]
+    are_kept: Callable[[], bool] = lambda: True
 
     def get(self, key: str) -> str | None:
-        entity = self.tables().get(STATE_TABLE, *self._keys(key))
+        entity = self.tables().get(STATE_TABLE, *self._keys(key)) if self.are_kept() else None
         return str(entity.values["text"]) if entity else None
 
     def put(self, key: str, text: str) -> None:
-        self.tables().commit(STATE_TABLE, [Change("put", Entity(*self._keys(key), {"text": text}))])
+        if self.are_kept():
+            entity = Entity(*self._keys(key), {"text": text})
+            self.tables().commit(STATE_TABLE, [Change("put", entity)])
 
     def _keys(self, key: str) -> tuple[str, str]:
         return "local-file", hashlib.sha256(os.fsencode(key)).hexdigest()
+
+
+# For a local path, whose preview needs no table store and leaves nothing behind.
+NOTES_OF_STEPS = _FileNotes(tables, usage.is_in_a_step)
 
 
 @cache

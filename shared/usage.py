@@ -49,6 +49,10 @@ def tracked(usage: Usage | None) -> Iterator[None]:
         _current.reset(token)
 
 
+def is_in_a_step() -> bool:
+    return _current.get() is not None
+
+
 def note_store(name: str) -> None:
     """Such as `lake` or `api:NAME`. A thread can't be killed, so this is also where one stops."""
     if usage := _current.get():

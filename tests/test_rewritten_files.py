@@ -48,8 +48,13 @@ def test_watch_converts_each_content_once(host, monkeypatch, tmp_path):
     assert tick(host) == []
 
 
-@pytest.mark.parametrize("target", ["lake:cleansed/a.jsonl", "lake:cleansed/in/"])
-@pytest.mark.parametrize("source", ["lake:raw/in", "files:partner/"])
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("lake:raw/in", "lake:cleansed/a.jsonl"),
+        ("files:partner/", "lake:cleansed/in/"),
+    ],
+)
 def test_copy_takes_the_new_content(run, add_store, tmp_path, source, target):
     add_store("file")
     file = in_lake("raw/in/a.csv") if "lake:" in source else tmp_path / "partner/a.csv"

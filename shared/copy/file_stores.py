@@ -79,4 +79,5 @@ def noted_place(noted: str) -> tuple[Lake, str]:
 def _disk(anchor: str, at_once: bool) -> FileStore:
     from shared.lake.folder import Folder
 
-    return FileStore(Folder(Path(anchor), 0 if at_once else None), Path(anchor).as_posix())
+    folder = Folder(Path(anchor), 0 if at_once else None, stores.NOTES_OF_STEPS)
+    return FileStore(folder, Path(anchor).as_posix())

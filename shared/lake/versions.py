@@ -10,6 +10,7 @@ import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import copy_context
 from functools import cache, partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -68,7 +69,7 @@ class Versions:
             self._note(file, now._replace(checksum=_checksum(file)))
         else:
             self._note(file, now)
-            _background().put(partial(self._add_checksum, file, now))
+            _background().put(partial(copy_context().run, self._add_checksum, file, now))
 
     def forget(self, file: Path) -> None:
         """A file that comes in place of one that we took away is new, whatever its bytes."""
