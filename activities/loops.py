@@ -39,7 +39,7 @@ def begin_loop(
     if items.listed_by and items.count:
         listed = ledger.load_value(job.run.id, f"list-{items.listed_by}")
     loop = place.new_row(input=rows.shown_input(arguments), attempts=1, **_starting())
-    loop.redo = bool(listed["redo"])
+    loop.redo, loop.single = bool(listed["redo"]), not items.listed_by
     new = list(_item_rows(loop, listed["items"], function, [arguments, place.upstream]))
     reused: list[Item | None] = [None] * len(new)
     body = steps[function]

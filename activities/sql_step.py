@@ -14,6 +14,7 @@ from shared.copy.sources.sql_query import bound_query, database_and_table
 from shared.data.outputs import rows_output
 from shared.data.text import decode
 from shared.errors import PermanentError, UsageError
+from shared.graph.slips import misplaced_in
 from shared.parameters import CommaList, Parameters, RunDate
 from shared.rest.placeholders import Placeholders
 from shared.runs import catalog
@@ -24,9 +25,6 @@ from shared.sql.results import Results
 from shared.sql.running import call_procedure, run_script
 
 _FILE = re.compile(r"[\w./\\-][\w./\\ -]*\.sql", re.IGNORECASE)
-_AS_A_NAME = re.compile(
-    r"(?i)\b(?:FROM|JOIN|INTO|UPDATE|TABLE|EXISTS|EXEC|EXECUTE|CALL)\s+[\w.]*(\{\w[^{}]*\})"
-)
 
 
 class SqlStepParameters(Parameters):
@@ -92,14 +90,9 @@ def _run(job: Job, database: str, script: str, placeholders: Placeholders) -> Re
     try:
         return run_script(database, script, job.about_to, partial(_bound, placeholders))
     except PermanentError as error:
-        # Only now, since EXTRACT(year FROM {run_date}) is sound.
-        if not (found := _AS_A_NAME.search(script)):
+        if not (fault := misplaced_in(script)):
             raise
-        raise PermanentError(
-            f"{str(error).rstrip('.')}. {found[1]} is bound as a value, so it can't be a table's "
-            "name. To choose a table, put it in the address of a copy or a lookup, sql:NAME/{…}, "
-            "or pass it to a procedure."
-        ) from None
+        raise PermanentError(f"{str(error).rstrip('.')}. {fault}") from None
 
 
 def _bound(placeholders: Placeholders, statement: str, dialect: Dialect) -> tuple[str, list[Any]]:

@@ -25,6 +25,7 @@ from shared.graph.placeholders import (
     value_of,
 )
 from shared.graph.shared_targets import shares_rows
+from shared.graph.slips import misplaced_in
 from shared.graph.state import Evaluated, Language, State, languages
 from shared.graph.toml_steps import StepsReader, Usable
 from shared.parameters import CommaList, Date, Parameters, RunDate, fields_of, validate
@@ -116,6 +117,9 @@ def _check_values(used: BuiltIn, arguments: dict[str, Any]) -> None:
     known = {name: value for name, value in arguments.items() if is_known(name, value)}
     model: Any = used.model if known == arguments else fields_of(used.model, tuple(known))
     validate(model, known, "Wrong parameters")
+    for key in ("query", "script") if "url" not in arguments else ():
+        if isinstance(text := arguments.get(key), str) and (fault := misplaced_in(text)):
+            raise UsageError(fault)
 
 
 def _is_whole(template: Any) -> bool:

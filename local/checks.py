@@ -19,6 +19,7 @@ from shared.copy.parameters import CopyParameters
 from shared.copy.rest_plan import RestCopyParameters
 from shared.documents import Documents
 from shared.errors import LakefeedError, NotFoundError, PermanentError, UsageError
+from shared.graph.slips import refuse_other_spellings
 from shared.lake.store_settings import store_names, store_settings
 from shared.monitor.overview import overview
 from shared.parameters import Parameters
@@ -101,6 +102,8 @@ def _read_pipelines(known: Catalog) -> str:
 
 def _validate(pipeline: Pipeline, ready: dict[str, Parameters]) -> str:
     model = pipeline.orchestrator.model
+    for key, value in pipeline.params.items() if issubclass(model, CopyParameters) else ():
+        refuse_other_spellings(key, value)
     if wanted := _only_lacks(model, pipeline):  # Its trigger, if it has one, gives them.
         return f"Each run must give {', '.join(wanted)}."
     ready[pipeline.name] = model.model_validate(pipeline.resolve({}))

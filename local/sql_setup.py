@@ -5,6 +5,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from local.functions import load_functions
+from local.step_checks import databases_named
 from local.terminal import note, say
 from shared import sql
 from shared.data.text import decode
@@ -14,6 +15,7 @@ from shared.samples import sql_objects
 from shared.scheduling import readiness
 from shared.sql.names import database_name, fold
 from shared.sql.needs import SqlParameters
+from shared.sql.sqlite_files import SqliteServer
 from shared.sql.statements import batches
 
 _INT = range(-(2**31), 2**31)
@@ -65,12 +67,26 @@ def apply(scripts: list[tuple[str, Path, str]], institutes: dict[int, str]) -> N
         _run_script(database, file, text)
     for database, needed in needs.items():
         _create_absent(database, needed)
+    _create_for_steps()
     for number, database in institutes.items():
         with sql.connect(registry) as staging:
             sql_objects.check_institute(staging, number, database)
             _create_absent(database, ["institute"])
             sql_objects.register_institute(staging, number, database)
         say(f"Institute {number} is registered: its rows go to {database}.")
+
+
+def _create_for_steps() -> None:
+    """Only SQLite's. A source whose setting names a file is someone else's to make."""
+    for pipeline in readiness.checked_catalog().pipelines.values():
+        if not (pipeline.enabled and pipeline.steps and (graph_of := pipeline.orchestrator.graph)):
+            continue
+        parameters = pipeline.resolve({})
+        for name, is_written in databases_named(graph_of(parameters), parameters):
+            server = sql.server(name)
+            is_ours = is_written or isinstance(server, SqliteServer)
+            if server.dialect == "sqlite" and is_ours and server.create(name):
+                say(f"New database {name}: empty, for the steps of {pipeline.name}")
 
 
 def _sql_pipelines() -> dict[str, SqlParameters]:

@@ -53,6 +53,21 @@ def step_checks(pipeline: str, graph: Graph, parameters: dict[str, Any]) -> Iter
             yield StepCheck(f"{what} of {name}", check, bool(address and is_later))
 
 
+def databases_named(graph: Graph, parameters: dict[str, Any]) -> Iterator[tuple[str, bool]]:
+    """Those that can be told before a run, each with whether a step may write to it."""
+    for _, node in _named(graph.nodes, ""):
+        given = node.arguments | {"database": f"sql:{node.arguments.get('database', '')}"}
+        for key in ("database", "target", "source") if _built_in(node) else ():
+            store = str(given.get(key)).partition("/")[0]
+            step = _known(node.model_copy(update={"arguments": {key: store}}), graph, parameters)
+            kind, _, name = str(step.arguments.get(key)).partition("/")[0].partition(":")
+            if kind == "sql" and name:
+                yield (
+                    database_and_table(Address("sql", name, ""), step.placeholders)[0],
+                    key != "source",
+                )
+
+
 def _named(nodes: list[Node], outer: str) -> Iterator[tuple[str, Node]]:
     for node in nodes:
         is_a_loops_own = node.name == node.label and len(nodes) == 1 and "." in outer

@@ -8,7 +8,9 @@ import pytest
 from local import sql_setup
 from local.checks import findings
 from local.known_settings import AZURES, FIELDS, SETTINGS, near_misses
+from shared import settings
 from shared.errors import PermanentError
+from shared.sql.running import call_procedure
 from tests.support.helpers import PROJECT
 
 
@@ -141,3 +143,60 @@ def test_a_script_runs_again_only_when_it_has_changed(db):
         with pytest.raises(PermanentError, match="none of the file was kept"):
             init("bad.sql", "INSERT INTO t VALUES (9)\nGO\nINSERT INTO absent VALUES (1)")
     assert len(db.rows("SELECT n FROM t")) == 4
+
+
+def test_a_script_and_a_query_may_name_any_schema_on_sqlite(scratch):
+    Path("pipelines.toml").write_text("samples = false")
+    Path("setup.sql").write_text(
+        "CREATE SCHEMA Mgmt\nGO\nCREATE TABLE Mgmt.X (n int PRIMARY KEY, note text);\n"
+        "CREATE TABLE IF NOT EXISTS [Mgmt].[Y z] (n int REFERENCES Mgmt.X (n));\n"
+        "CREATE INDEX ix ON Mgmt.X (note); INSERT INTO mgmt.x VALUES (1, 'FROM a.b')\nGO\n"
+        'CREATE PROCEDURE Mgmt.Fill AS INSERT INTO "Mgmt"."Y z" SELECT n FROM Mgmt.X'
+    )
+    sql_setup.apply(sql_setup.read_scripts(["dw=setup.sql"]), {})
+    call_procedure("dw", "Mgmt.Fill", {})
+    query = "SELECT x.note FROM Mgmt.X x JOIN Mgmt.[Y z] y ON y.n = x.n"
+    assert scratch.query("dw", query) == [{"note": "FROM a.b"}]
+    assert scratch.query("dw", f"{query} WHERE x.n IS DISTINCT FROM y.n") == []
+    assert scratch.run("copy", source="sql:dw/Mgmt.X", target="sql:dw/z").rows_written == 1
+
+
+def test_init_creates_the_sqlite_databases_that_enabled_steps_name():
+    Path("pipelines.toml").write_text("""samples = false
+        off = { enabled = false, steps.a = { uses = "sql", database = "off", query = "SELECT 1" } }
+        [p]
+        params = { db = "mart" }
+        steps.a = { uses = "sql", database = "{params.db}", query = "SELECT 1" }
+        steps.b = { uses = "copy", for_each = "sql:erp/C", source = "sql:{item.db}/t", target = "sql:dw/{item.t}" }
+    """)  # noqa: E501
+    sql_setup.apply([], {})
+    made = sorted(file.stem for file in (settings.home() / "sql").glob("*.sqlite"))
+    assert made == ["dw", "erp", "mart"]
+
+
+SQL_STEP = (
+    '[p]\nparams = {{ t = "x" }}\n[p.steps.a]\nuses = "sql"\ndatabase = "dw"\nquery = """{}"""'
+)
+LISTING = '[p]\nparams = {{ t = "x" }}\n[p.steps.a]\nuses = "list_files"\nsource = "lake:raw/{}"'
+
+
+@pytest.mark.parametrize(
+    ("toml", "message"),
+    [
+        (SQL_STEP.format("DELETE FROM {params.t}"), "{params.t} is bound as a value"),
+        (SQL_STEP.format("INSERT INTO [dbo].[{params.t}] SELECT 1"), "can't be a table's name"),
+        (SQL_STEP.format("SELECT '{{ run_date }}'"), "Write {run_date}, not {{ run_date }}."),
+        (LISTING.format("{{run_date}}"), "line 6, [p.steps.a] source: Write {run_date}, not"),
+        (LISTING.format("d=${run_date-1}"), "Write {run_date-1}, not ${run_date-1}."),
+        (LISTING.format("${params.t}"), "Write {params.t}, not ${params.t}."),
+        (
+            '[p]\nuses = "copy"\nparams = { source = "lake:a/${run_date}", target = "sql:d/t" }',
+            "Write {run_date}, not ${run_date}.",
+        ),
+        (SQL_STEP.format("SELECT EXTRACT(year FROM {run_date}) -- FROM {params.t}"), "are valid"),
+        (SQL_STEP.format("SELECT 'from ${params.t}' IS DISTINCT FROM {params.t}"), "are valid"),
+        (LISTING.format("CRONUS${params.t}"), "are valid"),
+    ],
+)
+def test_it_finds_a_placeholder_that_cannot_work(toml, message):
+    assert message in found(toml)["Pipeline p"].detail

@@ -32,11 +32,12 @@ def is_binary(params: "CopyParameters", placeholders: Placeholders) -> bool:
             raise UsageError("format=binary copies files, so the target must be a file or a folder")
         return False
     path = placeholders.in_names(target.path)
+    is_alike = ending(path) == ending(placeholders.in_names(source.path))
     if params.format == "binary":
         why = "format is binary"
     elif target.path.endswith("/") or not ending(path):
         why = "the target is a folder"
-    elif not ROW_ENDING.search(path) and ending(path) == ending(placeholders.in_names(source.path)):
+    elif is_alike and not ROW_ENDING.search(target.path):
         why = f"source and target are both {ending(path)}"
     else:
         return False

@@ -92,6 +92,11 @@ def value_of(reference: str, state: State) -> Any:
         }
     else:
         value = _fields_of(root, state)
+        if path[1:] and path[0] in ("first", "rows") and value.get("rows") == []:
+            raise PermanentError(
+                f"{{{reference}}} has no value: {root} gave no rows. To skip the step then, add "
+                f'when = "{{{root}.count}}".'
+            )
     return value_within(value, path, reference)
 
 

@@ -17,6 +17,7 @@ from shared.graph.model import Graph, Node
 from shared.graph.order import ancestors_of
 from shared.graph.placeholders import OF_A_COPY, OF_EVERY_STEP, PLACEHOLDER, of_the_run, references
 from shared.graph.shared_targets import loop_concurrency
+from shared.graph.slips import refuse_other_spellings
 from shared.parameters import CommaList, Concurrency, describes_fields, validate
 from shared.rest.placeholders import Placeholders
 from shared.wording import nearest
@@ -224,6 +225,7 @@ class StepsReader:
         of_a_copy: bool = False,
     ) -> None:
         with self._at(place, key):
+            refuse_other_spellings(key, template)
             for name in of_the_run(template):
                 Placeholders("run", settings.today()).in_json(f"{{{name}}}", strict=True)
             for name in references(template):

@@ -166,7 +166,7 @@ _NOT_REACHED = {"status": Status.PENDING}
 def box_of_row(row: Item) -> Box:
     on = [] if row.kind == "clean-up" else ["success"]
     after = [{"name": name, "on": on} for name in row.after]
-    return {"name": row.key, "label": row.kind, "after": after}
+    return {"name": row.key, "label": "step" if row.single else row.kind, "after": after}
 
 
 def _page_of_items(place: Interior, choice: Choice) -> tuple[list[Item], dict[str, Any]]:

@@ -1,13 +1,16 @@
 """All that the page of a run draws, in one answer."""
 
+from contextlib import suppress
 from typing import Any
 
+from shared.copy.parameters import CopyParameters
+from shared.errors import UsageError
 from shared.graph.state import shown_variables
 from shared.monitor.levels import LevelsQuery, levels_of
 from shared.monitor.step_views import is_finishing
 from shared.monitor.tree import chain_of
 from shared.redaction import MASK
-from shared.runs import ledger
+from shared.runs import catalog, ledger
 from shared.runs.ledger import RunRecord, Status
 from shared.runs.sealing import is_sealed
 
@@ -27,7 +30,16 @@ def run_page(run: RunRecord, query: LevelsQuery) -> dict[str, Any]:
     }
 
 
+def _defaults_of_a_copy(pipeline: str) -> dict[str, Any]:
+    """It has dozens of parameters, of which a run sets a few."""
+    with suppress(UsageError):  # The pipeline is gone, or in error.
+        if issubclass(model := catalog.pipeline(pipeline).orchestrator.model, CopyParameters):
+            return {name: field.default for name, field in model.model_fields.items()}
+    return {}
+
+
 def _parameters(run: RunRecord) -> dict[str, Any]:
     """Without the options of a factory's run, such as its mocks, which the steps show."""
-    given = ledger.run_parameters(run.id).items()
+    unset = _defaults_of_a_copy(run.pipeline)
+    given = (each for each in ledger.run_parameters(run.id).items() if each not in unset.items())
     return {name: MASK if is_sealed(v) else v for name, v in given if not name.startswith("$")}

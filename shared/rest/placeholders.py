@@ -16,7 +16,10 @@ from shared.rest.links import check_relative
 _PLACEHOLDER = re.compile(r"\{(\w[^{}]*)\}")
 _RUN_DATE = re.compile(r"run_date\s*(?:([+-])\s*(\d{1,5})d?)?(?::(.*%.*))?")
 _NOT_ONE_NAME = re.compile(r"[\x00-\x1f\x7f/\\?*]|^\.(?=\.?$)")
-_NOT_IN_A_NAME = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|[. ]$')
+_AWKWARD = r'[\x00-\x1f\x7f<>:"/\\|?*]|[. ]$'
+# A percent sign stays, unless it would read as the escape of one of those, or of itself.
+_NOT_IN_A_NAME = re.compile(rf"{_AWKWARD}|%(?=[01][0-9A-F]|2[25AF]|3[ACEF]|[57]C|7F|2[0E]$)")
+_NOT_IN_A_RESPONSES_NAME = re.compile(f"{_AWKWARD}|%")  # As release 0.1 named its files.
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,14 @@ class Placeholders:
 
         With `literal`, only those do that would make it more than one name.
         """
-        name = partial(_name, awkward=_NOT_ONE_NAME if literal else _NOT_IN_A_NAME)
+        return self._in_names(template, _NOT_ONE_NAME if literal else _NOT_IN_A_NAME)
+
+    def _in_names(self, template: str, awkward: re.Pattern[str]) -> str:
+        name = partial(_name, awkward=awkward)
         return self._fill(template.strip().replace("\\", "/"), name, str, strict=True).strip("/")
 
     def in_target(self, template: str) -> str:
-        path = self.in_names(template)
+        path = self._in_names(template, _NOT_IN_A_RESPONSES_NAME)
         if len(check_path(path)) < 2:
             raise UsageError(f"{path!r} names no file. Write it as container/folder/name.")
         return path

@@ -18,13 +18,13 @@ _EMPTYING = re.compile(rf"(?i)\b(?:{_VERBS})\s+{_TABLE}{_HINT}(?={_NEXT_STATEMEN
 _FILLING = re.compile(rf"(?i)\bINSERT\s+INTO\s+{_TABLE}")
 _CONDITION = re.compile(r"(?i)\bIF\b(?![\s(]*OBJECT_ID|\s+EXISTS\s+[\w\[\"])")
 _DEFINITION = re.compile(r"(?i)\b(?:CREATE|ALTER|REPLACE)\s+(?:PROC|FUNCTION|TRIGGER)")
-_NO_CODE = re.compile(r"'[^']*'|--[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+NO_CODE = re.compile(r"'[^']*'|--[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 
 
 def emptied_tables(database: str, script: str) -> list[str]:
     """Of a script that has run. The database is asked, as the statement may be under an IF."""
     found = []
-    for table in dict.fromkeys(_EMPTYING.findall(_NO_CODE.sub(" ", script))):
+    for table in dict.fromkeys(_EMPTYING.findall(NO_CODE.sub(" ", script))):
         with suppress(LakefeedError), sql.connect(database) as connection:
             if not (connection.bulk.exists(table) and connection.bulk.has_rows(table)):
                 found.append(f"sql:{database}/{table}")
@@ -33,20 +33,20 @@ def emptied_tables(database: str, script: str) -> list[str]:
 
 def always_empties(script: str, address: str) -> bool:
     """Of a script that has yet to run, and the table at a `sql:` address."""
-    code, database = _NO_CODE.sub(" ", script), address.partition("/")[0]
+    code, database = NO_CODE.sub(" ", script), address.partition("/")[0]
     named = table_keys([f"{database}/{table}" for table in _EMPTYING.findall(code)])
     return bool(named & table_keys([address])) and not _CONDITION.search(code)
 
 
 def cleared_tables(database: str, script: str) -> list[str]:
     """Those whose every row a script deletes, whatever it then puts in them."""
-    code = _NO_CODE.sub(" ", script).replace("`", '"')
+    code = NO_CODE.sub(" ", script).replace("`", '"')
     is_sure = not (_CONDITION.search(code) or _DEFINITION.search(code))
     return [f"sql:{database}/{table}" for table in _EMPTYING.findall(code) if is_sure]
 
 
 def filled_tables(database: str, script: str) -> list[str]:
-    tables = dict.fromkeys(_FILLING.findall(_NO_CODE.sub(" ", script)))
+    tables = dict.fromkeys(_FILLING.findall(NO_CODE.sub(" ", script)))
     return [f"sql:{database}/{table}" for table in tables]
 
 

@@ -164,3 +164,12 @@ def test_an_edited_insert_is_not_repeated_without_the_emptying_before_it(scratch
         failed = scratch.rerun(failed)
         assert ("Start a new run" in failed.error, ids(scratch)) == (True, [1])
     assert (scratch.run("job").error, ids(scratch)) == (None, [2])
+
+
+def test_a_file_keeps_the_percent_sign_in_its_name(scratch, job):
+    names = ["100%.csv", "5% off.csv", "a%20b.csv", "a%2Fb.csv"]
+    for name in names:
+        scratch.write(f"raw/in/{name}", "id\n1\n")
+    assert job(EACH.replace("sql:dw/t", "lake:out/{item.name}")).error is None
+    # The last would be the name that the value a/b.csv gets.
+    assert scratch.files("out") == [f"out/{n}" for n in [*names[:3], "a%252Fb.csv", "a.csv"]]

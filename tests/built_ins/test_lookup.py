@@ -127,3 +127,10 @@ def test_files_are_listed_moved_and_deleted_whatever_their_names(steps, scratch)
 def test_a_mistake_is_refused_before_the_run(steps, hooks, toml, message):
     with pytest.raises(UsageError, match=message):
         steps(toml)
+
+
+def test_the_first_of_no_rows_is_explained(scratch, steps):
+    scratch.execute("dw", "CREATE TABLE t (id INT)")
+    look = '\n[look]\nuses = "lookup"\nsource = "sql:dw/t"'
+    run = steps(f'{look}\n[use]\nuses = "wait"\nseconds = "{{look.first.id}}"')
+    assert 'look gave no rows. To skip the step then, add when = "{look.count}".' in run.error

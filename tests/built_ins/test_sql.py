@@ -100,8 +100,8 @@ def test_its_rows_keep_every_digit(step, db):
 
 
 def test_a_placeholder_for_a_tables_name_is_explained(step):
-    run = step('query = "DELETE FROM {params.table}"', '{ table = "notes" }')
-    assert "{params.table} is bound as a value, so it can't be a table's name" in run.error
+    with pytest.raises(UsageError, match="is bound as a value, so it can't be a table's name"):
+        step('query = "DELETE FROM {params.table}"', '{ table = "notes" }')
 
 
 @pytest.mark.parametrize("is_known", [True, False])

@@ -250,3 +250,18 @@ def test_a_long_loop_comes_a_page_at_a_time_and_page_two_outlasts_its_changes(pa
     expect(page.locator(".item")).to_have_count(10)
     expect(page.get_by_role("button", name="Next")).to_be_focused()
     expect(status(page)).to_have_text("Running")
+
+
+def test_a_copy_pipeline_is_one_step_with_the_parameters_that_are_set(api, run):
+    Path("pipelines.toml").write_text(ORDERS)
+    put("raw/orders/1.csv", "id,name\n1,a\n2,b\n")
+    shown = api.get(f"runs/{run('orders').id}/graph").json()
+    assert [box["label"] for box in shown["levels"][0]["boxes"]] == ["step"]
+    assert shown["parameters"].keys() == {
+        "source",
+        "target",
+        "key",
+        "watermark",
+        "expect",
+        "run_date",
+    }

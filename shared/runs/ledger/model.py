@@ -146,6 +146,7 @@ class Item(Counts):
     child: str | None = None  # The run that it started.
     loop: int | None = None  # A loop's number, which is in its items' positions.
     redo: bool = False  # A rerun reuses none of this loop's items.
+    single: bool = False  # This loop is one step, which `run.item` has made an item.
     tally: dict[str, int] = Field(default_factory=dict)  # An ended loop's items, by `listed_as`.
     parts: list[int] = Field(default_factory=list)  # The numbers of the loops that hold its parts.
 
@@ -200,6 +201,7 @@ _BOOKKEEPING = {
     "deadline",
     "loop",
     "redo",
+    "single",
     "tally",
     "parts",
     "wrote",
