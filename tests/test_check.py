@@ -195,6 +195,10 @@ LISTING = '[p]\nparams = {{ t = "x" }}\n[p.steps.a]\nuses = "list_files"\nsource
         ),
         (SQL_STEP.format("SELECT EXTRACT(year FROM {run_date}) -- FROM {params.t}"), "are valid"),
         (SQL_STEP.format("SELECT 'from ${params.t}' IS DISTINCT FROM {params.t}"), "are valid"),
+        (LISTING.format("{itme}"), "source: {itme} is not a placeholder. Did you mean item?"),
+        (LISTING.format("{rundate}"), "{rundate} is not a placeholder. Did you mean run_date?"),
+        (SQL_STEP.format("SELECT {t}"), "{t} is not a placeholder. Did you mean params.t?"),
+        (SQL_STEP.format("SELECT '{t}', {fn now()}"), "are valid"),
         (LISTING.format("CRONUS${params.t}"), "are valid"),
     ],
 )

@@ -1,11 +1,13 @@
 """Placeholders that would be filled, but not as their writer meant."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from shared.copy.api_request import texts
 from shared.errors import UsageError
 from shared.sql.emptying import NO_CODE
+from shared.wording import nearest
 
 _OF_THE_RUN = r"run_(?:date|id)\b[^{}]*"
 _OF_A_VALUE = r"item|(?:item|params)\.[^{}]+"
@@ -13,6 +15,8 @@ _DOUBLED = re.compile(rf"\{{\{{\s*({_OF_THE_RUN}|{_OF_A_VALUE})\}}\}}|\$\{{({_OF
 # Elsewhere it may be a price, and CRONUS${item.table} is a table's name.
 _DOLLAR_IN_AN_ADDRESS = re.compile(rf"(?<![A-Za-z0-9}}])\$\{{({_OF_A_VALUE})\}}")
 _ADDRESSES = ("source", "target", "archive", "url", "for_each", "database")
+_SQL = ("query", "script")
+_BARE = re.compile(r"\{(?!item\}|watermark\}|run_)([^\W\d]\w*)\}")
 
 _FROM_A_VALUE = re.compile(
     r"(?i)\bDISTINCT\s+FROM\b|\b(?:EXTRACT|SUBSTRING|TRIM|OVERLAY)\s*\((?:[^()]|\([^()]*\))*?\bFROM\b"
@@ -29,6 +33,18 @@ def refuse_other_spellings(key: str, template: Any) -> None:
         if found := _DOUBLED.search(text) or in_an_address:
             name = next(filter(None, found.groups())).strip()
             raise UsageError(f"Write {{{name}}}, not {found[0]}.")
+
+
+def refuse_bare_names(key: str, template: Any, parameters: Collection[str]) -> None:
+    """In a built-in step. Only an address or SQL has no other use for braces."""
+    for text in texts(template):
+        code = NO_CODE.sub("", text) if key in _SQL and text is template else ""
+        names = _BARE.findall(text if key in _ADDRESSES else code)
+        names += [name for name in parameters if text == f"{{{name}}}" and name != "run_date"]
+        for name in names:
+            hint = nearest(name, ["item", "run_date", "run_id", *map("params.{}".format, parameters)])
+            hint = f" Did you mean params.{name}?" if name in parameters else hint
+            raise UsageError(f"{{{name}}} is not a placeholder.{hint}")
 
 
 def misplaced_in(script: str) -> str | None:

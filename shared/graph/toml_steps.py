@@ -17,7 +17,7 @@ from shared.graph.model import Graph, Node
 from shared.graph.order import ancestors_of
 from shared.graph.placeholders import OF_A_COPY, OF_EVERY_STEP, PLACEHOLDER, of_the_run, references
 from shared.graph.shared_targets import loop_concurrency
-from shared.graph.slips import refuse_other_spellings
+from shared.graph.slips import refuse_bare_names, refuse_other_spellings
 from shared.parameters import CommaList, Concurrency, describes_fields, validate
 from shared.rest.placeholders import Placeholders
 from shared.wording import nearest
@@ -149,6 +149,7 @@ class StepsReader:
         if isinstance(entry.for_each, str) and not PLACEHOLDER.fullmatch(entry.for_each):
             with self._at(place, "for_each"):
                 _check_address(entry.for_each)
+                refuse_bare_names("for_each", entry.for_each, self.parameters)
         inner = Node(name=entry.uses or "steps") if is_loop else node
         for key in ("when", "unless"):
             condition = getattr(entry, key)
@@ -203,6 +204,9 @@ class StepsReader:
                 hint = _HINTS.get(key) or nearest(key, known)
                 raise self._wrong(place, key, f"{uses} has no parameter {key}.{hint}")
             self._check_references(template, place, key, seen, in_loop, of_a_copy=uses == "copy")
+            if used.check:
+                with self._at(place, key):
+                    refuse_bare_names(key, template, self.parameters)
         if missing := [name for name in used.required if name not in arguments]:
             raise self._wrong(place, "", f"{uses} needs {' and '.join(missing)}.")
         for key in () if used.is_one_activity else entry.model_fields_set & {"retries", "timeout"}:
