@@ -42,7 +42,9 @@ def refuse_bare_names(key: str, template: Any, parameters: Collection[str]) -> N
         names = _BARE.findall(text if key in _ADDRESSES else code)
         names += [name for name in parameters if text == f"{{{name}}}" and name != "run_date"]
         for name in names:
-            hint = nearest(name, ["item", "run_date", "run_id", *map("params.{}".format, parameters)])
+            hint = nearest(
+                name, ["item", "run_date", "run_id", *map("params.{}".format, parameters)]
+            )
             hint = f" Did you mean params.{name}?" if name in parameters else hint
             raise UsageError(f"{{{name}}} is not a placeholder.{hint}")
 
