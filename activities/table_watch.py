@@ -16,7 +16,7 @@ from shared.errors import LakefeedError, NotFoundError, PermanentError
 from shared.graph.model import every_node
 from shared.graph.state import stored_graph
 from shared.runs import ledger
-from shared.sql.emptying import cleared_tables, table_keys
+from shared.sql.emptying import cleared_tables, may_read, table_keys
 
 
 class LastEmptying(BaseModel):
@@ -48,11 +48,13 @@ def _look_before(job: Job, before: dict[str, dict[str, bool]], database: str) ->
 
 def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, bool]) -> None:
     now = LastEmptying(step=f"{job.run.pipeline}/{job.path}", at=settings.now())
-    scripts = (text for name, text in used.statements or () if name.lower() == database.lower())
+    scripts = [text for name, text in used.statements or () if name.lower() == database.lower()]
     cleared = {table for script in scripts for table in cleared_tables(database, script)}
     for table, has_rows in _have_rows(database, [*had_rows, *cleared]).items():
         if table in cleared:
-            used.replaced |= {table} if has_rows else set()
+            # One that also merges what it has staged would merge it twice.
+            if has_rows and not any(may_read(script, table) for script in scripts):
+                used.replaced.add(table)
         elif has_rows:
             continue
         elif had_rows.get(table):

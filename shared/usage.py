@@ -12,7 +12,7 @@ from shared.errors import PermanentError
 MOST_FILES = 1000
 """Remembered for one step. A step that used more is never reused."""
 _MOST_REMOVED = 10_000
-_MAY_EMPTY = re.compile(r"(?i)\b(?:DELETE|TRUNCATE|DROP)\b")
+_MAY_MATTER = re.compile(r"(?i)\b(?:DELETE|TRUNCATE|DROP|FROM|USING|EXEC|EXECUTE|CALL)\b")
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Usage:
     absent: set[str] = field(default_factory=set)
     made: set[str] = field(default_factory=set)
     statements: set[tuple[str, str]] | None = None
-    """If they are wanted: each statement that may empty a table, after its database."""
+    """If they are wanted: each statement that may empty or read a table, after its database."""
     before_connecting: Callable[[str], None] | None = None
 
 
@@ -106,7 +106,7 @@ def note_connecting(database: str) -> None:
 
 def note_statement(database: str, text: str) -> None:
     usage = _current.get()
-    if usage and usage.statements is not None and _MAY_EMPTY.search(text):
+    if usage and usage.statements is not None and _MAY_MATTER.search(text):
         usage.statements.add((database, text))
 
 

@@ -141,7 +141,8 @@ class EarlierRuns:
 
 def _replaced(step: Item) -> list[str]:
     """The tables and files that it filled afresh. To fill them again doubles nothing."""
-    written = (path for path in step.made if path not in (step.read or {}))
+    only_files = not any(store.startswith("sql") for store in step.stores)
+    written = (path for path in step.made if only_files and path not in (step.read or {}))
     return [*step.files * replaces(step), *step.replaced, *written]
 
 

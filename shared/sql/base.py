@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from shared import usage
 from shared.data.columns import Column, Value, find
 from shared.data.fitting import refitter
 from shared.errors import NotFoundError, PermanentError, TransientError
@@ -124,6 +125,7 @@ class Database(ABC):
         self, procedure: str, arguments: Mapping[str, Value]
     ) -> tuple[dict[str, Value], list[Column]]:
         """The values as their arguments take them, and the OUTPUT arguments."""
+        usage.note_statement(self.name, f"CALL {procedure}")
         declared, values = self.arguments(procedure), {}
         for name, value in arguments.items():
             argument = find(declared, argument_name(name), procedure, "Check the argument's name.")

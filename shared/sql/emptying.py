@@ -16,6 +16,7 @@ _HINT = r"(?:\s+WITH\s*\(\w+\))?"
 _VERBS = r"TRUNCATE(?:\s+TABLE)?|DELETE(?:\s+FROM)?|DROP\s+TABLE(?:\s+IF\s+EXISTS)?"
 _EMPTYING = re.compile(rf"(?i)\b(?:{_VERBS})\s+{_TABLE}{_HINT}(?={_NEXT_STATEMENT})")
 _FILLING = re.compile(rf"(?i)\bINSERT\s+INTO\s+{_TABLE}")
+_READING = re.compile(rf"(?i)\bDELETE\s+FROM\b|\b(?:FROM|JOIN|USING)\s+{_TABLE}")
 _CONDITION = re.compile(r"(?i)\bIF\b(?![\s(]*OBJECT_ID|\s+EXISTS\s+[\w\[\"])")
 _DEFINITION = re.compile(r"(?i)\b(?:CREATE|ALTER|REPLACE)\s+(?:PROC|FUNCTION|TRIGGER)")
 NO_CODE = re.compile(r"'[^']*'|--[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -43,6 +44,13 @@ def cleared_tables(database: str, script: str) -> list[str]:
     code = NO_CODE.sub(" ", script).replace("`", '"')
     is_sure = not (_CONDITION.search(code) or _DEFINITION.search(code))
     return [f"sql:{database}/{table}" for table in _EMPTYING.findall(code) if is_sure]
+
+
+def may_read(script: str, address: str) -> bool:
+    """Whether a script selects from the table at a `sql:` address, or calls a procedure."""
+    code, database = NO_CODE.sub(" ", script).replace("`", '"'), address.partition("/")[0]
+    named = table_keys([f"{database}/{table}" for table in _READING.findall(code)])
+    return bool(named & table_keys([address]) or re.search(r"(?i)\b(?:EXEC|EXECUTE|CALL)\b", code))
 
 
 def filled_tables(database: str, script: str) -> list[str]:

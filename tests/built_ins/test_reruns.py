@@ -31,12 +31,16 @@ def host(extended_app, request):  # noqa: C901
         request.getfixturevalue("storage")
 
     @step
-    def own_sql(job, statements: list[str], clear: str = ""):
+    def own_sql(job, statements: list[str], clear: str = "", call: str = ""):
         with sql.connect("dw") as database, database.transaction():
             if clear:
                 database.clear(clear)
             for statement in statements:
                 database.execute(statement)
+            if call:
+                database.call(call, {})
+        with lake().create("raw/last.txt"):
+            pass
 
     @step
     def remove(job, path: str):
@@ -260,6 +264,16 @@ def test_a_step_that_writes_a_shared_file_writes_it_again(scratch, job):
     scratch.execute("dw", "DELETE FROM gate")
     assert scratch.steps(scratch.rerun(failed))["each[1]/fill"].reused_from is None
     assert scratch.read("raw/stage.csv") == b"id\n1\n"
+
+
+@pytest.mark.parametrize("merge", ['"INSERT INTO final SELECT id FROM t"]', '], call = "Keep"'])
+def test_a_step_that_merges_what_it_staged_is_not_repeated(scratch, job, merge):
+    scratch.execute("dw", "CREATE TABLE gate (id INT UNIQUE); INSERT INTO gate VALUES (1)")
+    scratch.execute("dw", "CREATE PROCEDURE Keep AS INSERT INTO final SELECT id FROM t")
+    fill = f'fill = {{ uses = "own_sql", clear = "t", statements = ["{INSERT}", {merge} }}'
+    failed = job(IN_TURN, fill, CHECK)
+    scratch.execute("dw", "DELETE FROM gate")
+    assert (scratch.rerun(failed).error, ids(scratch, "final")) == (None, [1, 2])
 
 
 def test_a_step_that_only_adds_rows_is_not_repeated(scratch, job):
