@@ -7,14 +7,14 @@ from typing import IO, Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from shared.convert.spool import PackedRows
 from shared.convert.tables import Block, OutputTable, column_name
 from shared.data.arrow_types import cast_exactly
 from shared.data.flattening import ColumnId, ColumnValues
-from shared.data.guessing import TEXT, Guess
+from shared.data.guessing import NOTHING, TEXT, Guess
 from shared.data.json_values import Number, encode, text_of
-from shared.data.record_batches import json_array
 from shared.data.scanning import guess_literals
 from shared.formats import footers
 from shared.formats.needs import Needs, found_need, given_needs
@@ -34,10 +34,8 @@ class Parquet:
             if self._given and (given := self._given.get(title := column_name(name))):
                 # Now, so that a value that doesn't fit fails before anything is written.
                 cast_exactly(pa.array(_texts(column), pa.string()), given.stored, title)
-            elif not column.kinds <= {int, Number, bool, NoneType}:
-                self._guesses[name] = TEXT
             elif self._guesses[name] != TEXT:
-                self._guesses[name] |= guess_literals(json_array(column).drop_null())
+                self._guesses[name] |= _guess(column)
 
     def pack(self, block: Block) -> PackedRows:
         names = [name for name in block.table.columns if name in block.columns]
@@ -59,6 +57,15 @@ class Parquet:
         batches = (conform(texts, self._schema) for texts in _text_batches(table, chunks))
         write_batches(out, self._schema, batches)
         return 0  # No spreadsheet runs a Parquet file's text.
+
+
+def _guess(column: ColumnValues) -> Guess:
+    """Blocks are small and many, so only numbers are worth a call to Arrow."""
+    kinds = column.kinds - {NoneType}
+    if not kinds or not kinds <= {int, Number}:
+        return Guess("boolean") if kinds == {bool} else TEXT if kinds else NOTHING
+    joined = encode([value for value in column.values if value is not None])[1:-1]
+    return guess_literals(pc.split_pattern(pa.array([joined], pa.string()), ",").flatten())
 
 
 def _texts(column: ColumnValues) -> Sequence[Any]:

@@ -24,7 +24,6 @@ __all__ = [
     "batch_of",
     "batch_of_columns",
     "cell_texts",
-    "json_array",
     "json_texts",
     "json_values",
     "mended",
@@ -67,9 +66,7 @@ def _batch(named: dict[str, ColumnValues]) -> pa.RecordBatch:
         text_field(name, "string" if column.kinds <= {str, NoneType} else "literal")
         for name, column in named.items()
     ]
-    return pa.RecordBatch.from_arrays(
-        list(map(json_array, named.values())), schema=pa.schema(fields)
-    )
+    return pa.RecordBatch.from_arrays(list(map(_array, named.values())), schema=pa.schema(fields))
 
 
 def _found(records: Sequence[Any], finder: Finder) -> list[Any]:
@@ -104,7 +101,7 @@ def _flattened(records: Sequence[Any], columns: Mapping[str, str]) -> dict[str, 
     return named
 
 
-def json_array(column: ColumnValues) -> pa.Array:
+def _array(column: ColumnValues) -> pa.Array:
     if column.kinds <= {str, NoneType}:
         return pa.array(column.values, pa.string())
     if column.kinds <= {int, Number, bool, NoneType}:

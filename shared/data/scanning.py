@@ -69,9 +69,10 @@ def guess_numbers(texts: pa.Array, shapes: list[str], mark: DecimalMark, *, is_j
     found = _by_shapes(texts, shapes, mark, is_json=is_json)
     if found.kind != "decimal":
         return found
-    whole = rf"^-?\d+(?:[{mark}]0+)?$"  # The first few nearly always show a fraction.
-    has_fractions = (pc.match_substring_regex(t, whole).false_count for t in (texts[:20], texts))
-    return found._replace(is_whole=not any(has_fractions))
+    whole = rf"^-?\d+(?:[{mark}]0+)?$"
+    if not all(re.match(whole, text) for text in texts[:5].to_pylist()):  # Spares most the search.
+        return found._replace(is_whole=False)
+    return found._replace(is_whole=not pc.match_substring_regex(texts, whole).false_count)
 
 
 def _by_shapes(texts: pa.Array, shapes: list[str], mark: DecimalMark, *, is_json: bool) -> Guess:
