@@ -204,12 +204,15 @@ def _write(
     job: Job, phase: Phase, opened: Opened, judged: "Judged"
 ) -> tuple[dict[str, Any], streams.StreamState | None] | None:
     from activities.copy_parts import shares, stage_chunks
+    from shared.copy import partial_upserts
     from shared.copy.committing import commit
     from shared.copy.writing import Staged
 
     source, sink = connectors.open_source(opened.copy_), connectors.open_sink(opened.copy_)
     is_needed = not judged.held_back and (sink.stages or judged.may_reject)
     groups = shares(judged.chunks) if is_needed else []
+    if groups and partial_upserts.writes_as_it_goes(opened.copy_):
+        partial_upserts.note_begun(opened.load, partial_upserts.overwritten_files(opened, judged))
     done: list[dict[str, Any]] | None
     if len(groups) == 1:
         done = [stage_chunks(job, opened, judged, groups[0])]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from shared.copy import partial_upserts
 from shared.copy.expectations import RECENT_LOADS
 from shared.copy.judging import Judged
 from shared.copy.model import Receipt, Rejected, Sink, Source, Written
@@ -100,7 +101,7 @@ def _next_state(
     state = opened.state.model_copy(update={"number": judged.load.number, "origin": ""})
     state.mode, state.columns = judged.load.mode, _remembered_columns(opened, judged)
     if not advances:  # The next load reads it all again, and must not take any of it for done.
-        state.delivered = state.delivered.model_copy(update={"rows": []})
+        partial_upserts.forget(state, partial_upserts.overwritten_files(opened, judged))
         return state
     pairs = enumerate(zip(opened.plan.parts, judged.reads, strict=True))
     loaded = [(part, read.facts) for n, (part, read) in pairs if n not in left_out]

@@ -5,7 +5,7 @@ from decimal import Decimal
 from pydantic import BaseModel
 
 from shared import settings
-from shared.copy import old_marks, streams, watermark
+from shared.copy import old_marks, partial_upserts, streams, watermark
 from shared.copy.model import Copy, Load, Plan, Receipt, Sink, Source, Target, Window
 from shared.copy.streams import Delivered, Stream, StreamState
 from shared.errors import PermanentError
@@ -31,7 +31,8 @@ class Opened(BaseModel):
         """Not when it loads afresh, as the source may have been restored to an earlier state."""
         params = self.copy_.params
         has_loaded = self.load.previous or self.old_key
-        is_afresh = has_loaded and self.state.delivered.watermark is None
+        delivered = self.state.delivered  # A backfill gives it a shape, but no watermark.
+        is_afresh = has_loaded and not (delivered.watermark or delivered.shape)
         is_upsert = self.load.mode == "upsert" and bool(params.watermark)
         return is_upsert and not (params.reload or is_afresh)
 
@@ -77,6 +78,8 @@ def starting_point(
     elif request and request.value:
         only_new = _is_forward(state.delivered, request.value)
         state.delivered = _moved(state.delivered, request.value, load)
+    if partial_upserts.writes_as_it_goes(copy):
+        partial_upserts.forget_if_cut_off(state, load)
     _check_target(copy, load, state, sink.target())
     since = params.since
     if (mark := state.delivered.watermark) and not (request and request.value):
