@@ -14,7 +14,7 @@ _LAYOUT_ID = 6
 def encode(values: dict[str, list[Any]], layout: list[str], count: int) -> list[str]:
     """For each of `count` records: which layout it has, then four bytes a field. A null is 0."""
     columns = [
-        [0 if value is None else zlib.crc32(repr(value).encode()) for value in values[name]]
+        [0 if value is None else _checksum(value) for value in values[name]]
         if name in values
         else [0] * count
         for name in layout
@@ -34,6 +34,11 @@ def decoder(layouts: list[list[str]]) -> Callable[[str], dict[str, int]]:
         return {name: number for name, number in zip(layout, numbers, strict=True) if number}
 
     return decode
+
+
+def _checksum(value: Any) -> int:
+    """A JSON number, which comes in a tuple, is like the same digits in a CSV file."""
+    return zlib.crc32(repr(value[0] if isinstance(value, tuple) else value).encode())
 
 
 def _id_of(layout: list[str]) -> str:

@@ -29,7 +29,8 @@ class KnownRows:
 
     Where the source has only gained columns, the digest of the earlier ones tells. Otherwise only
     the number of rows at each rank is left to go by. That won't do for JSON, where it is ordinary
-    for a load to lack a field, so its records are compared field by field.
+    for a load to lack a field, or for files, where a new one need not repeat any row. Those are
+    compared field by field.
     """
 
     def __init__(
@@ -45,7 +46,7 @@ class KnownRows:
         latest = sorted(now if self._has_changed else now | last)
         self._earlier = [layout for layout in before.layouts if layout != latest]
         self.layouts = [*self._earlier, latest][-_LAYOUTS_REMEMBERED:]
-        self._has_checksums = has_json and self._is_append
+        self._has_checksums = (has_json or self._is_of_files) and self._is_append
         self._filled: set[str] = set() if copy.params.columns else now
         """The fields that this load has. One of `columns` is there even if no record has it."""
         self._checksums: dict[Position, str] = {}
@@ -81,10 +82,10 @@ class KnownRows:
 
     def delivered(self) -> list[Position]:
         """Once every row has been looked up."""
-        self._match_without_lost_fields()
+        compared = self._match_without_lost_fields()
         vague = defaultdict[str | None, list[Row]](list)
         for row in self._left.elements():
-            if not (row[1] and self._is_comparable):
+            if not (row[1] and self._is_comparable) and row not in compared:
                 vague[row[0]].append(row)
         for rank in vague.keys() & self._unknown.keys():
             old, now = vague[rank], self._unknown[rank]
@@ -106,17 +107,21 @@ class KnownRows:
             return []
         return rows if self._is_comparable or self._is_of_files else [(r, "") for r, _ in rows]
 
-    def _match_without_lost_fields(self) -> None:
-        """Compares, in their other fields, the rows that had one which the whole load lacks."""
+    def _match_without_lost_fields(self) -> set[Row]:
+        """Compares, in their other fields, the rows that had one which the whole load lacks.
+
+        Gives the rows of files that this has settled, so that they need not be counted.
+        """
         if not self._checksums:
-            return
+            return set()
         decode = field_checksums.decoder([*self._earlier, self.layouts[-1]])
         left = [row for row in self._left.elements() if row[0] in self._unknown]
         old = [(row, decode(self._stored[row][1].partition(":")[2])) for row in left]
         shared = sorted(self._filled & {name for _, fields in old for name in fields})
         waiting = defaultdict[tuple[Any, ...], list[Row]](list)
+        is_reshaped = self._is_of_files and self._has_changed
         for row, fields in old:
-            if not fields.keys() <= self._filled:
+            if not fields.keys() <= self._filled or (fields and is_reshaped):
                 waiting[row[0], *map(fields.get, shared)].append(row)
         for rank, places in list(self._unknown.items()) if waiting else ():
             self._unknown[rank] = []
@@ -126,6 +131,8 @@ class KnownRows:
                     self._take(alike.pop(), place)
                 else:
                     self._unknown[rank].append(place)
+        # One shared field is the watermark itself, which tells nothing.
+        return {row for row, fields in old if fields and is_reshaped and len(shared) > 1}
 
     @property
     def _is_of_files(self) -> bool:

@@ -5,10 +5,12 @@ A file is known by its bytes, so one that is uploaded again, moved or renamed is
 
 import hashlib
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -18,6 +20,7 @@ from shared.copy import widened_files
 from shared.lake import File, Lake
 
 GONE_REMEMBERED = 1000
+_BLOCK_BYTES = 4_000_000
 
 ChangedFiles = Literal["corrected", "new"]
 """What a file is that has changed since it was loaded."""
@@ -98,11 +101,43 @@ def compare(
             recognise(file, left.pop(origin))
         else:
             found.unloaded.append(file)
+    _follow_grown_files(lake, [] if equal_is_new else found.unloaded, left, listed)
     gone = sorted((path for path in left if path not in listed), key=lambda p: left[p].place)
     for path in gone[-GONE_REMEMBERED:]:
         found.record[path] = left[path].model_copy(update={"is_gone": True})
     found.record |= {f.path: left[f.path] for f in found.unloaded if f.path in left}
     return found
+
+
+def _follow_grown_files(
+    lake: Lake, files: Sequence[File], left: dict[str, LoadedFile], listed: Mapping[str, File]
+) -> None:
+    """A log may grow and be renamed between two loads. Its entry in `left` takes the new path."""
+    by_digest = {
+        old.digest: path
+        for path, old in left.items()
+        if old.rows and not (old.is_gone or old.archive)
+    }
+    sizes = sorted({left[path].size for path in by_digest.values()})
+    for file in [file for file in files if file.path not in left] if sizes else []:
+        for digest in _digests_of_beginnings(lake, file, sizes):
+            path = by_digest.get(digest, "")
+            if path in left and _may_have_moved(path, left[path], file, listed.get(path), False):
+                left[file.path] = left.pop(path)
+                break
+
+
+def _digests_of_beginnings(lake: Lake, file: File, sizes: Sequence[int]) -> list[str]:
+    """The longest first. It is read once, however many `sizes` there are."""
+    digests: list[str] = []
+    if shorter := sizes[: bisect_left(sizes, file.size)]:
+        digest = hashlib.sha256()
+        with lake.open(file.path, file.version) as stream:
+            for start, end in pairwise([0, *shorter]):
+                for at in range(start, end, _BLOCK_BYTES):
+                    digest.update(stream.read(min(end - at, _BLOCK_BYTES)))
+                digests.append(digest.hexdigest())
+    return digests[::-1]
 
 
 def _as_widened(lake: Lake, file: File, old: LoadedFile) -> LoadedFile | None:
@@ -147,7 +182,7 @@ def digest_of_file(lake: Lake, file: File, size: int | None = None) -> str:
     """Of its first `size` bytes, or of all."""
     digest, left = hashlib.sha256(), file.size if size is None else size
     with lake.open(file.path, file.version) as stream:
-        while block := stream.read(min(left, 4_000_000)):
+        while block := stream.read(min(left, _BLOCK_BYTES)):
             digest.update(block)
             left -= len(block)
     return digest.hexdigest()

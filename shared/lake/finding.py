@@ -33,9 +33,15 @@ def find(lake: Lake, source: str) -> Iterator[File]:
     return iter(files)
 
 
-def note_listing(source: str, files: list[File], others: Iterable[str] = ()) -> None:
-    """Let a rerun tell whether a file has come to `source` since. `others` are no news either."""
-    seen = [*(file.path for file in files), *others] if len(files) <= usage.MOST_FILES else []
+def note_listing(
+    source: str, files: list[File], others: Iterable[str] = (), *, by_version: bool = False
+) -> None:
+    """Let a rerun tell whether a file has come to `source` since. `others` are no news either.
+
+    `by_version` is for a step that leaves some of `files` unread: a change to one is news too.
+    """
+    names = (file.path + file.version * by_version for file in files)
+    seen = [*names, *others] if len(files) <= usage.MOST_FILES else []
     usage.note_file(LISTED + source, " ".join(map(_short_name, seen)))
 
 
@@ -44,7 +50,7 @@ def has_new_file(lake: Lake, source: str, noted: str) -> bool:
     return any(
         final_path(source, file.path) and matches(source, file.path)
         for file in _listed(lake, source)
-        if _short_name(file.path) not in seen
+        if seen.isdisjoint(map(_short_name, [file.path, file.path + file.version]))
     )
 
 

@@ -124,6 +124,24 @@ def test_a_file_that_has_only_grown_gives_its_new_rows(load, name, first, more):
     assert landed() == [1, 1, 2]
 
 
+@pytest.mark.parametrize(
+    ("name", "given", "rows"),
+    [
+        ("log-old.csv", {}, [1, 2]),
+        ("log-old.csv", {"changed_files": "new"}, [1, 1, 2]),
+        ("log2.csv", {}, [1, 1, 2]),
+    ],
+)
+def test_a_file_that_has_grown_and_been_renamed_gives_its_new_rows(load, name, given, rows):
+    put("raw/in/log1.csv", "n\n1\n")
+    load(**given)
+    put("raw/in/log1.csv", "n\n1\n2\n")
+    move("raw/in/log1.csv", f"raw/in/{name}")
+    load(**given)
+    load(**given)
+    assert landed() == rows
+
+
 def test_a_last_line_that_has_grown_is_a_change(load):
     put("raw/in/a.csv", "n\n12")
     load()

@@ -77,7 +77,7 @@ class FilesSource:
         if not self._copy.extension:
             archived = filter(None, (self._archive_path(file.path) for file in listing.files))
             source = self._place.address.removeprefix("lake:")
-            note_listing(source, listing.files, [*listing.unwanted, *archived])
+            note_listing(source, listing.files, [*listing.unwanted, *archived], by_version=True)
         plan.memory = FileMemory(files=found.record, read_as=read_as).as_json()
         plan.newest = max(
             [*(f.modified for f in found.unloaded), *(f.modified for f in found.record.values())],
