@@ -17,6 +17,8 @@ class Delivery:
     """By a green run, as it is now."""
     was_renamed: bool = False
     """Since the last green run."""
+    replaced: list[Row] | None = None
+    """Its rows before the last change, if that can be undone."""
 
     @property
     def has_lines(self):
@@ -46,16 +48,18 @@ class Folder(Source):
         }[self.mode]
         habit = self.dice.choice(habits)
         self.may_reload = habit not in ("archive", self.tidy)
-        if callable(habit):
+        if habit == self.replace:
+            self.changes += [self.replace, self.restore] * 2
+        elif callable(habit):
             self.changes += [habit]
         elif habit == "archive":
             self.parameters["archive"] = self.dice.choice(["lake:raw/feed/done", "lake:raw/done"])
         elif habit == "by name":
             self.parameters["file_order"] = "name"
-            self.changes += [self.add_late, self.replace]
+            self.changes += [self.add_late, self.replace, self.restore] * 2
         elif habit == "corrected" and not self.model.is_atomic:  # SQL can't find a file's rows.
             self.parameters["changed_files"] = "corrected"
-            self.changes += [self.replace] * 2
+            self.changes += [self.replace, self.restore] * 2
 
     def rows(self):
         rows = [row for file in self.in_order() for row in file.rows]
@@ -100,7 +104,7 @@ class Folder(Source):
 
     def save(self, file, rows):
         """It arrives, and so is the latest."""
-        file.rows, file.is_loaded = self.fitted(file, rows), False
+        file.rows, file.is_loaded, file.replaced = self.fitted(file, rows), False, None
         self.files = [each for each in self.files if each is not file] + [file]
         self.model.offered.update(file.rows)
         self.world.write(file.path, self.content(file))
@@ -155,17 +159,31 @@ class Folder(Source):
         return self.save(file, [row])
 
     def replace(self):
-        """One of its rows is corrected. Of two new files, name and age must agree on the order."""
+        """Some of its rows change. Of two new files, name and age must agree on the order."""
         self.finish()
         is_ordered = self.mode == "append" or "file_order" in self.parameters
         is_any = is_ordered or all(file.is_loaded for file in self.files)
         file = self.dice.choice(self.files) if is_any else self.files[-1]
         if not self.may_replace(file):
             return None
-        old = self.dice.choice(file.rows)
-        self.model.withdrawn.add(old.version)
-        new = self.remembered(old._replace(v=str(next(self._values))))
-        return self.save(file, [new if row is old else row for row in file.rows])
+        rows, can_undo = list(file.rows), is_ordered or file is self.files[-1]
+        for at in self.dice.choices(range(len(rows)), k=2):
+            value = INVALID if self.dice.random() < self.share_invalid else str(next(self._values))
+            rows[at] = self.remembered(rows[at]._replace(v=value))
+        before, saved = file.rows, self.write_over(file, rows)
+        file.replaced = before if can_undo else None
+        return saved
+
+    def restore(self):
+        """The partner takes a replacement back, and sends the file as it was."""
+        self.finish()
+        file = self.files[-1]
+        return file.replaced and self.may_replace(file) and self.write_over(file, file.replaced)
+
+    def write_over(self, file, rows):
+        self.model.withdrawn |= {row.version for row in file.rows}
+        self.model.withdrawn -= {row.version for row in rows}
+        return self.save(file, rows)
 
     def may_arrive_again(self):
         """Under upsert the last to arrive wins, so only a loaded file can keep an earlier place."""
@@ -273,7 +291,3 @@ class DatedFolder(Folder):
         old = [self.version_of(self.dice.choice(self.editable()))] * (self.mode == "upsert")
         rows = [row._replace(stamp="2026-02-28T00:00:00") for row in old + self.new_rows()]
         return self.save(self.new_file(), rows)
-
-    def remedy(self, error):
-        is_due = self.mode == "append" and "lost or renamed a column" in error
-        return {"reload": True} if is_due and self.may_reload else None
