@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from tests.model import targets
-from tests.model.folders import DatedFolder, Folder
+from tests.model.dated_folders import DatedFolder
+from tests.model.folders import Folder
 from tests.model.rules import Append, Replace, Upsert
 from tests.model.sources import Api, Table
 

@@ -1,11 +1,12 @@
 """A folder of a partner's files, as a source. Its rows are those of its files, as they arrived."""
 
 import json
+import re
 from dataclasses import dataclass, field
 
 from shared import stores
 from tests.model.rules import NO_COLUMN, Row
-from tests.model.sources import ABSURD, INVALID, Source
+from tests.model.sources import INVALID, Source
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Delivery:
     """By a green run, as it is now."""
     was_renamed: bool = False
     """Since the last green run."""
+    earlier_paths: list[str] = field(default_factory=list)
     replaced: list[Row] | None = None
     """Its rows before the last change, if that can be undone."""
 
@@ -104,6 +106,7 @@ class Folder(Source):
 
     def save(self, file, rows):
         """It arrives, and so is the latest."""
+        self.model.correcting |= "changed_files" in self.parameters and file in self.files
         file.rows, file.is_loaded, file.replaced = self.fitted(file, rows), False, None
         self.files = [each for each in self.files if each is not file] + [file]
         self.model.offered.update(file.rows)
@@ -205,6 +208,7 @@ class Folder(Source):
         if files := [f for f in self.may_arrive_again() if f.is_loaded or not is_correcting]:
             file = self.dice.choice(files)
             stores.lake().delete(file.path)
+            file.earlier_paths.append(file.path)
             file.path, file.was_renamed = file.path.replace(".", "x."), True
             self.world.write(file.path, self.content(file))
             return file.path
@@ -260,34 +264,15 @@ class Folder(Source):
                 must_follow = self.mode == "upsert" and "file_order" not in self.parameters
         return sent
 
+    def remedy(self, error):
+        """A file that was both renamed and rewritten has gone, as far as anyone can tell."""
+        gone = re.search(r"Put (\S+) back", error) if "file_order" in self.parameters else None
+        for file in self.files if gone else []:
+            if gone[1] in file.earlier_paths:
+                self.world.tell("put back", self.save(Delivery(gone[1], file.has_notes), file.rows))
+                return {}
+        return None
+
     def close(self):
         if self.unfinished:
             self.unfinished[1]()
-
-
-class DatedFolder(Folder):
-    """Read with a `watermark`. Under upsert a key's highest wins, whichever file it came in."""
-
-    def choose_habits(self):
-        self.parameters["watermark"] = "stamp"
-        self.changes += [self.add_late] * 2
-        if self.dice.random() < 0.3:
-            self.parameters["archive"], self.may_reload = "lake:raw/done", False
-
-    def rows(self):
-        rows = [row for file in self.files for row in file.rows]
-        rows.sort(key=lambda row: row.stamp or "")
-        return list({row.id: row for row in rows}.values()) if self.mode == "upsert" else rows
-
-    def stamp(self, key):
-        """Between two versions of a key, the manual ranks only ordinary timestamps."""
-        return super().stamp(key) if key > 1 and key not in self.earlier else self.clock.isoformat()
-
-    def editable(self):
-        return [row.id for row in self.rows() if row.stamp not in (None, ABSURD)]
-
-    def add_late(self):
-        """Yesterday's rows, and under upsert an older version of a key."""
-        old = [self.version_of(self.dice.choice(self.editable()))] * (self.mode == "upsert")
-        rows = [row._replace(stamp="2026-02-28T00:00:00") for row in old + self.new_rows()]
-        return self.save(self.new_file(), rows)

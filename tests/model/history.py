@@ -40,7 +40,7 @@ class History:
     def __init__(self, world, dice, feed):
         self.world, self.dice, self.feed = world, dice, feed
         self.source, self.model, self.moments = feed.source, feed.model, Moments()
-        self.states, self.runs, self.first_state = [], {}, {}
+        self.states, self.runs, self.first_state, self.refusals = [], {}, {}, set()
         self.usual, self.day = _USUAL_MOMENTS.copy(), date(2026, 1, 1)
 
     def play(self):
@@ -96,7 +96,7 @@ class History:
             require("Unexpected" not in (run.error or ""), "That error is not one of ours.")
         self.judge(runs)
         if trouble is None and start != self.rerun and self.source.is_clean():
-            self.require_green(runs, may_be_refused=start != self.follow_remedy)
+            self.require_green(runs)
 
     def judge(self, runs):
         green = [run for run in runs if run.status == "Succeeded"]
@@ -116,12 +116,16 @@ class History:
             self.source.settle()
             self.model.reloading &= all(run.backfill for run in green)
 
-    def require_green(self, runs, *, may_be_refused):
-        for run in (run for run in runs if run.status != "Succeeded"):
-            self.remedy = may_be_refused and self.source.remedy(run.error)
-            require(self.remedy, "The source is clean and nothing went wrong, yet the run failed.")
-            self.act(self.follow_remedy, None)
-            return
+    def require_green(self, runs):
+        """Or a refusal that the manual describes, whose remedy the operator then follows."""
+        if failed := [run for run in runs if run.status != "Succeeded"]:
+            error = failed[0].error or ""
+            remedy = None if error in self.refusals else self.source.remedy(error)
+            require(remedy is not None, "The source is clean, yet an undisturbed run failed.")
+            self.refusals.add(error)
+            self.states.append(self.source.rows())
+            self.act(lambda: self.run(**remedy), None)
+        self.refusals.clear()
 
     # What the operator starts.
 
@@ -131,9 +135,6 @@ class History:
         self.model.reloading |= self.is_reload
         request = checked_request(PIPELINE, parameters, "manual")
         return lambda host: host.run(request)
-
-    def follow_remedy(self):
-        return self.run(**self.remedy)
 
     def reload(self):
         return self.run(reload=True)

@@ -45,6 +45,8 @@ class Model:
         """The rows that the source has shown since the last green run, and at it."""
         self.withdrawn = set()
         """The versions that a corrected file has taken back since."""
+        self.correcting = False
+        """Whether a file has been corrected since, if only by more rows."""
         self.reloading = False
         """Whether a reload has been asked for, which may still be to come."""
 
@@ -61,7 +63,7 @@ class Model:
 
     def settle(self, rows):
         """A green run has read all of the source as it is now."""
-        self.offered, self.withdrawn = set(rows), set()
+        self.offered, self.withdrawn, self.correcting = set(rows), set(), False
 
     def is_like(self, found, wanted):
         notes = {wanted.note}
@@ -150,7 +152,7 @@ class Append(Model):
                 )
 
     def after_any_other(self, found, states):
-        if self.is_atomic or not (self.reloading or self.withdrawn):
+        if self.is_atomic or not (self.reloading or self.correcting):
             require(not (twice := doubled(row.version for row in found)), f"Doubled: {twice}")
         for row in found:
             require(row in self.held or self.is_among(row, self.offered), f"Never offered: {row}")
