@@ -11,7 +11,7 @@ from shared.data.names import loose
 from shared.data.paths import keys_of, value_at
 from shared.errors import PermanentError, UsageError
 from shared.graph.state import State
-from shared.rest.placeholders import Placeholders
+from shared.rest.placeholders import MAX_TEXT, Placeholders, substituted
 from shared.runs.ledger import Status
 from shared.wording import nearest
 
@@ -74,7 +74,7 @@ def filled(template: Any, state: State, run_id: str) -> Any:
 
     if whole := PLACEHOLDER.fullmatch(template):
         return value(whole)
-    return PLACEHOLDER.sub(lambda found: text_of(value(found)) or "", template)
+    return substituted(PLACEHOLDER, lambda found: text_of(value(found)) or "", template, MAX_TEXT)
 
 
 def value_of(reference: str, state: State) -> Any:

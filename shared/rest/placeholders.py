@@ -13,6 +13,9 @@ from shared.errors import UsageError
 from shared.lake import check_path
 from shared.rest.links import check_relative
 
+MAX_TEXT = 64_000_000
+_MAX_PATH = 1_000_000
+
 _PLACEHOLDER = re.compile(r"\{(\w[^{}]*)\}")
 _RUN_DATE = re.compile(r"run_date\s*(?:([+-])\s*(\d{1,5})d?)?(?::(.*%.*))?")
 _NOT_ONE_NAME = re.compile(r"[\x00-\x1f\x7f/\\?*]|^\.(?=\.?$)")
@@ -89,7 +92,7 @@ class Placeholders:
                 )
             return found[0]
 
-        return _PLACEHOLDER.sub(value, text)
+        return substituted(_PLACEHOLDER, value, text, MAX_TEXT if ours is str else _MAX_PATH)
 
     def _field(self, name: str) -> Any:
         # orders/{id} would ask for every order.
@@ -98,6 +101,27 @@ class Placeholders:
                 raise UsageError(f"{name} is empty, so no request can be made for this parent.")
             raise UsageError(f"This item's {name} is empty. Leave it out of the list of items.")
         return self.fields[name]
+
+
+def substituted(
+    pattern: re.Pattern[str], value: Callable[[re.Match[str]], str], text: str, most: int
+) -> str:
+    """As `pattern.sub`, but each placeholder is worked out once, and the total is limited."""
+    known: dict[str, str] = {}
+    length = 0
+
+    def counted(found: re.Match[str]) -> str:
+        nonlocal length
+        if found[0] not in known:
+            known[found[0]] = value(found)
+        if (length := length + len(known[found[0]])) > most:
+            raise UsageError(
+                f"With {found[0]}, the placeholders fill in over {most:,} characters. "
+                "Put that data in a file, and pass its path."
+            )
+        return known[found[0]]
+
+    return pattern.sub(counted, text)
 
 
 def _quoted(text: str) -> str:

@@ -49,6 +49,7 @@ def test_the_fuzzer_reports_another_error_and_a_slow_input(monkeypatch, read):
         (lambda: json_path("$" + ".a" * 201), "at most 200 keys"),
         (lambda: value_of("item.*", None), "is not a placeholder"),
         (lambda: Placeholders("run", date.max).in_json("{run_date+1}"), "outside the years"),
+        (lambda: Placeholders("r" * 1000, date.min).in_path("{run_id}" * 1001), "fill in over"),
         (lambda: parse_address("~\0"), "NUL"),
         (lambda: date_reader("dM" * 40, ""), "more than twice"),
         (lambda: name_matcher("*a" * 600, False), "1,024 characters"),
