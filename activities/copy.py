@@ -1,6 +1,6 @@
 """The step `copy`. It takes a load through its phases, and shares big ones out among activities.
 
-Each phase leaves a note in the lake and saves its name as the step's progress. Of two runs of one
+Each phase leaves a checkpoint in the lake, whose name is the step's progress. Of two runs of one
 activity only one can save, so from then on both work on the same rows.
 """
 
@@ -16,7 +16,15 @@ from activities.file_work import copy_whole_files
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared import settings, usage
-from shared.copy import appended_files, connectors, notes, old_marks, opening, streams, turns
+from shared.copy import (
+    appended_files,
+    checkpoints,
+    connectors,
+    legacy_watermarks,
+    locks,
+    opening,
+    streams,
+)
 from shared.copy.binary import is_binary
 from shared.copy.model import Copy, Extension, Load
 from shared.copy.opening import Opened
@@ -31,24 +39,24 @@ from shared.runs.shared_tables import runs_that_cleared
 from shared.sql.pool import pooling
 
 if TYPE_CHECKING:
-    from shared.copy.judging import Judged
+    from shared.copy.load_checks import CheckedLoad
 
 _WAIT_IN_ACTIVITY_SECONDS = 1
 _WAIT_SECONDS = 2
 
 
 class Phase(BaseModel):
-    """The step's progress: the notes of the phases that are done."""
+    """The step's progress: the checkpoints of the phases that are done."""
 
     token: str = ""
     opened: str = ""
     reading: str = ""
-    judged: str = ""
+    checked: str = ""
     report: dict[str, Any] | None = None
 
 
 class _Busy(Exception):  # noqa: N818
-    """Another load has the turn."""
+    """Another load holds the lock."""
 
 
 @step
@@ -81,16 +89,16 @@ def run_copy(
         if not phase.opened and not phase.report:
             _open(job, copy, phase, old_key)
         if phase.opened and not phase.report:
-            _go_on(job, phase, notes.load(phase.opened, Opened))
+            _go_on(job, phase, checkpoints.load(phase.opened, Opened))
     except _Busy as busy:
         return Outcome(more=True, pause=_WAIT_SECONDS, output={"note": str(busy)})
     except PermanentError:
         job.save({})  # So that a retry begins again. It raises if a twin has gone further.
-        _end_turns(job)
+        _release_locks(job)
         raise
     if phase.report is None:
         return Outcome(more=True)
-    _end_turns(job)
+    _release_locks(job)
     if phase.report.get("error"):
         job.save({})
     return Outcome(**phase.report, allow_rejects=params.allow_rejects)
@@ -101,7 +109,7 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
     ends = streams.resolved_ends(copy)
     key, stream = streams.find_stream(copy, source, ends)
     load = opening.new_load(copy, stream, _load_id(job))
-    _wait_for_turn(job, f"stream {stream.id}", copy, load)
+    _wait_for_lock(job, f"stream {stream.id}", copy, load)
     key, stream = streams.find_stream(copy, source, ends)  # The last load may have changed it.
     receipt, first = sink.last_commit(stream.id), [*ledger.rerun_chain(job.run.id)][-1]
     cleared = runs_that_cleared(job.run.rerun_of, job.position)
@@ -115,7 +123,7 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
     if is_blind and last.origin == origin:
         phase.report = last.outcome
     else:
-        if mark := old_marks.old_mark(old_key):
+        if mark := legacy_watermarks.watermark_at(old_key):
             stream.request = stream.request or mark.request
         if job.run.backfill:  # What the operator has asked of the watermark waits for a real load.
             stream.request = None
@@ -139,27 +147,27 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
             backfill=job.run.backfill,
             old_key=old_key,
         )
-        phase.token, phase.opened = uuid.uuid4().hex[:8], notes.save(load.folder, opened)
+        phase.token, phase.opened = uuid.uuid4().hex[:8], checkpoints.save(load.folder, opened)
     job.save(phase)
 
 
 def _go_on(job: Job, phase: Phase, opened: Opened) -> None:
     from shared.copy.committing import report_again
-    from shared.copy.judging import Judged, judge
+    from shared.copy.load_checks import CheckedLoad, check_load
 
     copy = opened.copy_
     source, sink = connectors.open_source(copy), connectors.open_sink(copy)
-    if not phase.judged and (reads := _read(job, phase, opened)) is None:
+    if not phase.checked and (reads := _read(job, phase, opened)) is None:
         return
     if sink.stages or copy.params.target.lower().endswith(".parquet"):  # Its files share a schema.
-        _wait_for_turn(
+        _wait_for_lock(
             job, f"target {fingerprint(opened.stream.target.lower())}", copy, opened.load
         )
-    if phase.judged:
-        judged = notes.load(phase.judged, Judged)
+    if phase.checked:
+        checked = checkpoints.load(phase.checked, CheckedLoad)
     else:
-        judged = judge(opened, reads or [], source, sink)
-        phase.judged = notes.save(opened.load.folder, judged)
+        checked = check_load(opened, reads or [], source, sink)
+        phase.checked = checkpoints.save(opened.load.folder, checked)
         job.save(phase)
     receipt = sink.last_commit(opened.stream.id)
     state: streams.StreamState | None = streams.state_of(receipt)
@@ -167,7 +175,7 @@ def _go_on(job: Job, phase: Phase, opened: Opened) -> None:
         report = report_again(state, receipt)  # It was committed, and the acknowledgement was lost.
     elif (receipt and receipt.load) != opened.load.previous:
         raise PermanentError("Another load of this stream has committed meanwhile. Run again.")
-    elif (result := _write(job, phase, opened, judged)) is None:
+    elif (result := _write(job, phase, opened, checked)) is None:
         return
     else:
         report, state = result
@@ -175,7 +183,7 @@ def _go_on(job: Job, phase: Phase, opened: Opened) -> None:
         streams.note_commit(opened.key, opened.stream, state)
         appended_files.note_loaded(copy, opened.stream, opened.plan, state.memory)
         if opened.old_key:
-            old_marks.hand_over(opened.old_key, opened.key, state)
+            legacy_watermarks.hand_over(opened.old_key, opened.key, state)
     source.after_commit((state or opened.state).memory)
     phase.report = report
     job.save(phase)
@@ -197,11 +205,13 @@ def _read(job: Job, phase: Phase, opened: Opened) -> Any:
         return [read] if read.is_whole else None
     inputs = [(part.name, {"opened": phase.opened, "index": n}) for n, part in enumerate(parts)]
     done = _in_parts(job, f"read-{phase.token}", read_copy_part.name, inputs, opened)
-    return None if done is None else [notes.load(each["note_path"], PartRead) for each in done]
+    return (
+        None if done is None else [checkpoints.load(each["note_path"], PartRead) for each in done]
+    )
 
 
 def _write(
-    job: Job, phase: Phase, opened: Opened, judged: "Judged"
+    job: Job, phase: Phase, opened: Opened, checked: "CheckedLoad"
 ) -> tuple[dict[str, Any], streams.StreamState | None] | None:
     from activities.copy_parts import shares, stage_chunks
     from shared.copy import partial_upserts
@@ -209,15 +219,15 @@ def _write(
     from shared.copy.writing import Staged
 
     source, sink = connectors.open_source(opened.copy_), connectors.open_sink(opened.copy_)
-    is_needed = not judged.held_back and (sink.stages or judged.may_reject)
-    groups = shares(judged.chunks) if is_needed else []
+    is_needed = not checked.held_back and (sink.stages or checked.may_reject)
+    groups = shares(checked.chunks) if is_needed else []
     if groups and partial_upserts.writes_as_it_goes(opened.copy_):
-        partial_upserts.note_begun(opened.load, partial_upserts.overwritten_files(opened, judged))
+        partial_upserts.note_begun(opened.load, partial_upserts.overwritten_files(opened, checked))
     done: list[dict[str, Any]] | None
     if len(groups) == 1:
-        done = [stage_chunks(job, opened, judged, groups[0])]
+        done = [stage_chunks(job, opened, checked, groups[0])]
     else:
-        paths = {"opened": phase.opened, "judged": phase.judged}
+        paths = {"opened": phase.opened, "checked": phase.checked}
         inputs = [(f"write {n + 1}", paths | {"numbers": each}) for n, each in enumerate(groups)]
         name = f"stage-{phase.token}"
         done = _in_parts(job, name, stage_copy_chunks.name, inputs, opened, sink.in_order)
@@ -227,7 +237,7 @@ def _write(
         raise PermanentError("The run was cancelled.")
     staged = {int(n): Staged(**each) for part in done for n, each in part["chunks"].items()}
     rejects = [path for part in done for path in part["rejects"]]
-    report, state = commit(opened, judged, staged, rejects, source, sink)
+    report, state = commit(opened, checked, staged, rejects, source, sink)
     return report.model_dump(), state
 
 
@@ -245,17 +255,17 @@ def _in_parts(
     return [part.output for part in done]
 
 
-def _wait_for_turn(job: Job, name: str, copy: Copy, load: Load) -> None:
-    turn = turns.Turn(position=job.position, copy_=copy, load=load)
+def _wait_for_lock(job: Job, name: str, copy: Copy, load: Load) -> None:
+    lock = locks.LoadLock(position=job.position, copy_=copy, load=load)
     deadline = time.monotonic() + _WAIT_IN_ACTIVITY_SECONDS
-    while holder := turns.take(name, turn, ledger.is_at_work):
+    while holder := locks.acquire(name, lock, ledger.is_at_work):
         if time.monotonic() > deadline:
             raise _Busy(f"Waiting for {holder.copy_.run_id}, which is loading the same target.")
         time.sleep(0.05)
 
 
-def _end_turns(job: Job) -> None:
-    turns.end(_load_id(job))
+def _release_locks(job: Job) -> None:
+    locks.release(_load_id(job))
 
 
 def _load_id(job: Job) -> str:

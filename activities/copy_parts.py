@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from activities.job import Job, Outcome
 from activities.steps import step
-from shared.copy import connectors, notes
+from shared.copy import checkpoints, connectors
 from shared.copy.model import Rejected
 from shared.copy.opening import Opened
 from shared.data.settling import AmbiguousError
@@ -15,7 +15,7 @@ from shared.redaction import redact
 from shared.sql.pool import pooling
 
 if TYPE_CHECKING:
-    from shared.copy.judging import Judged
+    from shared.copy.load_checks import CheckedLoad
     from shared.copy.reading import PartRead
     from shared.copy.writing import SpooledChunk
 
@@ -27,18 +27,20 @@ def read_copy_part(job: Job, opened: str, index: int) -> Outcome:
     def save(path: str) -> None:
         job.save({"note_path": path})
 
-    read = read_some(job, notes.load(opened, Opened), index, job.progress.get("note_path"), save)
+    read = read_some(
+        job, checkpoints.load(opened, Opened), index, job.progress.get("note_path"), save
+    )
     return Outcome(more=not read.is_whole, output=job.progress | {"rows": read.rows})
 
 
 def read_some(
     job: Job, opened: Opened, index: int, saved: str | None, save: Callable[[str], None]
 ) -> "PartRead":
-    """Go on reading a part from the note `saved`, for about a minute, and `save` the next."""
+    """Go on reading a part from the checkpoint `saved` for about a minute, and `save` the next."""
     from shared.copy.reading import PartRead, read_part
     from shared.copy.spool import SpoolWriter
 
-    before = notes.load(saved, PartRead) if saved else PartRead()
+    before = checkpoints.load(saved, PartRead) if saved else PartRead()
     if before.is_whole:
         return before
     copy, part, folder = opened.copy_, opened.plan.parts[index], opened.load.folder
@@ -58,26 +60,30 @@ def read_some(
         if not part.stands_alone:
             raise
         read, transient = PartRead(is_whole=True, error=redact(str(error))), None
-    save(notes.save(folder, read))
+    save(checkpoints.save(folder, read))
     if transient:
         raise transient
     return read
 
 
 @step
-def stage_copy_chunks(job: Job, opened: str, judged: str, numbers: list[int]) -> dict[str, Any]:
-    from shared.copy.judging import Judged
+def stage_copy_chunks(job: Job, opened: str, checked: str, numbers: list[int]) -> dict[str, Any]:
+    from shared.copy.load_checks import CheckedLoad
 
-    return stage_chunks(job, notes.load(opened, Opened), notes.load(judged, Judged), numbers)
+    return stage_chunks(
+        job, checkpoints.load(opened, Opened), checkpoints.load(checked, CheckedLoad), numbers
+    )
 
 
-def stage_chunks(job: Job, opened: Opened, judged: "Judged", numbers: list[int]) -> dict[str, Any]:
+def stage_chunks(
+    job: Job, opened: Opened, checked: "CheckedLoad", numbers: list[int]
+) -> dict[str, Any]:
     """For a sink that stages nothing, this only finds the rows that it would reject."""
     from shared.copy.writing import Fitter, Staged
 
     sink, results = connectors.open_sink(opened.copy_), {}
     with pooling(), job.rejects(_STAGED_REJECTS) as rejects:
-        for chunk in (judged.chunks[number] for number in numbers):
+        for chunk in (checked.chunks[number] for number in numbers):
             staged = results[chunk.number] = Staged()
 
             def reject(rejected: Rejected, staged: Staged = staged) -> None:
@@ -85,11 +91,11 @@ def stage_chunks(job: Job, opened: Opened, judged: "Judged", numbers: list[int])
                 staged.rejected += 1
                 staged.first_reason = staged.first_reason or redact(rejected.reason)
 
-            read, name = judged.reads[chunk.part], opened.plan.parts[chunk.part].name
-            fitter = Fitter(opened.copy_, judged.load, judged.sources, sink, reject)
+            read, name = checked.reads[chunk.part], opened.plan.parts[chunk.part].name
+            fitter = Fitter(opened.copy_, checked.load, checked.sources, sink, reject)
             fitted = fitter.chunk(chunk, name, read)
             try:
-                refusals = sink.stage(judged.load, fitted) if sink.stages else []
+                refusals = sink.stage(checked.load, fitted) if sink.stages else []
                 if not sink.stages:
                     deque(fitted.batches(), maxlen=0)
             except AmbiguousError as error:

@@ -10,7 +10,7 @@ import pytest
 from azure.functions.timer import TimerRequest
 
 from shared import settings, sql, stores
-from shared.copy import old_marks
+from shared.copy import legacy_watermarks
 from shared.errors import UsageError
 from shared.monitor.watermarks import WatermarkChange, change_watermarks, watermarks_of
 from shared.runs import ledger
@@ -208,10 +208,10 @@ def test_the_watermark_is_listed_and_moved_before_any_load(run, shop, change, sh
 def test_a_watermark_whose_run_is_purged_doubles_no_row_of_changed_parameters(
     run, shop, change, others
 ):
-    for key, mark in old_marks.old_marks("orders").items():
+    for key, mark in legacy_watermarks.watermarks_in("orders").items():
         mark.run_id = "purged"
         for each in [key, *["orders/of-earlier-parameters"] * others]:
-            old_marks._marks.update(each, lambda _, mark=mark: mark)
+            legacy_watermarks._marks.update(each, lambda _, mark=mark: mark)
     file = Path("pipelines.toml")
     file.write_text(file.read_text().replace('"after"', '"after"\nquery = { status = "any" }'))
     if change != "reload":

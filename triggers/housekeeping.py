@@ -11,7 +11,7 @@ from azure.durable_functions import DurableOrchestrationClient as Client
 from azure.durable_functions import OrchestrationRuntimeStatus as RuntimeStatus
 
 from shared import alerts, settings
-from shared.copy import turns
+from shared.copy import locks
 from shared.errors import UsageError
 from shared.redaction import redact
 from shared.runs import ledger, presence
@@ -49,7 +49,7 @@ async def end_lost_runs_and_alert(client: Client) -> None:
 
 @on_tick
 async def clear_abandoned_loads(client: Client) -> None:
-    await asyncio.to_thread(turns.end_abandoned, ledger.is_at_work)
+    await asyncio.to_thread(locks.release_abandoned, ledger.is_at_work)
 
 
 @on_tick

@@ -4,7 +4,7 @@ from typing import Any
 
 from shared.copy import partial_upserts
 from shared.copy.expectations import RECENT_LOADS
-from shared.copy.judging import Judged
+from shared.copy.load_checks import CheckedLoad
 from shared.copy.model import Receipt, Rejected, Sink, Source, Written
 from shared.copy.opening import Opened
 from shared.copy.streams import StreamState
@@ -31,7 +31,7 @@ class Report(Counts):
 
 def commit(
     opened: Opened,
-    judged: Judged,
+    checked: CheckedLoad,
     staged: dict[int, Staged],
     rejects: list[str],
     source: Source,
@@ -39,37 +39,37 @@ def commit(
 ) -> tuple[Report, StreamState | None]:
     """The report, and the stream's new state if anything was committed."""
     params, parts = opened.copy_.params, opened.plan.parts
-    rejected = [read.rejected for read in judged.reads]
-    errors = {n: f"{parts[n].name}: {r.error}" for n, r in enumerate(judged.reads) if r.error}
-    for chunk in judged.chunks:
+    rejected = [read.rejected for read in checked.reads]
+    errors = {n: f"{parts[n].name}: {r.error}" for n, r in enumerate(checked.reads) if r.error}
+    for chunk in checked.chunks:
         rejected[chunk.part] += (each := staged.get(chunk.number, Staged())).rejected
         errors |= {chunk.part: each.error} if each.error else {}
-    report = _report(opened, judged, staged, sum(rejected), rejects)
-    strict = not params.allow_rejects and judged.load.mode != "upsert"
+    report = _report(opened, checked, staged, sum(rejected), rejects)
+    strict = not params.allow_rejects and checked.load.mode != "upsert"
     left_out = {n for n, count in enumerate(rejected) if n in errors or (strict and count)}
-    report.error = judged.held_back or _faults(opened, left_out, errors, report)
-    nothing_to_do = not parts and not judged.load.starts_afresh and judged.load.mode != "replace"
+    report.error = checked.held_back or _faults(opened, left_out, errors, report)
+    nothing_to_do = not parts and not checked.load.starts_afresh and checked.load.mode != "replace"
     nothing_to_do &= opened.window.memory == opened.state.memory
     whole_load_fails = left_out and not all(parts[n].stands_alone for n in left_out)
-    if judged.held_back or nothing_to_do or whole_load_fails or len(left_out) == len(parts) > 0:
+    if checked.held_back or nothing_to_do or whole_load_fails or len(left_out) == len(parts) > 0:
         return report, None
-    chunks = [chunk for chunk in judged.chunks if chunk.part not in left_out and chunk.wanted]
+    chunks = [chunk for chunk in checked.chunks if chunk.part not in left_out and chunk.wanted]
     rows = sum(c.wanted - staged.get(c.number, Staged()).rejected for c in chunks)
-    if not rows and any(rejected) and (judged.load.mode == "replace" or not params.allow_rejects):
+    if not rows and any(rejected) and (checked.load.mode == "replace" or not params.allow_rejects):
         report.error = f"Every row was rejected. {_where(report)}"
         return report, None
-    advances = params.allow_rejects or judged.load.mode != "upsert" or not any(rejected)
-    state = _next_state(opened, judged, source, left_out, advances)
+    advances = params.allow_rejects or checked.load.mode != "upsert" or not any(rejected)
+    state = _next_state(opened, checked, source, left_out, advances)
     # What a retry reports, should it find that this commit took effect.
     state.outcome = _with_written(report, Written(rows), state).model_dump()
-    load = judged.load.model_copy()
+    load = checked.load.model_copy()
     load.replaces = [
         name for name in load.replaces if name not in {parts[n].name for n in left_out}
     ]
-    fitter = Fitter(opened.copy_, load, judged.sources, sink, _unless_staged(bool(staged)))
-    fitted = [fitter.chunk(c, parts[c.part].name, judged.reads[c.part]) for c in chunks]
+    fitter = Fitter(opened.copy_, load, checked.sources, sink, _unless_staged(bool(staged)))
+    fitted = [fitter.chunk(c, parts[c.part].name, checked.reads[c.part]) for c in chunks]
     if chunks and not opened.copy_.params.target_address.holds_files:
-        top = fitter.first_rows(chunks[0], judged.reads[chunks[0].part], SAMPLE_ROWS)
+        top = fitter.first_rows(chunks[0], checked.reads[chunks[0].part], SAMPLE_ROWS)
         report.sample = sample_of(top)
     written = sink.commit(load, fitted, rows, state.packed())
     if written.rows + written.superseded != rows:
@@ -96,66 +96,72 @@ def _unless_staged(was_staged: bool) -> Any:
 
 
 def _next_state(
-    opened: Opened, judged: Judged, source: Source, left_out: set[int], advances: bool
+    opened: Opened, checked: CheckedLoad, source: Source, left_out: set[int], advances: bool
 ) -> StreamState:
-    state = opened.state.model_copy(update={"number": judged.load.number, "origin": ""})
-    state.mode, state.columns = judged.load.mode, _remembered_columns(opened, judged)
+    state = opened.state.model_copy(update={"number": checked.load.number, "origin": ""})
+    state.mode, state.columns = checked.load.mode, _remembered_columns(opened, checked)
     if not advances:  # The next load reads it all again, and must not take any of it for done.
-        partial_upserts.forget(state, partial_upserts.overwritten_files(opened, judged))
+        partial_upserts.forget(state, partial_upserts.overwritten_files(opened, checked))
         return state
-    pairs = enumerate(zip(opened.plan.parts, judged.reads, strict=True))
+    pairs = enumerate(zip(opened.plan.parts, checked.reads, strict=True))
     loaded = [(part, read.facts) for n, (part, read) in pairs if n not in left_out]
-    state.delivered, state.memory = judged.delivered, source.remember(opened.window, loaded)
+    state.delivered, state.memory = checked.delivered, source.remember(opened.window, loaded)
     state.origin = "" if left_out else opened.origin
-    if judged.rows and (
-        judged.load.number > 1 or judged.load.mode == "replace" or not opened.copy_.params.watermark
+    if checked.rows and (
+        checked.load.number > 1
+        or checked.load.mode == "replace"
+        or not opened.copy_.params.watermark
     ):
-        state.recent_rows = [*state.recent_rows, judged.rows][-RECENT_LOADS:]
+        state.recent_rows = [*state.recent_rows, checked.rows][-RECENT_LOADS:]
     return state
 
 
-def _remembered_columns(opened: Opened, judged: Judged) -> Any:
-    now = {column.name: column for column in judged.found}
-    if judged.load.mode == "replace" and now:
+def _remembered_columns(opened: Opened, checked: CheckedLoad) -> Any:
+    now = {column.name: column for column in checked.found}
+    if checked.load.mode == "replace" and now:
         return list(now.values())
     return list(({column.name: column for column in opened.state.columns} | now).values())
 
 
 def _report(
-    opened: Opened, judged: Judged, staged: dict[int, Staged], rejected: int, rejects: list[str]
+    opened: Opened,
+    checked: CheckedLoad,
+    staged: dict[int, Staged],
+    rejected: int,
+    rejects: list[str],
 ) -> Report:
     """As if nothing were written: a row that is neither written nor rejected is skipped."""
-    read = sum(each.rows + each.rejected + each.skipped for each in judged.reads)
-    output: dict[str, Any] = {"mode": judged.load.mode}
-    if len(judged.reads) == 1:
-        output |= {k: v for k, v in judged.reads[0].facts.items() if not k.startswith("_")}
+    read = sum(each.rows + each.rejected + each.skipped for each in checked.reads)
+    output: dict[str, Any] = {"mode": checked.load.mode}
+    if len(checked.reads) == 1:
+        output |= {k: v for k, v in checked.reads[0].facts.items() if not k.startswith("_")}
     if opened.copy_.params.source_address.holds_files:
         output["files_read"] = len(opened.plan.parts)
     if opened.copy_.extension:
-        output["bytes_read"] = sum(chunk.bytes for chunk in judged.chunks)
-    shown = judged.load.columns[:_COLUMNS_SHOWN]
+        output["bytes_read"] = sum(chunk.bytes for chunk in checked.chunks)
+    shown = checked.load.columns[:_COLUMNS_SHOWN]
     facts = {
         "since": opened.window.since,
         "types": {redact(column.name): type_text(column) for column in shown},
-        "new_columns": judged.added,
-        "expectations": judged.expectations,
-        "ignored_columns": judged.ignored,
+        "new_columns": checked.added,
+        "expectations": checked.expectations,
+        "ignored_columns": checked.ignored,
         "rounded": sum(each.rounded for each in staged.values()),
     }
     output |= {name: value for name, value in facts.items() if value}
-    notes = [opened.plan.note, *[n for r in judged.reads if (n := r.facts.get("note"))][:_NAMED]]
-    notes += [f"New columns: {', '.join(judged.added)}."] * bool(judged.added)
-    notes += [f"Columns left out: {', '.join(judged.ignored)}."] * bool(judged.ignored)
+    notes = [opened.plan.note, *[n for r in checked.reads if (n := r.facts.get("note"))][:_NAMED]]
+    notes += [f"New columns: {', '.join(checked.added)}."] * bool(checked.added)
+    notes += [f"Columns left out: {', '.join(checked.ignored)}."] * bool(checked.ignored)
     notes += [f"Values rounded: {facts['rounded']:,}."] * bool(facts["rounded"])
     output["note"] = " ".join(filter(None, notes))
-    files = [path for each in judged.reads for path in each.rejects] + rejects
+    files = [path for each in checked.reads for path in each.rejects] + rejects
     return Report(
         rows_read=read,
         rows_rejected=rejected,
         rows_skipped=read - rejected,
         output=output,
         rejects=files,
-        first_reason=_first(judged, staged) if rejected else None,
+        first_reason=_first(checked, staged) if rejected else None,
     )
 
 
@@ -199,7 +205,7 @@ def _where(report: Report) -> str:
     )
 
 
-def _first(judged: Judged, staged: dict[int, Staged]) -> str:
-    reasons = [read.first_reason for read in judged.reads]
+def _first(checked: CheckedLoad, staged: dict[int, Staged]) -> str:
+    reasons = [read.first_reason for read in checked.reads]
     reasons += [each.first_reason for _, each in sorted(staged.items())]
     return next(filter(None, reasons), "a line could not be read as a row.")

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from shared import settings
 from shared.copy import watermark
 from shared.copy.parameters import Expectations
-from shared.copy.ranks import ranks_of
 from shared.copy.selection import matching
+from shared.copy.watermark_columns import ranks_of
 from shared.data.batches import origin_of
 from shared.wording import count_of
 

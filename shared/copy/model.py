@@ -1,7 +1,7 @@
 """What a source and a sink promise.
 
 A **stream** is one source going to one target. A **load** is one run of it: its source's parts are
-read into a spool in the lake, judged as a whole, staged, and committed at once with the stream's
+read into a spool in the lake, checked as a whole, staged, and committed at once with the stream's
 new state. Each of those may be another activity on another machine, so a source or a sink is made
 afresh for each, and keeps nothing of its own between them.
 """
@@ -154,7 +154,7 @@ class Load(BaseModel):
     previous: str | None
     """The last committed load. Commit raises ConflictError if that is another by then."""
     began: datetime
-    """When its turn came. A stream's loads are in this order too."""
+    """When it got its lock. A stream's loads are in this order too."""
     mode: Mode
     starts_afresh: bool = False
     """An append of everything, which takes the place of what this stream delivered before."""

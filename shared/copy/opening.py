@@ -5,7 +5,7 @@ from decimal import Decimal
 from pydantic import BaseModel
 
 from shared import settings
-from shared.copy import old_marks, partial_upserts, streams, watermark
+from shared.copy import legacy_watermarks, partial_upserts, streams, watermark
 from shared.copy.model import Copy, Load, Plan, Receipt, Sink, Source, Target, Window
 from shared.copy.streams import Delivered, Stream, StreamState
 from shared.errors import PermanentError
@@ -95,8 +95,8 @@ def _replaces_old_files(copy: Copy) -> bool:
     if not (params.watermark and params.source.startswith("api:") and params.target[:5] == "lake:"):
         return False
     if params.reload:
-        return bool(old_marks.old_marks(copy.pipeline))
-    return old_marks.is_reset_unclaimed(copy.pipeline)
+        return bool(legacy_watermarks.watermarks_in(copy.pipeline))
+    return legacy_watermarks.is_reset_unclaimed(copy.pipeline)
 
 
 def _becomes_incremental(copy: Copy, state: StreamState) -> bool:

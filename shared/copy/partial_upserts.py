@@ -13,7 +13,7 @@ from shared.copy.streams import StreamState
 from shared.documents import Documents
 
 if TYPE_CHECKING:
-    from shared.copy.judging import Judged
+    from shared.copy.load_checks import CheckedLoad
     from shared.copy.opening import Opened
 
 
@@ -27,12 +27,12 @@ _begun = Documents("copy-begun", _Begun)
 _MOST_CHARACTERS = 100_000
 
 
-def overwritten_files(opened: "Opened", judged: "Judged") -> list[str]:
+def overwritten_files(opened: "Opened", checked: "CheckedLoad") -> list[str]:
     """The loaded files whose rows this load changes: those rewritten, or in a reload all."""
     loaded = opened.state.memory.get("files", {})
     return [
         path
-        for part, read in zip(opened.plan.parts, judged.reads, strict=True)
+        for part, read in zip(opened.plan.parts, checked.reads, strict=True)
         if (path := part.spec.get("path", "")) in loaded and not part.spec["skip"]
         if not opened.window.only_new or read.facts.get("_digest") != loaded[path]["digest"]
     ]

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from shared.copy import old_marks, streams
-from shared.copy.old_marks import OldMark
+from shared.copy import legacy_watermarks, streams
+from shared.copy.legacy_watermarks import LegacyWatermark
 from shared.copy.rest_plan import RestCopyParameters
 from shared.copy.streams import Stream
 from shared.copy.watermark import rank
@@ -52,9 +52,9 @@ def change_watermarks(pipeline: str, change: WatermarkChange) -> list[dict[str, 
     request_id = uuid.uuid4().hex  # Shared, so that a stream and its old watermark move just once.
     for key, stream in chosen.items():
         if stream.id == _OLD:
-            old_marks.accept_change(key, stream)
+            legacy_watermarks.accept_change(key, stream)
             if not change.keep:
-                old_marks.ask_to_move(key, change.set, request_id)
+                legacy_watermarks.ask_to_move(key, change.set, request_id)
         elif change.keep:
             streams.accept_change(key)
         else:
@@ -66,7 +66,7 @@ def _chosen(pipeline: str, step: str | None) -> dict[str, Stream]:
     described = catalog.pipeline(pipeline)
     known = streams.streams_of(pipeline).items()
     found = {key: each for key, each in known if each.watermark or each.request}
-    marks = old_marks.old_marks(pipeline)
+    marks = legacy_watermarks.watermarks_in(pipeline)
     for key, mark in marks.items():
         plans = _plans(described, key, mark, is_only=len(marks) == 1 and not found)
         found[key] = _as_stream(key, mark, next(plans, None))
@@ -80,7 +80,7 @@ def _chosen(pipeline: str, step: str | None) -> dict[str, Stream]:
 
 
 def _plans(
-    pipeline: catalog.Pipeline, key: str, mark: OldMark, *, is_only: bool
+    pipeline: catalog.Pipeline, key: str, mark: LegacyWatermark, *, is_only: bool
 ) -> Iterator[RestCopyParameters]:
     """Release 0.1 kept only a hash of the copy: the pipeline's own, or else its last run's.
 
@@ -97,7 +97,7 @@ def _plans(
             yield RestCopyParameters.model_validate(pipeline.params)
 
 
-def _as_stream(key: str, mark: OldMark, plan: RestCopyParameters | None) -> Stream:
+def _as_stream(key: str, mark: LegacyWatermark, plan: RestCopyParameters | None) -> Stream:
     return Stream(
         id=_OLD,
         identity=key,

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from shared import settings
-from shared.copy import sifting
+from shared.copy import incremental
 from shared.monitor.watermarks import WatermarkChange, change_watermarks
 from tests.support.databases import DIALECTS
 
@@ -130,7 +130,7 @@ def test_in_table_storage_a_key_s_versions_are_those_of_its_own_partition(scratc
 
 
 def test_a_late_file_s_new_keys_arrive_however_much_was_loaded_before(local, monkeypatch):
-    monkeypatch.setattr(sifting, "ROWS_REMEMBERED", 1)
+    monkeypatch.setattr(incremental, "ROWS_REMEMBERED", 1)
     local.load(
         "0,2024-01-01,early",
         "1,2025-03-05,a",

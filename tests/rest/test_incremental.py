@@ -8,7 +8,7 @@ import pytest
 
 from activities import copy as copy_step
 from shared import settings
-from shared.copy import committing, old_marks, receipts, rest_plan, streams
+from shared.copy import committing, legacy_watermarks, receipts, rest_plan, streams
 from shared.errors import PermanentError, UsageError
 from shared.runs import ledger
 from shared.runs.requests import checked_request, rerun_request
@@ -310,13 +310,13 @@ def test_the_first_releases_watermark_is_used_once(api, run):
     plan = rest_plan.RestCopyParameters(
         api="shop", path="orders", table="orders", row_key="id", **INCREMENTAL
     )
-    mark = old_marks.OldMark(value="2025-03-05T10:00:00", run_id="purged")
-    old_marks._marks.update(plan.watermark_key("rest_copy"), lambda _: mark)
+    mark = legacy_watermarks.LegacyWatermark(value="2025-03-05T10:00:00", run_id="purged")
+    legacy_watermarks._marks.update(plan.watermark_key("rest_copy"), lambda _: mark)
     api.on_request(1, reply({}, 400))
     assert route.load(**INCREMENTAL).status == "Failed"
-    assert list(old_marks.old_marks("rest_copy").values()) == [mark]
+    assert list(legacy_watermarks.watermarks_in("rest_copy").values()) == [mark]
     route.load(**INCREMENTAL)
-    assert (route.ids(), old_marks.old_marks("rest_copy")) == ([5, 6], {})
+    assert (route.ids(), legacy_watermarks.watermarks_in("rest_copy")) == ([5, 6], {})
     streams.ask_to_move(*streams.streams_of("rest_copy"), None)
     route.load(**INCREMENTAL)
     assert route.ids() == [1, 2, 3, 4, 5, 6]

@@ -46,7 +46,7 @@ class TableCommit:
         """`through` is the last staged row to take, in a trial that looks for a refused one."""
         self._bulk.lock(f"lakefeed {self._bulk.full_name(self._table)}")
         self._bulk.lock(f"lakefeed {self._load.stream}")
-        self._check_turn()
+        self._check_is_next()
         self._records.forget_dropped_table()
         return self._fill(through)
 
@@ -86,7 +86,7 @@ class TableCommit:
             )
         return Written(self._rows - superseded, superseded)
 
-    def _check_turn(self) -> None:
+    def _check_is_next(self) -> None:
         load, last = self._load, self._records.last_load(self._load.stream)
         if (last and last.load_id) != load.previous or (last and last.load_number >= load.number):
             raise ConflictError("Another load of this stream has committed meanwhile.")

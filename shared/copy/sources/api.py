@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.copy import ranks
+from shared.copy import watermark_columns
 from shared.copy.api_request import ApiRequest, has_parents_watermark, parent_fields
 from shared.copy.model import Batch, Copy, Part, Plan, Window
 from shared.copy.selection import batch_for, columns_in
@@ -131,7 +131,7 @@ class ApiSource:
         state: PagingState | None = None,
         seen: Digests | None = None,
     ) -> Pager:
-        """Whether a response may be just one page is judged once the longest is known."""
+        """Whether a response may be just one page is checked once the longest is known."""
         request, keyed = self._request.filled(self._fill(parent), since), bool(self._params.key)
         return Pager(request, state, seen, keyed=keyed, longest=math.inf, api=self._api)
 
@@ -165,8 +165,10 @@ class ApiSource:
             if inherited is not None:
                 rows = _beside(rows, inherited.slice(start, rows.num_rows))
             if window.since and self.applies_since:
-                found, _ = ranks.ranks_of(ranks.watermarks(rows))
-                tally.below_since += pc.less(found, ranks.scalar(rank(window.since)[1])).true_count
+                found, _ = watermark_columns.ranks_of(watermark_columns.watermarks(rows))
+                tally.below_since += pc.less(
+                    found, watermark_columns.scalar(rank(window.since)[1])
+                ).true_count
             yield Batch(rows)
         skipped, tally.repeats = tally.repeats, 0
         yield Batch(_NO_ROWS, rejected=rejected, skipped=skipped)

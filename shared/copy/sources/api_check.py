@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shared.copy import ranks
+from shared.copy import watermark_columns
 from shared.copy.entities import Key, UnfitRowError
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import batch_for, columns_in
@@ -22,7 +22,7 @@ def check_paths(params: CopyParameters, records: list[Any]) -> str:
             columns = (json_values(rows.schema.field(name), rows.column(name)) for name in own)
             if not any(_makes_a_key(key, values) for values in zip(*columns, strict=True)):
                 raise PermanentError(f"No record has a key at {', '.join(own.values())}. {remedy}")
-    if params.watermark and not ranks.ranks_of(ranks.watermarks(rows))[1]:
+    if params.watermark and not watermark_columns.ranks_of(watermark_columns.watermarks(rows))[1]:
         raise PermanentError(
             f"No record has a number or an ISO time at {params.watermark}. {remedy}"
         )

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared import sql
-from shared.copy import ranks
+from shared.copy import watermark_columns
 from shared.copy.model import Batch, Copy, Part, Plan, Rejected, Window
 from shared.copy.selection import chosen_columns, matching
 from shared.copy.sources import sql_ranges
@@ -194,8 +194,10 @@ class SqlSource:
         wanted = pa.repeat(True, rows.num_rows)
         is_users_filter = self._places_watermark and self._server.dialect != "sqlite"
         if watermark and window.since is not None and not is_users_filter:
-            found, _ = ranks.ranks_of(ranks.watermarks(rows))
-            wanted = pc.greater_equal(found, ranks.scalar(rank(window.since)[1])).fill_null(True)
+            found, _ = watermark_columns.ranks_of(watermark_columns.watermarks(rows))
+            wanted = pc.greater_equal(
+                found, watermark_columns.scalar(rank(window.since)[1])
+            ).fill_null(True)
         misfits = {at: n for n, each in reversed(list(enumerate(read))) for at in each.misfits}
         rejected = [
             _rejected(columns, read, at, n)

@@ -10,11 +10,11 @@ from shared import stores
 M = TypeVar("M", bound=BaseModel)
 
 
-def save(folder: str, note: BaseModel) -> str:
+def save(folder: str, checkpoint: BaseModel) -> str:
     """Never under the same name twice, so that a repeated activity can't spoil its twin's."""
     path = f"{folder}/{uuid.uuid4().hex}.json"
     with stores.lake().create(path) as file:
-        file.write(note.model_dump_json().encode())
+        file.write(checkpoint.model_dump_json().encode())
     return path
 
 

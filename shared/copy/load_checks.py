@@ -1,4 +1,4 @@
-"""Between reading and writing: a load is judged as a whole, and its columns are settled."""
+"""Between reading and writing: a load is checked as a whole, and its columns are settled."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,13 +9,13 @@ from pydantic import BaseModel
 from shared import settings
 from shared.copy import expectations, progress, watermark
 from shared.copy.file_conflicts import order_conflict
+from shared.copy.incremental import IncrementalFilter
 from shared.copy.model import Load, Sink, Source
 from shared.copy.opening import Opened
 from shared.copy.parameters import CopyParameters
 from shared.copy.reading import PartRead
 from shared.copy.schema import LoadColumns
 from shared.copy.selection import matching
-from shared.copy.sifting import Sifter
 from shared.copy.streams import Delivered
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.columns import Column
@@ -24,7 +24,7 @@ from shared.data.digests import fingerprint
 _KEYS_TRIED = 100
 
 
-class Judged(BaseModel):
+class CheckedLoad(BaseModel):
     load: Load
     reads: list[PartRead]
     chunks: list[SpooledChunk]
@@ -45,50 +45,52 @@ class Judged(BaseModel):
         return sum(chunk.wanted for chunk in self.chunks)
 
 
-def judge(opened: Opened, reads: list[PartRead], source: Source, sink: Sink) -> Judged:
+def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink) -> CheckedLoad:
     copy, load = opened.copy_, opened.load.model_copy()
     spooled = [(part, chunk) for part, read in enumerate(reads) for chunk in read.chunks]
     chunks = [
         SpooledChunk(**chunk.model_dump(), number=number, part=part)
         for number, (part, chunk) in enumerate(spooled)
     ]
-    judged = Judged(load=load, reads=reads, chunks=chunks, delivered=opened.state.delivered)
+    checked = CheckedLoad(load=load, reads=reads, chunks=chunks, delivered=opened.state.delivered)
     newest = opened.plan.newest
     if copy.params.watermark:
-        highest = _sift(opened, judged, source)
-        newest = watermark.as_time(watermark.higher(highest, judged.delivered.watermark)) or newest
-    judged.held_back = _why_held_back(opened, judged, newest)
-    if judged.held_back:
-        return judged
+        highest = _filter_rows(opened, checked, source)
+        newest = watermark.as_time(watermark.higher(highest, checked.delivered.watermark)) or newest
+    checked.held_back = _why_held_back(opened, checked, newest)
+    if checked.held_back:
+        return checked
     remembered = [] if copy.extension else opened.state.columns
     layout = LoadColumns(copy, load, reads, remembered, sink.target())
     load.columns, load.key, load.replaces = layout.columns, layout.key, opened.plan.replaces
-    judged.found, judged.sources, judged.may_reject = (
+    checked.found, checked.sources, checked.may_reject = (
         layout.columns,
         layout.sources,
         layout.may_reject,
     )
-    judged.added, judged.ignored, load.outgrown = layout.added, layout.ignored, layout.outgrown
+    checked.added, checked.ignored, load.outgrown = layout.added, layout.ignored, layout.outgrown
     if opened.keeps_newer_rows:
         load.version_column = _watermark_column(copy.params, layout)
     tidied = [key for read in reads for key in read.facts.get("_tidied", [])]
     load.tidied_keys = tidied[:_KEYS_TRIED]
     load.columns = sink.prepare(load)
-    progress.tell("to write", judged.rows)
-    judged.may_reject |= any(read.profile.may_reject() for read in reads)
+    progress.tell("to write", checked.rows)
+    checked.may_reject |= any(read.profile.may_reject() for read in reads)
     if (
         len(reads) > 1 and opened.plan.parts[0].stands_alone
     ):  # So that the others need not fail with it.
-        judged.may_reject |= any(read.profile.may_be_ambiguous() for read in reads)
-    return judged
+        checked.may_reject |= any(read.profile.may_be_ambiguous() for read in reads)
+    return checked
 
 
-def _chunks_of_new_files(opened: Opened, judged: Judged) -> set[int]:
+def _chunks_of_new_files(opened: Opened, checked: CheckedLoad) -> set[int]:
     """Unlike a file that is exported again, a new one may have old rows that were never loaded."""
     params, loaded = opened.copy_.params, opened.window.memory.get("files", {})
     if not (opened.keeps_newer_rows and params.source_address.holds_files and _copied_as(params)):
         return set()
-    return {c.number for c in judged.chunks if opened.plan.parts[c.part].spec["path"] not in loaded}
+    return {
+        c.number for c in checked.chunks if opened.plan.parts[c.part].spec["path"] not in loaded
+    }
 
 
 def _copied_as(params: CopyParameters) -> str | None:
@@ -112,36 +114,36 @@ def _watermark_column(params: CopyParameters, layout: LoadColumns) -> str | None
     return written.get(matching(_copied_as(params) or "", list(written)) or "")
 
 
-def _sift(opened: Opened, judged: Judged, source: Source) -> str | None:
+def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | None:
     """Gives the highest watermark among the rows."""
     params = opened.copy_.params
-    flat = {name for read in judged.reads for name, kind in read.origins.items() if kind != "json"}
-    columns = {name for read in judged.reads for name in read.origins}
+    flat = {name for read in checked.reads for name, kind in read.origins.items() if kind != "json"}
+    columns = {name for read in checked.reads for name in read.origins}
     before = opened.state.delivered
-    sifted = Sifter(
+    filtered = IncrementalFilter(
         copy=opened.copy_,
-        chunks=[chunk.path for chunk in judged.chunks],
+        chunks=[chunk.path for chunk in checked.chunks],
         before=before,
         since=opened.window.since,
         source_applies_since=source.applies_since,
         shape=fingerprint(params.columns, params.flatten, sorted(flat))
-        if judged.chunks
+        if checked.chunks
         else before.shape,
         columns=sorted(columns),
         has_json=bool(columns - flat - params.add_columns.keys()),
         seconds_read=(settings.now() - opened.load.began).total_seconds(),
         advances=not opened.backfill,
-        of_new_files=_chunks_of_new_files(opened, judged),
-    ).sift()
-    judged.delivered, judged.load.future_from = sifted.delivered, sifted.future_from
-    for chunk, skipped in zip(judged.chunks, sifted.skipped, strict=True):
+        of_new_files=_chunks_of_new_files(opened, checked),
+    ).apply()
+    checked.delivered, checked.load.future_from = filtered.delivered, filtered.future_from
+    for chunk, skipped in zip(checked.chunks, filtered.skipped, strict=True):
         chunk.skipped = skipped
-    return sifted.newest
+    return filtered.newest
 
 
-def _why_held_back(opened: Opened, judged: Judged, newest: datetime | None) -> str | None:
-    params, load = opened.copy_.params, judged.load
-    rows = judged.rows + sum(read.rejected for read in judged.reads)
+def _why_held_back(opened: Opened, checked: CheckedLoad, newest: datetime | None) -> str | None:
+    params, load = opened.copy_.params, checked.load
+    rows = checked.rows + sum(read.rejected for read in checked.reads)
     if not rows and (load.mode == "replace" or load.starts_afresh) and not params.allow_empty:
         return (
             f"The source has no rows, so {params.target} was left as it is. If it may be empty, "
@@ -149,18 +151,18 @@ def _why_held_back(opened: Opened, judged: Judged, newest: datetime | None) -> s
         )
 
     def batches() -> Iterator[pa.RecordBatch]:
-        return (rows for chunk in judged.chunks for rows, _ in wanted_rows(chunk))
+        return (rows for chunk in checked.chunks for rows, _ in wanted_rows(chunk))
 
     if opened.plan.order_by_age:
-        in_order = ((c.part, rows) for c in judged.chunks for rows, _ in wanted_rows(c))
+        in_order = ((c.part, rows) for c in checked.chunks for rows, _ in wanted_rows(c))
         if conflict := order_conflict(opened.plan, params, in_order):
             return conflict
-    layouts = [list(read.origins) for read in judged.reads if read.origins]
+    layouts = [list(read.origins) for read in checked.reads if read.origins]
     expect = params.expect
     if not opened.plan.parts:  # No new file is no drop. Only its age can be wrong.
         expect = expect.model_copy(update={"min_rows": None, "max_drop": None})
     unmet = expectations.unmet(expect, batches, rows, layouts, opened.state.recent_rows, newest)
-    judged.expectations = expectations.verdicts(expect, unmet, opened.state.recent_rows)
+    checked.expectations = expectations.verdicts(expect, unmet, opened.state.recent_rows)
     if unmet:
         return f"The load was held back, as it is not as expected. {' '.join(unmet)}"
     return None

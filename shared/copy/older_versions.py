@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.copy.parameters import CopyParameters
-from shared.copy.ranks import ranks_of, watermarks
 from shared.copy.selection import joined_keys
+from shared.copy.watermark_columns import ranks_of, watermarks
 
 Batches = Callable[[], Iterator[tuple[int, int, pa.RecordBatch]]]
 """Each with its chunk's number, and its offset in the chunk."""
 
 
-def outranked_rows(batches: Batches, params: CopyParameters) -> Iterator[tuple[int, int]]:
+def older_versions(batches: Batches, params: CopyParameters) -> Iterator[tuple[int, int]]:
     """Each one's chunk, and its index there. Only a load in no order is held in memory."""
 
     def keys(rows: pa.RecordBatch) -> pa.Array:

@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 
 from shared import settings
 from shared.copy import watermark
-from shared.copy.known_rows import KnownRows, Row
+from shared.copy.deduplication import KnownRows, Row
 from shared.copy.model import Copy
-from shared.copy.outranked import outranked_rows
-from shared.copy.ranks import RANK, ranks_of, scalar, watermarks
+from shared.copy.older_versions import older_versions
 from shared.copy.selection import joined_keys
 from shared.copy.spool import read_chunk
 from shared.copy.streams import Delivered
+from shared.copy.watermark_columns import RANK, ranks_of, scalar, watermarks
 from shared.errors import PermanentError
 
 ROWS_REMEMBERED = 5000
@@ -27,7 +27,7 @@ ROWS_REMEMBERED = 5000
 
 
 @dataclass
-class Sifted:
+class Filtered:
     delivered: Delivered
     skipped: list[list[int]] = field(default_factory=list)
     """For each chunk, the rows to leave out, as the starts and ends of ranges."""
@@ -36,7 +36,7 @@ class Sifted:
 
 
 @dataclass(frozen=True)
-class Sifter:
+class IncrementalFilter:
     copy: Copy
     chunks: list[str]
     before: Delivered
@@ -50,7 +50,7 @@ class Sifter:
     of_new_files: set[int]
     """The chunks whose rows all go to the target, which keeps whichever version is newer."""
 
-    def sift(self) -> Sifted:
+    def apply(self) -> Filtered:
         highest, newest, lowest_kept = self._survey()
         mark = watermark.higher(self.before.watermark, highest if self.advances else None)
         after = Delivered(watermark=mark, shape=self.shape, lag=self.seconds_read)
@@ -65,16 +65,16 @@ class Sifter:
         after.layouts, after.wanted_from = known.layouts, _text(self._lowest_wanted)
         skipped = self._safe_to_skip(skipped)
         if not self._is_append:
-            for number, at in outranked_rows(self._batches, self.copy.params):
+            for number, at in older_versions(self._batches, self.copy.params):
                 skipped[number].append(at)
-        sifted = Sifted(after, list(map(_ranges, skipped)), newest)
+        filtered = Filtered(after, list(map(_ranges, skipped)), newest)
         if not self._is_append and (model := mark or newest):
             future = watermark.future_from(model, settings.now())
             if future is not None and newest and watermark.rank(newest)[1] >= future:
                 after.lowest_future = _text(self._lowest_from(future))
             limits = (future, _number(self.before.lowest_future))
-            sifted.future_from = _text(min((n for n in limits if n is not None), default=None))
-        return sifted
+            filtered.future_from = _text(min((n for n in limits if n is not None), default=None))
+        return filtered
 
     def _lowest_from(self, limit: Decimal) -> Decimal | None:
         ranks = (ranks_of(watermarks(rows))[0] for *_, rows in self._batches())

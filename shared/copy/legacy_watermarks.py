@@ -8,7 +8,7 @@ from shared.copy.watermark import rank
 from shared.documents import Documents
 
 
-class OldMark(BaseModel):
+class LegacyWatermark(BaseModel):
     value: str
     run_id: str
     request: MoveRequest | None = None
@@ -16,15 +16,15 @@ class OldMark(BaseModel):
     """Once an operator has kept or moved it, it serves this source and target with any query."""
 
 
-_marks = Documents("watermark", OldMark)
+_marks = Documents("watermark", LegacyWatermark)
 
 
-def old_marks(pipeline: str) -> dict[str, OldMark]:
+def watermarks_in(pipeline: str) -> dict[str, LegacyWatermark]:
     """Those that no load has taken over yet, by key."""
     return dict(_marks.scan(f"{pipeline}/"))
 
 
-def old_mark(key: str | None) -> OldMark | None:
+def watermark_at(key: str | None) -> LegacyWatermark | None:
     return _marks.get(key) if key else None
 
 
@@ -32,7 +32,7 @@ def is_reset_unclaimed(pipeline: str) -> bool:
     """Whether one was reset whose run is purged, so that it may be that of any copy."""
     return any(
         mark.kept_for == ("", "") and mark.request and mark.request.value is None
-        for mark in old_marks(pipeline).values()
+        for mark in watermarks_in(pipeline).values()
     )
 
 
@@ -42,7 +42,7 @@ def accept_change(key: str, stream: Stream) -> None:
 
 
 def ask_to_move(key: str, value: str | None, request_id: str) -> None:
-    def change(old: OldMark | None) -> OldMark | None:
+    def change(old: LegacyWatermark | None) -> LegacyWatermark | None:
         # Left where it is, the load starts just below it, and so learns the rows that are on it.
         is_no_move = old and value and rank(value) == rank(old.value)
         request = None if is_no_move else MoveRequest(id=request_id, value=value)
@@ -53,7 +53,7 @@ def ask_to_move(key: str, value: str | None, request_id: str) -> None:
 
 def hand_over(key: str, stream_key: str, state: StreamState) -> None:
     """After a commit. A request that the load did not carry out passes to its stream."""
-    mark = old_mark(key)
+    mark = watermark_at(key)
     if mark and mark.request and mark.request.id != state.request:
         streams.pass_on(stream_key, mark.request)
     _marks.update(key, lambda _: None)
