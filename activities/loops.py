@@ -1,7 +1,8 @@
 """The frame's own activities for loops and groups: the steps that hold other steps."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from activities import rows
@@ -40,7 +41,8 @@ def begin_loop(
         listed = ledger.load_value(job.run.id, f"list-{items.listed_by}")
     loop = place.new_row(input=rows.shown_input(arguments), attempts=1, **_starting())
     loop.redo, loop.single = bool(listed["redo"]), not items.listed_by
-    new = list(_item_rows(loop, listed["items"], function, [arguments, place.upstream]))
+    input_hash = partial(fingerprint, fingerprint(function, [arguments, place.upstream]))
+    new = list(_item_rows(loop, listed["items"], function, input_hash))
     reused: list[Item | None] = [None] * len(new)
     body = steps[function]
     if job.run.rerun_of and body.reuse and not listed["redo"]:
@@ -49,7 +51,7 @@ def begin_loop(
             reused = earlier.reusable_items(loop, new)
         elif not body.is_group:
             reused = earlier.format_1_items(items.number, new)
-        for item, done in earlier.moved_items(loop, new):
+        for item, done in earlier.unlisted_items(loop, new, input_hash):
             new.append(item)
             reused.append(done)
     number, reused = _agreed(job, loop, reused)
@@ -63,9 +65,10 @@ def begin_loop(
     return number, len(to_do)
 
 
-def _item_rows(loop: Item, listed: Any, function: str, shared: Any) -> Iterator[Item]:
+def _item_rows(
+    loop: Item, listed: Any, function: str, input_hash: Callable[[Any], str]
+) -> Iterator[Item]:
     uses: Counter[str] = Counter()
-    common = fingerprint(function, shared)
     for key, input in listed:
         uses[key] += 1
         yield Item(
@@ -75,7 +78,7 @@ def _item_rows(loop: Item, listed: Any, function: str, shared: Any) -> Iterator[
             parent=loop.path,
             kind="group" if steps[function].is_group else "step",
             input=input,
-            input_hash=fingerprint(common, input),
+            input_hash=input_hash(input),
         )
 
 

@@ -25,8 +25,8 @@ _ARGUMENTS = (
     "or when they come from the clock or from a step that runs again."
 )
 _NEW_ITEMS = (
-    "A loop lists its items again: new ones are done, and those that have gone are not, unless "
-    "the run itself moved their files."
+    "A loop lists its items again: new ones are done, and failed ones that have gone are not, "
+    "unless the run itself moved their files."
 )
 _PYTHON = "The pipeline's code may go on to steps that this run didn't come to."
 

@@ -5,9 +5,10 @@ used are as they were. The hash covers the result of every step before it, so a 
 again makes those after it run again too, however many reruns lie between.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache
+from typing import Any
 
 from shared import stores
 from shared.copy.file_stores import noted_file, noted_place
@@ -83,8 +84,10 @@ class EarlierRuns:
         with ThreadPoolExecutor(FILE_CHECKS_AT_ONCE) as pool:
             return list(pool.map(lambda item: self._reused(item, run, done.get(item.path)), items))
 
-    def moved_items(self, loop: Item, listed: list[Item]) -> Iterator[tuple[Item, Item | None]]:
-        """The items that are no longer listed because these runs took their files away.
+    def unlisted_items(
+        self, loop: Item, listed: list[Item], input_hash: Callable[[Any], str]
+    ) -> Iterator[tuple[Item, Item | None]]:
+        """The items that have left the list, but whose work stands or whose files these runs moved.
 
         Each comes with its reused row, or with None if it has steps left to do.
         """
@@ -93,7 +96,8 @@ class EarlierRuns:
         paths, inputs = {item.path for item in listed}, {fingerprint(item.input) for item in listed}
         for old in ledger.loop_items(run.id, number) if run else ():
             is_listed = old.path in paths or fingerprint(old.input) in inputs
-            if run and not is_listed and was_moved_away(old, self._key):
+            stands = (old.status, old.input_hash) == (Status.SUCCEEDED, input_hash(old.input))
+            if run and not is_listed and (stands or was_moved_away(old, self._key)):
                 new = Item(**old.model_dump(include=_OF_AN_ITEM))
                 # With none of its steps in this run, it holds their counts itself.
                 done = _copied(new, run, old).model_copy(update={"kind": "step"})

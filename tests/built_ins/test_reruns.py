@@ -134,13 +134,22 @@ def test_a_bad_file_that_the_run_set_aside_is_not_tried_again(scratch, job):
     assert (scratch.rerun(failed).error, ids(scratch, "final")) == (None, [1])
 
 
-def test_an_item_that_was_withdrawn_from_a_control_table_is_not_counted(scratch, job):
-    scratch.write("raw/control.csv", "name\na\nb\n")
-    body = [each.replace("{item.address}", "lake:raw/in/{item.name}.csv") for each in (COPY, MOVE)]
-    failed = job(LOOP.replace("{ls.rows}", "lake:raw/control.csv"), *body, TELL)
-    scratch.write("raw/control.csv", "name\nb\n")
+def test_a_loop_that_ticks_off_its_control_rows_keeps_their_counts(scratch, job):
+    scratch.execute("dw", "CREATE TABLE todo (name TEXT); INSERT INTO todo VALUES ('a'), ('b')")
+    copy = COPY.replace("{item.address}", "lake:raw/in/{item.name}.csv")
+    delete = "DELETE FROM todo WHERE name = {item.name}"
+    tick = f'tick = {{ uses = "sql", database = "dw", query = "{delete}" }}'
+    failed = job(LOOP.replace("{ls.rows}", "sql:dw/todo"), copy, tick, TELL)
     scratch.write("raw/in/b.csv", "id\n2\n")
-    assert (scratch.rerun(failed).error, ids(scratch, "final")) == (None, [1 + 1])
+    assert (scratch.rerun(failed).error, ids(scratch, "final")) == (None, [2])
+
+
+def test_a_failed_item_that_was_withdrawn_is_not_tried_again(scratch, job):
+    scratch.write("raw/control.csv", "name\na\nb\n")
+    copy = COPY.replace("{item.address}", "lake:raw/in/{item.name}.csv")
+    failed = job(LOOP.replace("{ls.rows}", "lake:raw/control.csv"), copy, TELL)
+    scratch.write("raw/control.csv", "name\na\n")
+    assert (scratch.rerun(failed).error, ids(scratch, "final")) == (None, [1])
 
 
 @pytest.mark.parametrize(
