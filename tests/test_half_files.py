@@ -119,8 +119,14 @@ def upload(add_store, tmp_path):
 
 
 @pytest.mark.parametrize("cut", [AT_A_LINE_END, IN_A_VALUE])
-@pytest.mark.parametrize("mode", ["append", "upsert"])
-@pytest.mark.parametrize("archive", ["files:partner/done"])
+@pytest.mark.parametrize(
+    ("archive", "mode"),
+    [
+        ("files:partner/done", "append"),
+        ("files:partner/done", "upsert"),
+        ("lake:raw/done", "append"),
+    ],
+)
 def test_an_upload_that_goes_on_after_archiving_comes_back(load, upload, archive, mode, cut):
     given = {"source": "files:partner/in", "archive": archive}
     upload(WHOLE[:cut], 100)
@@ -138,6 +144,24 @@ def test_so_does_one_that_was_copied_whole_to_another_store(run, upload, source)
         upload(text, seconds)
         assert run("copy", **given).status == "Succeeded"
     assert read("raw/in/a.csv") == b"12"
+
+
+def test_a_half_file_that_was_archived_and_is_sent_again_whole_doubles_no_row(load):
+    for text, seconds in ((WHOLE[:AT_A_LINE_END], 100), (WHOLE, 50)):
+        stall(in_lake("raw/in/a.csv"), text, seconds)
+        error = load("append", source="lake:raw/in", archive="lake:raw/done")
+    assert is_put_right(error)
+
+
+@pytest.mark.parametrize("target", ["lake:cleansed/a.jsonl", "lake:cleansed/in/"])
+def test_an_upload_with_the_size_and_time_of_an_archived_one_is_loaded(run, add_store, target):
+    add_store("sftp")
+    given = {"source": "files:partner/", "target": target, "archive": "lake:raw/done/"}
+    for name in ("ann", "bob"):
+        Path("partner/a.csv").write_text(f"name\n{name}\n")
+        os.utime("partner/a.csv", (1_700_000_000,) * 2)
+        mode = {"mode": "append"} if "jsonl" in target else {}
+        assert run("copy", **given | mode).rows_written == 1
 
 
 def test_what_was_set_aside_is_removed_after_a_day(upload, monkeypatch):

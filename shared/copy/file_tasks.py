@@ -84,7 +84,7 @@ class _FileWorker:
             if not is_copied:
                 raise PermanentError("It was removed before it could be copied.")
             return task.file if is_ours else None
-        if not is_copied or (self._work.reload and not is_ours):
+        if not is_copied or ((self._work.reload or self._archive) and not is_ours):
             try:
                 copy_file(source, file, target, task.target, there.version if there else ABSENT)
             except NotFoundError:  # Another run may have just archived it, so look again.

@@ -79,7 +79,9 @@ def compare(
 
     for file in files:
         old = record.get(file.path)
-        is_same = old and (old.version == file.version or is_equal(file, old))
+        # On SFTP, a file that comes after one has left can have its size and time.
+        has_stayed = old and old.version == file.version and not (old.archive or old.is_gone)
+        is_same = old and (has_stayed or is_equal(file, old))
         if known := old if is_same else old and _as_widened(lake, file, old):
             recognise(file, known)
     left = {path: old for path, old in record.items() if path not in found.record}
@@ -167,9 +169,13 @@ def _may_have_moved(
     return before.name == now.name or not (old.is_gone or equal_is_new)
 
 
+def begins_with(lake: Lake, file: File, old: LoadedFile) -> bool:
+    return file.size > old.size and digest_of_file(lake, file, old.size) == old.digest
+
+
 def has_only_grown(lake: Lake, file: File, old: LoadedFile) -> bool:
     """Whether the file is the old one with lines added, and its last line has not grown."""
-    if file.size <= old.size or digest_of_file(lake, file, old.size) != old.digest:
+    if not begins_with(lake, file, old):
         return False
     with lake.open(file.path, file.version) as stream:
         stream.seek(max(old.size - 4, 0))

@@ -6,7 +6,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from shared.copy.file_endings import format_of, is_zip
-from shared.copy.loaded_files import Comparison, LoadedFile, has_only_grown
+from shared.copy.loaded_files import Comparison, LoadedFile, begins_with, has_only_grown
 from shared.copy.model import Part, Plan
 from shared.copy.parameters import CopyParameters
 from shared.errors import PermanentError
@@ -58,7 +58,7 @@ class FilePlanner:
         name = old.name if old else self._new_name(file)
         if old is None or params.watermark or not old.rows or not may_skip:
             pass
-        elif params.changed_files != "corrected" and self._was_archived(old):
+        elif self._follows_an_archived_file(file, old):
             name = self._new_name(file)
         elif self._has_lines(file) and has_only_grown(self._lake, file, old):
             spec.skip = old.rows
@@ -74,6 +74,13 @@ class FilePlanner:
                 "changed_files to corrected. If it is another file of that name, set it to new."
             )
         return Part(name=name, spec=spec.model_dump(mode="json"), stands_alone=True)
+
+    def _follows_an_archived_file(self, file: File, old: LoadedFile) -> bool:
+        """One that begins with all of the old one is that file, whose upload had only stalled."""
+        meaning = self._params.changed_files
+        if meaning == "corrected" or not self._was_archived(old):
+            return False
+        return meaning == "new" or not begins_with(self._lake, file, old)
 
     def _new_name(self, file: File) -> str:
         is_taken = file.path in self._names or file.path in self._record
