@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 from werkzeug import Request, Response
 
 from local import commands
@@ -12,6 +13,7 @@ from shared import settings
 from shared.discovery import import_modules
 from shared.runs import catalog
 from tests.support.helpers import PROJECT, examples, paths, put, read
+from tests.support.parameter_tables import section, table_faults
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 DOCS = {page.name: page.read_text("utf-8") for page in PAGES}
@@ -78,17 +80,18 @@ def anchor_of(title):
 
 
 def parameters_without_a_row(docs):
-    """pipelines.md links each pipeline to its page, or to its section of another's page."""
-    rows = re.findall(r"(?m)^\| `(\w+)` \|.*\]\(([\w.-]+)#?(.*?)\) \|$", docs["pipelines.md"])
+    """A table links each pipeline to its page, or to its section of another's page."""
+    index = docs.get("samples.md", "") + docs["pipelines.md"]
+    rows = re.findall(r"(?m)^\| `(\w+)` \|.*\]\(([\w.-]+)#?(.*?)\) \|$", index)
     links = {name: (page, anchor) for name, page, anchor in reversed(rows)}
     for name, pipeline in catalog.pipelines().items():
         page, anchor = links[name]
-        lent = {section for its_page, section in links.values() if its_page == page}
+        lent = {part for its_page, part in links.values() if its_page == page}
         documented = set()
-        for section in re.split(r"(?m)^## ", docs[page]):
-            title = anchor_of(section.partition("\n")[0])
+        for part in re.split(r"(?m)^## ", docs[page]):
+            title = anchor_of(part.partition("\n")[0])
             if title == anchor or not (anchor or title in lent):
-                documented.update(parameter_rows(section))
+                documented.update(parameter_rows(part))
         fields = pipeline.orchestrator.model.model_fields
         yield from ((name, field) for field in fields if field not in documented)
 
@@ -116,6 +119,53 @@ def test_a_removed_row_is_missed_though_the_name_is_elsewhere(page, parameter, p
     without = re.sub(rf"(?m)^\| `{parameter}` \|.*\n", "", DOCS[page], count=1)
     missing = parameters_without_a_row(DOCS | {page: without})
     assert list(missing) == [(name, parameter) for name in pipelines]
+
+
+class Fetch(BaseModel):
+    url: str
+    tries: int = 3
+    verify: bool = True
+    name: str | None = None
+
+
+FETCH = """## Fetch
+
+| Parameter | Default | Meaning |
+|---|---|---|
+| `url` | Required | One \\| another |
+| `tries` | `3` | How often |
+
+### Rare
+
+| Parameter | Default | Meaning |
+|---|---|---|
+| `verify` | `true` | Check the certificate |
+| `name` | The URL's last part | Not `tries` |
+
+## Store
+
+| Parameter | Meaning |
+|---|---|
+| `tries`, `folder` | Another step's |
+"""
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "faults"),
+    [
+        ("", "", []),
+        ("| `tries` | `3` | How often |\n", "", ["tries has no row"]),
+        ("| `name` |", "| `name`, `title` |", ["title is no parameter"]),
+        ("`3`", "`4`", ["tries has another default than `4`"]),
+        ("`3`", "Three", ["tries has another default than Three"]),
+        ("`3`", "Required", ["tries has another default than Required"]),
+        ("`true`", "`false`", ["verify has another default than `false`"]),
+        ("Required", "None", ["url has another default than None"]),
+        ("The URL's last part", "`a`", ["name has another default than `a`"]),
+    ],
+)
+def test_a_table_that_differs_from_its_model_is_found(right, wrong, faults):
+    assert table_faults(section(FETCH.replace(right, wrong), "Fetch"), Fetch) == faults
 
 
 def test_every_link_leads_somewhere():
