@@ -47,8 +47,10 @@ class IncrementalFilter:
     has_json: bool
     seconds_read: float
     advances: bool
-    of_new_files: set[int]
-    """The chunks whose rows all go to the target, which keeps whichever version is newer."""
+    new_files: dict[int, str]
+    """For each chunk of a file that was never loaded, its path."""
+    target_keeps_newer: bool
+    """Then all the rows of a new file go to the target, however old they are."""
 
     def apply(self) -> Filtered:
         highest, newest, lowest_kept = self._survey()
@@ -133,10 +135,13 @@ class IncrementalFilter:
         through, old_floor = _number(self.before.through), _number(self.before.floor)
         top = _highest(through, *known_ranks)
         skipped: list[list[int]] = [[] for _ in self.chunks]
-        seen = []
+        seen, late_files = [], []
+        sent_whole = self.new_files if self.target_keeps_newer else {}
         for number, offset, rows in self._batches():
             ranks, _ = ranks_of(watermarks(rows))
-            too_old = self._too_old(ranks, None if number in self.of_new_files else old_floor)
+            too_old = self._too_old(ranks, None if number in sent_whole else old_floor)
+            if number in self.new_files and too_old != self._too_old(ranks, None):
+                late_files.append(self.new_files[number])
             skipped[number] += (offset + at for at in pc.indices_nonzero(too_old).to_pylist())
             matters = pc.or_(_at_least(ranks, floor), pc.invert(_above(ranks, top)))
             if old_floor is not None and not self._is_append:
@@ -148,8 +153,15 @@ class IncrementalFilter:
             if through is not None and self._is_append:
                 pairs = zip(places, values, strict=True)
                 skipped[number] += (at for (_, at), v in pairs if v is not None and v <= through)
-        for number, at in known.delivered():
-            skipped[number] += [at] * (number not in self.of_new_files)
+        repeated = known.delivered()
+        if late_files and not repeated:  # A full export would repeat the newest rows too.
+            raise PermanentError(
+                f"{late_files[0]} has rows from so far below the watermark that it isn't known "
+                "whether they were loaded. If each file has only new rows, remove `watermark`: a "
+                "file is loaded once without it. Otherwise remove this file, or set reload=true."
+            )
+        for number, at in repeated:
+            skipped[number] += [at] * (number not in sent_whole)
         return skipped, seen
 
     def _too_old(self, ranks: pa.Array, old_floor: Decimal | None) -> pa.Array:

@@ -83,14 +83,13 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     return checked
 
 
-def _chunks_of_new_files(opened: Opened, checked: CheckedLoad) -> set[int]:
+def _new_files(opened: Opened, checked: CheckedLoad) -> dict[int, str]:
     """Unlike a file that is exported again, a new one may have old rows that were never loaded."""
-    params, loaded = opened.copy_.params, opened.window.memory.get("files", {})
-    if not (opened.keeps_newer_rows and params.source_address.holds_files and _copied_as(params)):
-        return set()
-    return {
-        c.number for c in checked.chunks if opened.plan.parts[c.part].spec["path"] not in loaded
-    }
+    if not opened.copy_.params.source_address.holds_files:
+        return {}
+    loaded = opened.window.memory.get("files", {})
+    paths = {c.number: opened.plan.parts[c.part].spec.get("path") for c in checked.chunks}
+    return {number: path for number, path in paths.items() if path and path not in loaded}
 
 
 def _copied_as(params: CopyParameters) -> str | None:
@@ -133,7 +132,8 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         has_json=bool(columns - flat - params.add_columns.keys()),
         seconds_read=(settings.now() - opened.load.began).total_seconds(),
         advances=not opened.backfill,
-        of_new_files=_chunks_of_new_files(opened, checked),
+        new_files=_new_files(opened, checked),
+        target_keeps_newer=opened.keeps_newer_rows and bool(_copied_as(params)),
     ).apply()
     checked.delivered, checked.load.future_from = filtered.delivered, filtered.future_from
     for chunk, skipped in zip(checked.chunks, filtered.skipped, strict=True):

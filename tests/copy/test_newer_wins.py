@@ -1,6 +1,7 @@
 """Under upsert with a watermark, an older version of a key never replaces a newer one."""
 
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -158,3 +159,22 @@ def test_of_equal_watermarks_the_last_file_wins_even_with_a_version_seen_before(
     for value in "ba":
         local.load(f"1,2025-03-01,{value}")
         assert local.values == [value, "a"]
+
+
+def test_an_append_does_not_drop_a_late_file_that_is_older_than_it_remembers(scratch, monkeypatch):
+    monkeypatch.setattr(incremental, "ROWS_REMEMBERED", 2)
+    Path("pipelines.toml").write_text(
+        '[feed]\nuses = "copy"\nparams = { source = "lake:raw/in", target = "sql:dw/t" }'
+    )
+
+    def load(name, *times, **given):
+        scratch.write(f"raw/in/{name}.csv", "at\n" + "".join(f"{at}\n" for at in times))
+        run = scratch.run("feed", **{"watermark": "at"} | given)
+        return run.error, [row["at"] for row in scratch.query("dw", "SELECT at FROM t ORDER BY 1")]
+
+    scratch.execute("dw", "")
+    assert load("a", 20, 30, 40, 50) == (None, [20, 30, 40, 50])
+    assert load("full_export", 20, 30, 40, 50, 60) == (None, [20, 30, 40, 50, 60])
+    error, rows = load("late", 10, 70)
+    assert ("raw/in/late.csv has rows from so far below" in error, len(rows)) == (True, 5)
+    assert load("late", 10, 70, watermark=None, mode="append") == (None, list(range(10, 80, 10)))
