@@ -32,7 +32,7 @@ _SET_KEY = (
 _OR_AS_IT_IS = "run once with key=[], to call it regardless. Nothing was called."
 
 
-class Call(NamedTuple):
+class ElementCall(NamedTuple):
     place: tuple[float, str, int]
     """Its place among all the calls: when its span began, its file, and its position there."""
     span: Span
@@ -49,8 +49,8 @@ class CallOrder:
     read: ReadElements
     find_key: Callable[[], CallKey | None]
     across_files: bool
-    _late: dict[int, Call] = field(default_factory=dict)
-    _made: dict[Hashable, list[Call]] = field(default_factory=lambda: defaultdict(list))
+    _late: dict[int, ElementCall] = field(default_factory=dict)
+    _made: dict[Hashable, list[ElementCall]] = field(default_factory=lambda: defaultdict(list))
     """By key, in order, the calls that were made for the keys of late elements."""
 
     @cached_property
@@ -104,7 +104,7 @@ class CallOrder:
         """Finds the calls that follow the late ones. Returns why any can't be put in order."""
         wanted = {value for call in self._late.values() for value in self._values(call)}
 
-        def keep(calls: Iterable[Call]) -> None:
+        def keep(calls: Iterable[ElementCall]) -> None:
             for call in calls:
                 for value in wanted.intersection(self._values(call)):
                     self._made[value].append(call)
@@ -139,7 +139,7 @@ class CallOrder:
         return [call.row for call in sorted(calls, key=_place)]
 
     def _doubt(
-        self, call: Call, lost: dict[str, float], spans: dict[Hashable, list[Call]]
+        self, call: ElementCall, lost: dict[str, float], spans: dict[Hashable, list[ElementCall]]
     ) -> str | None:
         assert self.key
         this = f"Element {call.place[2] + 1:,} of {self.log.path}"
@@ -164,14 +164,14 @@ class CallOrder:
                 )
         return None
 
-    def _after(self, call: Call, value: Hashable) -> Iterator[Call]:
+    def _after(self, call: ElementCall, value: Hashable) -> Iterator[ElementCall]:
         made = self._made.get(value, [])
         return (made[at] for at in range(bisect_right(made, call.place, key=_place), len(made)))
 
-    def _values(self, call: Call) -> list[Hashable]:
+    def _values(self, call: ElementCall) -> list[Hashable]:
         return self.key.values(call.row) if self.key else []
 
-    def _may_be_in(self, history: History, call: Call) -> bool:
+    def _may_be_in(self, history: History, call: ElementCall) -> bool:
         assert self.key
         return self.key.may_be_within(history.bounds, self.mapper.arguments, call.row)
 
@@ -185,7 +185,7 @@ class CallOrder:
     def _other_files(self) -> dict[str, History]:
         return self.log.other_files()
 
-    def _calls_of(self, path: str) -> Iterator[Call]:
+    def _calls_of(self, path: str) -> Iterator[ElementCall]:
         """The calls made for another file. PermanentError if it no longer holds their elements."""
         log = self.log.of(path)
         if not any(log.called):
@@ -201,7 +201,7 @@ class CallOrder:
                     return
         raise PermanentError(f"{path} has gone or changed.")
 
-    def _calls(self, log: CallLog, version: FileVersion, chosen: Marks) -> Iterator[Call]:
+    def _calls(self, log: CallLog, version: FileVersion, chosen: Marks) -> Iterator[ElementCall]:
         return (_call(log, position, row) for position, row in self._rows(version, chosen))
 
     def _rows(self, version: FileVersion, chosen: Marks) -> Iterator[tuple[int, Row]]:
@@ -210,16 +210,16 @@ class CallOrder:
                 yield position, tuple(self.mapper.row(element))
 
 
-def _call(log: CallLog, position: int, row: Row) -> Call:
+def _call(log: CallLog, position: int, row: Row) -> ElementCall:
     span = log.head.history.span_at(position)
-    return Call((span.since, log.path, position), span, row)
+    return ElementCall((span.since, log.path, position), span, row)
 
 
-def _one_of_each_span(calls: Iterable[Call]) -> list[Call]:
+def _one_of_each_span(calls: Iterable[ElementCall]) -> list[ElementCall]:
     return list({(call.place[1], call.span): call for call in calls}.values())
 
 
-def _overlapping(calls: Iterable[Call]) -> Sequence[Call]:
+def _overlapping(calls: Iterable[ElementCall]) -> Sequence[ElementCall]:
     """Two of these whose spans overlap in time, if there are any."""
     in_order = sorted(_one_of_each_span(calls), key=_place)
     return next(
