@@ -49,8 +49,11 @@ def serve_until_stopped(port: int, triggers: bool | None) -> None:
 
 def has_a_store_in_azure() -> bool:
     """If so, a deployed app may be firing the same triggers on the same data."""
-    if ".database." in (settings.get("SQL_CONNECTION") or "").lower():
-        return True
+    named = (settings.named("SQL", name) for name in settings.names("SQL", "CONNECTION"))
+    connections = [settings.get("SQL_CONNECTION"), *(each.get("connection") for each in named)]
+    for connection in map(str.lower, filter(None, connections)):
+        if ".database." in connection and not connection.startswith("sqlite:"):
+            return True
     if configured_account() is None:
         return False
     server = urlsplit(stores.lake().blobs.url).hostname or ""  # type: ignore[attr-defined]

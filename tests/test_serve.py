@@ -171,6 +171,10 @@ def test_a_stalled_copy_is_not_taken_for_a_finished_one(monkeypatch):
         ("LAKE_STORAGE", "AccountName=a;AccountKey=YQ==;EndpointSuffix=core.windows.net", True),
         ("SQL_CONNECTION", "Server=tcp:a.database.windows.net,1433", True),
         ("SQL_CONNECTION", "Server=localhost", False),
+        ("SQL__DW__CONNECTION", "Server=tcp:a.database.windows.net,1433", True),
+        ("sql__dw__connection", "postgresql://app@a.postgres.database.azure.com/dw", True),
+        ("SQL__DW__CONNECTION", "postgresql://app@localhost/dw", False),
+        ("SQL__DW__CONNECTION", "sqlite:///my.database.db", False),
     ],
 )
 def test_stores_in_azure_are_told_from_local_ones(name, value, in_azure, monkeypatch):
