@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
+from activities.arguments import checked_arguments
 from activities.copy_parts import read_copy_part, stage_copy_chunks
 from activities.emptied_targets import forget_lost_files
 from activities.file_work import copy_whole_files
 from activities.job import Job, Outcome
 from activities.steps import step
-from shared import settings, usage
+from shared import usage
 from shared.copy import (
     appended_files,
     checkpoints,
@@ -32,7 +33,6 @@ from shared.copy.parameters import CopyParameters
 from shared.copy.whole_files import with_listed_address
 from shared.data.digests import fingerprint
 from shared.errors import PermanentError
-from shared.parameters import validate
 from shared.runs import ledger
 from shared.runs.ledger import Status
 from shared.runs.shared_tables import runs_that_cleared
@@ -62,10 +62,8 @@ class _Busy(Exception):  # noqa: N818
 @step
 def copy_data(job: Job, row: dict[str, Any] | None = None, **parameters: Any) -> Outcome:
     """`row` holds the fields that fill the placeholders, such as those of a lookup's row."""
-    day = ledger.run_parameters(job.run.id).get("run_date") if not job.progress else None
-    day = day or job.run.started.astimezone(settings.time_zone()).date()
-    given, fields = with_listed_address({"run_date": day} | parameters, row or {})
-    return run_copy(job, validate(CopyParameters, given, "Wrong parameters for copy"), fields)
+    given, fields = with_listed_address(parameters, row or {})
+    return run_copy(job, checked_arguments(job, "copy", CopyParameters, given), fields)
 
 
 copy = copy_data.options(name="copy")

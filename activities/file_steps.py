@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator
 
-from activities.arguments import checked
+from activities.arguments import checked_arguments
 from activities.file_work import run_file_work
 from activities.job import Job, Outcome
 from activities.steps import step
@@ -105,4 +105,4 @@ def _checked(
     job: Job, name: str, model: type[P], parameters: dict[str, Any], row: dict[str, Any] | None
 ) -> tuple[P, dict[str, Any]]:
     given, fields = with_listed_address(parameters, row or {})
-    return checked(job, name, model, given), fields
+    return checked_arguments(job, name, model, given), fields

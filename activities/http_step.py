@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from activities.arguments import checked
+from activities.arguments import checked_arguments
 from activities.job import Job
 from activities.steps import step
 from shared.copy.addresses import parse_address
@@ -59,7 +59,7 @@ class HttpParameters(Parameters):
 @step
 def send_http_request(job: Job, row: dict[str, Any] | None = None, **parameters: Any) -> Any:
     """Gives `status_code` and `body`. `row` holds the fields that fill the placeholders."""
-    params = checked(job, "http", HttpParameters, parameters)
+    params = checked_arguments(job, "http", HttpParameters, parameters)
     address = parse_address(params.url)
     api, fields = named_api(address.name), row or {}
     path = Placeholders(job.run.id, params.run_date, fields).in_path(address.path)

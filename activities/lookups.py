@@ -9,7 +9,6 @@ from shared.copy.model import Copy
 from shared.copy.parameters import CopyParameters
 from shared.copy.whole_files import with_listed_address
 from shared.parameters import fields_of, validate
-from shared.runs import ledger
 from shared.runs.ledger import RunRecord
 
 _OF_READING = (
@@ -43,6 +42,4 @@ def rows_at(run: RunRecord, parameters: dict[str, Any], fields: dict[str, Any]) 
     """`parameters` are a lookup's, and `fields` fill their placeholders."""
     from shared.copy.lookups import look_up
 
-    today = run.started.astimezone(settings.time_zone()).date()
-    day = ledger.run_parameters(run.id).get("run_date") or today
-    return look_up(reading(run.id, {"run_date": day} | parameters, fields))
+    return look_up(reading(run.id, {"run_date": run.day} | parameters, fields))

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from activities.copy import run_copy
 from activities.job import Job, Outcome
 from activities.steps import step
-from shared import settings, stores
+from shared import stores
 from shared.copy.api_request import ApiRequest
 from shared.copy.legacy_watermarks import LegacyWatermark, watermarks_in
 from shared.copy.parameters import CopyParameters
@@ -57,7 +57,7 @@ def land_response(
 ) -> Outcome:
     """One request for one item, whose `row` fills the templates. The response lands unchanged."""
     refuse_credentials(api, path, query or {}, body)
-    day = run_date or job.run.started.astimezone(settings.time_zone()).date()
+    day = run_date or date.fromisoformat(ledger.get_run(job.run.id).day)
     fill, service = Placeholders(job.run.id, day, row or {}), named_api(api)
     file = fill.in_target(target)
     url = links.url_of(service, fill.in_path(path), fill.in_json(query or {}, strict=True))

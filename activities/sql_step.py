@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
-from activities.arguments import checked
+from activities.arguments import checked_arguments
 from activities.job import Job
 from activities.steps import step
 from shared.copy.addresses import Address
@@ -58,7 +58,7 @@ class SqlStepParameters(Parameters):
 @step
 def run_sql_step(job: Job, row: dict[str, Any] | None = None, **parameters: Any) -> dict[str, Any]:
     """Gives the last result's `rows`, `first` and `count`, with `outputs` and `rows_affected`."""
-    params = checked(job, "sql", SqlStepParameters, with_script_read(parameters))
+    params = checked_arguments(job, "sql", SqlStepParameters, with_script_read(parameters))
     names = Placeholders(job.run.id, params.run_date, row or {})
     values = Placeholders(job.run.id, params.run_date, row or {}, allow_empty=True)
     database, procedure = database_and_table(

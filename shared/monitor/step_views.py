@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import date
 from typing import Any
 
-from shared import settings
 from shared.errors import NotFoundError
 from shared.rest.placeholders import Placeholders
 from shared.runs import ledger
@@ -58,9 +57,8 @@ def details_of(run: RunRecord, step: Item, loop: Item | None) -> dict[str, Any]:
 def _filled(run: RunRecord, input: dict[str, Any]) -> dict[str, Any]:
     """A built-in step is given its addresses as templates, and their fields as `row`."""
     fields = input["row"] if isinstance(input.get("row"), dict) else {}
-    today = run.started.astimezone(settings.time_zone()).date()
     try:
-        day = date.fromisoformat(str(input.get("run_date") or run.run_date or today))
+        day = date.fromisoformat(str(input.get("run_date") or run.day))
         placeholders = Placeholders(run.id, day, fields, allow_empty=True)
         return input | {n: placeholders.in_json(input[n]) for n in _ADDRESSES if n in input}
     except ValueError:  # It is masked, or the step has failed over the same mistake.

@@ -11,7 +11,7 @@ from shared.copy import reading, watermark
 from shared.copy.preview import preview_rows
 from shared.data.json_values import to_json
 from shared.errors import UsageError
-from shared.parameters import Parameters
+from shared.parameters import Parameters, RunDate
 from shared.rest.placeholders import Placeholders
 from shared.runs.requests import checked_request
 from tests.support.fake_api import numbered, reply
@@ -211,6 +211,21 @@ def test_one_request_for_each_item(api, extended_app):
     errors = {key: item.error for key, item in items(ended).items() if item.error}
     assert set(errors) == {"..", "None", "gone", "page"}
     assert "id is empty" in errors["None"]
+
+
+def test_a_response_lands_under_the_date_of_its_run(api, extended_app):
+    class Dated(Parameters):
+        run_date: RunDate
+
+    @pipeline
+    def rates(run: Run, params: Dated):
+        request = {"api": "shop", "path": "rates", "target": "raw/{run_date}.json"}
+        yield from run.item("rates", land_response, **request)
+
+    api.before = lambda request: reply({"eur": 1})
+    with embedded_host(functions=extended_app(), timer_scale=0) as host:
+        host.run(checked_request("rates", {"run_date": "2020-02-29"}, "manual"))
+    assert paths("raw") == ["raw/2020-02-29.json"]
 
 
 def test_a_field_is_never_read_as_a_template():

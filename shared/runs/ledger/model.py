@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, computed_field
 
+from shared import settings
 from shared.data.counts import Counts
 from shared.data.digests import fingerprint
 
@@ -98,6 +99,11 @@ class RunRecord(Counts):
     """Its clean-up, or a later run, may have undone what its calls did."""
     settled: bool = False
     """Its orchestration has come to the end, which a cancelled run's does later than the run."""
+
+    @property
+    def day(self) -> str:
+        """What {run_date} stands for: its `run_date`, or else the date on which it started."""
+        return self.run_date or str(self.started.astimezone(settings.time_zone()).date())
 
     @property
     def may_be_at_work(self) -> bool:
