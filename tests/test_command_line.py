@@ -142,6 +142,35 @@ def test_init_is_safe_to_repeat(storage, lakefeed):
     assert stores.tables().exists(ledger.RUNS_TABLE)
 
 
+def test_init_makes_only_the_containers_that_enabled_pipelines_name(lakefeed):
+    Path("pipelines.toml").write_text("""
+        samples = false
+        [drop]
+        uses = "copy"
+        watch = "inbox/sales"
+        params = { target = "sql:dw/Sales", archive = "lake:archive/sales" }
+        [tables]
+        uses = "json_to_csv"
+        params = { source = "/landing/*.json" }
+        [orders]
+        uses = "rest_copy"
+        params = { api = "shop", path = "orders", target = "orders/{run_date}.csv" }
+        [export.steps.each]
+        uses = "copy"
+        for_each = ["a", "b"]
+        source = "lake:{item}-in/rows.csv"
+        target = "lake:exports/{item}.csv"
+        [off]
+        uses = "copy"
+        enabled = false
+        params = { source = "lake:unused/a.csv", target = "lake:unused/b.csv" }
+    """)
+    made = lakefeed("init")
+    assert (made.returncode, "in error" in made.stderr) == (0, False)
+    containers = sorted(path.name for path in (settings.home() / "lake").iterdir())
+    assert containers == ["archive", "cleansed", "exports", "inbox", "landing", "orders"]
+
+
 def test_the_demo_keeps_to_its_own_folder(lakefeed, monkeypatch):
     monkeypatch.setenv("LAKE_STORAGE", "the user's real lake")
     monkeypatch.setenv("SQL_CONNECTION", "the user's real server")

@@ -15,6 +15,7 @@ import pytest
 
 from infra import subscribe
 from shared import settings
+from shared.data import rejects
 from shared.redaction import is_credential, tokens_in_path
 from shared.rest.api import Api
 from shared.runs import catalog
@@ -188,6 +189,7 @@ def test_the_manual_provisions_in_a_way_that_azd_never_skips():
 def test_a_new_lake_has_the_containers_and_tables_that_init_makes(lakefeed):
     made = dict(re.findall(r"^(Containers|Tables): (.*)$", lakefeed("init").stdout, re.MULTILINE))
     lake = block(bicep("main.bicep"), "module lake .*?params:", indent="  ")
+    made["Containers"] += f", {rejects.CONTAINER}"  # On a laptop, the first rejected row makes it.
     for kind in ("Containers", "Tables"):
         assert set(ast.literal_eval(lake[kind.lower()])) == set(made[kind].split(", "))
 

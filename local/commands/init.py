@@ -21,9 +21,10 @@ def init(
         bool, typer.Option("--print-sql", help="Print the T-SQL and its grants; change nothing.")
     ] = False,
 ) -> None:
-    """Create the containers, tables and SQL objects that are absent. Safe to repeat."""
+    """Create the containers, tables and SQL objects that pipelines need. Safe to repeat."""
     from local import sql_setup
     from local.environment import describe_stores
+    from local.storage_setup import create_storage
     from local.terminal import note
 
     institutes = sql_setup.parse_institutes(institute or [])
@@ -32,21 +33,5 @@ def init(
         print(sql_setup.as_tsql(institutes))
         return
     note(describe_stores())
-    _create_storage()
+    create_storage()
     sql_setup.apply(scripts, institutes)
-
-
-def _create_storage() -> None:
-    from local.terminal import say
-    from shared import stores
-    from shared.data import rejects
-    from shared.runs import ledger
-
-    containers = ["raw", "cleansed", rejects.CONTAINER]
-    for container in containers:
-        stores.lake().create_container(container)
-    say(f"Containers: {', '.join(containers)}")
-    tables = [ledger.RUNS_TABLE, ledger.ITEMS_TABLE, stores.STATE_TABLE]
-    for table in tables:
-        stores.tables().create(table)
-    say(f"Tables: {', '.join(tables)}")
