@@ -1,4 +1,4 @@
-"""Loops whose items all replace one target, and runs whose dates do."""
+"""Loops whose items share one target, and runs whose dates do."""
 
 import re
 
@@ -7,14 +7,17 @@ from shared.copy.parameters import mode_of, overwrites_other_dates
 from shared.errors import UsageError
 from shared.graph.model import Node, every_node
 from shared.graph.placeholders import references
+from shared.sql.emptying import cleared_tables, may_read, table_keys
 
 _AT_A_TIME = 4
 
 
 def loop_concurrency(body: list[Node], asked: int | None) -> int:
     """Items that share a staging table take turns. UsageError if they would lose rows."""
-    if (copy := _replacing_one_target(body)) is None:
-        return asked or _AT_A_TIME
+    steps = list(every_node(body))
+    copies = list(filter(_has_one_target, steps))
+    if (copy := next((each for each in copies if _is_replaced(each, steps)), None)) is None:
+        return asked or (1 if _may_get_in_the_way(copies, steps) else _AT_A_TIME)
     target = copy.arguments["target"]
     if body == [copy] and copy.when is None and copy.unless is None:
         raise UsageError(
@@ -43,17 +46,44 @@ def _overwrites(node: Node) -> bool:
     return node.kind == "pipeline"
 
 
-def _replacing_one_target(body: list[Node]) -> Node | None:
-    for node in body:
-        if found := node if _replaces_one_target(node) else _replacing_one_target(node.body):
-            return found
-    return None
+def _is_replaced(copy: Node, steps: list[Node]) -> bool:
+    cleared = table_keys([table for step in steps for table in _cleared_by(step)])
+    is_cleared = bool(cleared & table_keys([copy.arguments["target"]]))
+    return is_cleared or mode_of(copy.arguments) == "replace"
 
 
-def _replaces_one_target(node: Node) -> bool:
-    given = node.arguments
-    if node.label != "copy" or not isinstance(target := given.get("target"), str):
+def _may_get_in_the_way(copies: list[Node], steps: list[Node]) -> bool:
+    """Whether items may share a staging table, or the last of their files must win a key."""
+    if len(steps) > 1 and any(map(_cleared_by, steps)):
+        return True
+    statements = [step for step in steps if step.label == "sql"]
+    for given in (copy.arguments for copy in copies):
+        if mode_of(given) == "upsert" and not str(given.get("source")).startswith(("api:", "sql:")):
+            return True
+        if given["target"].startswith("sql:") and any(
+            "procedure" in step.arguments or may_read(_script(step), given["target"])
+            for step in statements
+        ):
+            return True
+    return False
+
+
+def _cleared_by(node: Node) -> list[str]:
+    database = str(node.arguments.get("database"))
+    is_shared = node.label == "sql" and _is_fixed(database)
+    return cleared_tables(database, _script(node)) if is_shared else []
+
+
+def _script(node: Node) -> str:
+    return str(node.arguments.get("query") or node.arguments.get("script") or "")
+
+
+def _has_one_target(node: Node) -> bool:
+    if node.label != "copy" or not isinstance(target := node.arguments.get("target"), str):
         return False
-    is_fixed = all(name.startswith("params.") for name in references(target))
     holds_rows = target.startswith(("sql:", "table:")) or bool(ROW_ENDING.search(target))
-    return mode_of(given) == "replace" and is_fixed and holds_rows
+    return _is_fixed(target) and holds_rows
+
+
+def _is_fixed(text: str) -> bool:
+    return all(name.startswith("params.") for name in references(text))

@@ -173,3 +173,27 @@ def test_a_file_keeps_the_percent_sign_in_its_name(scratch, job):
     assert job(EACH.replace("sql:dw/t", "lake:out/{item.name}")).error is None
     # The last would be the name that the value a/b.csv gets.
     assert scratch.files("out") == [f"out/{n}" for n in [*names[:3], "a%252Fb.csv", "a.csv"]]
+
+
+@pytest.mark.parametrize(
+    "clear", [CLEAR, 'clear = { uses = "sql", database = "dw", procedure = "Clear" }']
+)
+def test_items_that_empty_and_fill_one_staging_table_take_turns(scratch, job, clear):
+    scratch.execute(
+        "dw", "CREATE TABLE final (id INT)\nGO\nCREATE PROCEDURE Clear AS DELETE FROM t;"
+    )
+    for number in range(1, 4):
+        scratch.write(f"raw/{number}.csv", f"id\n{number}\n")
+    loop, fill = "[job.steps.each]\nfor_each = [1, 2, 3]", FOLDER.replace("in/", "{item}.csv")
+    body = ["[job.steps.each.steps]", clear, fill, 'pause = { uses = "wait", seconds = 1 }', MERGE]
+    assert (job(loop, *body).error, ids(scratch, "final")) == (None, [1, 2, 3])
+    if clear == CLEAR:
+        with pytest.raises(UsageError, match="Set concurrency to 1"):
+            job(loop, "concurrency = 2", *body)
+
+
+def test_a_loop_upserts_its_files_into_one_table_in_their_order(scratch, job):
+    scratch.write("raw/in/a.csv", "id,day\n" + "".join(f"{n},1\n" for n in range(5000)))
+    scratch.write("raw/in/b.csv", "id,day\n1,2\n")
+    assert job(EACH.replace("dw/t", "dw/days") + 'key = "id"').error is None
+    assert scratch.query("dw", "SELECT day FROM days WHERE id = 1") == [{"day": 2}]
