@@ -66,7 +66,7 @@ def test_our_own_settings_and_ordinary_variables_pass(monkeypatch):
 
 def test_the_list_of_settings_is_the_manuals():
     page = (PROJECT / "docs/settings.md").read_text("utf-8")
-    table = page[page.index("| Setting |") : page.index("\n\nHost and stores")]
+    table = page[page.index("| Setting |") : page.index("\n\nWith `LAKE_STORAGE`")]
     cells = "".join(re.findall(r"(?m)^\| (.*?) \|", table))
     listed = re.findall(r"`(\w+?)(?:__<NAME>\w*)?`", cells)
     listed += [f"LAKE_STORAGE{each}" for each in re.findall(r"`(__\w+)`", table)]

@@ -10,6 +10,8 @@ from werkzeug import Request, Response
 
 from local import commands
 from shared import settings
+from shared.copy.parameters import CopyParameters
+from shared.copy.rest_plan import RestCopyParameters
 from shared.discovery import import_modules
 from shared.runs import catalog
 from tests.support.helpers import PROJECT, examples, paths, put, read
@@ -18,6 +20,7 @@ from tests.support.parameter_tables import section, table_faults
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 DOCS = {page.name: page.read_text("utf-8") for page in PAGES}
 MANUAL = "\n".join(DOCS.values())
+REFERENCE = {"`copy`": CopyParameters, "`rest_copy`": RestCopyParameters}
 
 
 def test_a_pipeline_is_one_new_file(lakefeed, serve, monkeypatch):
@@ -85,6 +88,8 @@ def parameters_without_a_row(docs):
     rows = re.findall(r"(?m)^\| `(\w+)` \|.*\]\(([\w.-]+)#?(.*?)\) \|$", index)
     links = {name: (page, anchor) for name, page, anchor in reversed(rows)}
     for name, pipeline in catalog.pipelines().items():
+        if pipeline.orchestrator.model in REFERENCE.values():
+            continue
         page, anchor = links[name]
         lent = {part for its_page, part in links.values() if its_page == page}
         documented = set()
@@ -111,7 +116,6 @@ def test_every_parameter_has_a_row_on_its_pipelines_page():
     ("page", "parameter", "pipelines"),
     [
         ("sql-events.md", "database", ["events"]),
-        ("rest.md", "since", ["characters", "rest_copy"]),
         ("weather.md", "concurrency", ["weather"]),
     ],
 )
@@ -119,6 +123,11 @@ def test_a_removed_row_is_missed_though_the_name_is_elsewhere(page, parameter, p
     without = re.sub(rf"(?m)^\| `{parameter}` \|.*\n", "", DOCS[page], count=1)
     missing = parameters_without_a_row(DOCS | {page: without})
     assert list(missing) == [(name, parameter) for name in pipelines]
+
+
+@pytest.mark.parametrize("title", REFERENCE)
+def test_copys_reference_agrees_with_its_model(title):
+    assert table_faults(section(DOCS["reference-copy.md"], title), REFERENCE[title]) == []
 
 
 class Fetch(BaseModel):

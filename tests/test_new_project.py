@@ -68,11 +68,14 @@ def test_its_tests_and_the_manuals_pass_on_scratch_stores(monkeypatch):
     (MINE / "local.settings.json").write_text('{"Values": {"LAKE_STORAGE": "the-real-one"}}')
     (MINE / "pipelines/env.py").write_text("import os; os.environ['SQL__A__B'] = 'the-real-one'")
     (MINE / "tests/test_a_isolation.py").write_text(ISOLATION)
-    pipeline, test = examples("your-project.md", "python")
+    test_orders, pipeline, test = examples("your-project.md", "python")
+    with (MINE / "pipelines.toml").open("a") as file:
+        file.write(examples("your-project.md", "toml")[0])
+    (MINE / "tests/test_orders.py").write_text(test_orders)
     (MINE / "pipelines/customers.py").write_text(pipeline)
     (MINE / "tests/test_customers.py").write_text(test)
     done = run_pytest(MINE / "tests")
-    assert "3 passed in" in done.stdout, done.stdout + done.stderr
+    assert "4 passed in" in done.stdout, done.stdout + done.stderr
     assert not [*MINE.rglob("lakefeed-data"), *MINE.rglob("the-real-one")]
 
 
