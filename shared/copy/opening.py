@@ -162,7 +162,8 @@ def plan_of(copy: Copy, source: Source, window: Window) -> Plan:
     plan = source.plan(window)
     if plan.memory is not None:
         window.memory, plan.memory = plan.memory, None
-    if copy.params.write_mode != "append" or copy.params.watermark:
-        for part in plan.parts:  # They commit together, or a later load would reorder them.
+    if copy.params.write_mode != "append" or copy.params.watermark or not window.only_new:
+        # They commit together, or a later load would reorder them, and a reload drop a file's rows.
+        for part in plan.parts:
             part.stands_alone = False
     return plan

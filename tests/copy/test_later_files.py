@@ -48,3 +48,12 @@ def test_a_rerun_loads_a_file_that_has_grown_since_its_copy_found_nothing_new(sc
     scratch.write("raw/in/a.csv", "id\n1\n2\n")
     scratch.write("raw/ready.csv", "ready\nyes\n")
     assert (scratch.rerun(failed).status, landed(scratch)) == ("Succeeded", [1, 2])
+
+
+def test_a_reload_that_cannot_read_one_file_keeps_that_files_rows(scratch):
+    given = {"source": "lake:raw/in", "target": "sql:dw/landed", "mode": "append"}
+    scratch.write("raw/in/a.csv", "id,v\n1,a\n")
+    scratch.write("raw/in/b.csv", "id,v\n2,b\n")
+    scratch.run("copy", **given)
+    scratch.write("raw/in/a.csv", "id,v\n1,a,surplus\n")
+    assert (scratch.run("copy", reload=True, **given).status, landed(scratch)) == ("Failed", [1, 2])
