@@ -235,11 +235,11 @@ class Folder(Source):
         return "new files have notes" if self.has_notes else "new files have no notes"
 
     def write_half(self):
-        """It ends in the middle of its last value, until the partner's next change."""
+        """It is cut where it can still be read, if it can be, until the partner's next change."""
         file = self.new_file()
         file.rows = self.fitted(file, self.new_rows())
         content = self.content(file)
-        half = content[: content.rindex(file.rows[-1].v) + 1]
+        half = content[: content.index("\n") + 1 if file.path.endswith(".jsonl") else -2]
         if self.dice.random() < 0.3:
             self.world.write(draft := f"{file.path}.part", half)
             self.unfinished = file, lambda: stores.lake().delete(draft)

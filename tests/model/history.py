@@ -75,6 +75,7 @@ class History:
         troubles += [self.overlap] * 2 * self.feed.may_overlap
         troubles += [self.kill] * 3 * hasattr(os, "fork")
         troubles += [self.api_misbehaves] * 3 * hasattr(self.source, "misbehave")
+        troubles += [self.writer_stalls] * hasattr(self.source, "write_half")
         return self.dice.choice(starts), self.dice.choice(troubles)
 
     def not_green(self):
@@ -208,6 +209,10 @@ class History:
         self.world.tell("  the API answers", self.source.misbehave())
         self.calmly(work)
         self.source.behave()
+
+    def writer_stalls(self, work):
+        self.change(self.source.write_half)
+        self.calmly(work)
 
     def change_meanwhile(self, work):
         changes = self.dice.choices(self.changes, k=2)

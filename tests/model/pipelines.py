@@ -48,11 +48,14 @@ class Events(Pipeline):
     def __init__(self, world, dice):
         self.model = Calls()
         self.source = EventFiles(world, dice, self.model, "replace")
+        self.set_up(world, dice)
+
+    def set_up(self, world, dice, first=""):
         self.batch_size = dice.choice([1, 2, 5000])
         script = f"""
             CREATE TABLE landed (n INTEGER PRIMARY KEY, {COLUMNS});
             GO
-            CREATE PROCEDURE dbo.Log @id INT, @stamp VARCHAR(30), @v INT AS
+            CREATE PROCEDURE dbo.Log @id INT, @stamp VARCHAR(30), @v INT AS {first}
             INSERT INTO landed (id, stamp, v) VALUES (@id, @stamp, @v);
         """
         self.configure()
@@ -67,10 +70,42 @@ class Events(Pipeline):
         return list(map(targets.as_row, targets.in_table(query="SELECT * FROM landed ORDER BY n")))
 
 
+class EventLogs(PlainFolder):
+    """A key may come many times, in one file or in several, and an early element be corrected."""
+
+    def choose_habits(self):
+        self.endings = ["json"]
+        self.parameters = {"source": self.place, "records": "$", "changed_files": "corrected"}
+        self.parameters |= {"file_order": "name", "key": ["id"]}
+        self.changes = [change for change in self.changes if change != self.rename]
+        self.changes += [self.replace] * 2
+
+    def latest(self):
+        return self.in_order()[-1]
+
+    def send(self, row):
+        self.finish()
+        file = self.latest() if self.dice.random() < 0.6 else self.new_file()
+        return self.save(file, [*file.rows, row])
+
+
+class OrderedEvents(Events):
+    """The procedure sets a key's row, so calls that are out of order show."""
+
+    def __init__(self, world, dice):
+        self.model = Upsert(keeps_lost_columns=False)
+        self.source = EventLogs(world, dice, self.model, "upsert")
+        self.set_up(world, dice, first="DELETE FROM landed WHERE id = @id;")
+
+
 class StudentFiles(PlainFolder):
     def choose_habits(self):
         self.endings, self.parameters = ["csv"], {"source": self.place}
         self.changes += [self.dice.choice([self.replace, self.tidy])]
+
+    def remedy(self, error):
+        """Its partner means a changed file to win."""
+        return {"changed_files": "new"} if "set changed_files to corrected" in error else None
 
     def content(self, file):
         lines = [f"{row.id % 2},{row.id},{row.stamp or ''},,,{row.v}\n" for row in file.rows]
@@ -162,6 +197,7 @@ class Factory(StagingSteps):
 
 CASES = COPIES | {
     "events": Events,
+    "ordered-calls": OrderedEvents,
     "institutes": Institutes,
     "steps-merging": MergingSteps,
     "steps-staging-table": partial(StagingSteps, PlainTable),
