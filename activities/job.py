@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any, Self
 
@@ -67,6 +67,8 @@ class Job:
         self.path = item.path if item else ""
         self.progress: dict[str, Any] = item.progress if item else {}
         self.advanced = False
+        self.used: Callable[[], dict[str, Any]] = dict
+        """Gives what it has read so far. A retry goes on from `progress`, so must inherit that."""
         self.parts: Parts | None = None
         self.input_hash = item.input_hash if item else ""
         self.position = item.position if item else ""
@@ -155,7 +157,7 @@ class Job:
         def change(item: Item) -> Item:
             if item.progress not in (old, new):
                 raise ConflictError("A repeat of this step has got further.")
-            return item.model_copy(update={"progress": new})
+            return item.model_copy(update={"progress": new} | self.used())
 
         ledger.update_item(self.run.id, self.position, change)
         self.progress = new

@@ -89,6 +89,7 @@ def _work(function: Callable[..., Any], call: Call, item: Item, given: Prepared)
     job, used = Job(call.run, item), rows.usage_so_far(item)
     is_own = not function.__module__.startswith("activities.")
     used.is_own = is_own and given.reuse and item.kind == "step"
+    job.used = partial(rows.read_so_far, item, used, given)
     runs_sql = is_own or function.__module__ == "activities.sql_step"
     try:
         if item.about_to and (call.retries is None or given.at_most_once) and not call.continuing:

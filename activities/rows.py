@@ -114,7 +114,7 @@ def _used_fields(item: Item, used: Usage, given: Prepared) -> dict[str, Any]:
         for path, version in watched.items()
         if not (path.startswith("lakefeed-") or (version == ABSENT and path in used.made))
     }
-    made = sorted(path for path in used.made if not path.startswith("lakefeed-"))
+    made = sorted(path for path in [*used.made] if not path.startswith("lakefeed-"))
     return {
         "stores": sorted(used.stores),
         "read": read if item.read is not None and len(read) <= MOST_FILES else None,
@@ -123,6 +123,11 @@ def _used_fields(item: Item, used: Usage, given: Prepared) -> dict[str, Any]:
         "replaced": sorted(used.replaced),
         "tables": used.tables,
     }
+
+
+def read_so_far(item: Item, used: Usage, given: Prepared) -> dict[str, Any]:
+    fields = _used_fields(item, used, given)
+    return {name: fields[name] for name in ("stores", "read")}
 
 
 def fields_of(call: Call, item: Item, value: Any, used: Usage, given: Prepared) -> dict[str, Any]:

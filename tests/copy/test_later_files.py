@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from shared.copy.sinks.sql import SqlSink
+from shared.errors import TransientError
 from shared.runs.requests import checked_request
 
 DATED = {"source": "lake:raw/in", "target": "sql:dw/landed", "watermark": "day"}
@@ -38,11 +40,30 @@ def test_a_late_file_undoes_nothing_that_a_backfill_loaded(scratch, host):
     assert landed(scratch, "v") == ["new"]
 
 
-def test_a_rerun_loads_a_file_that_has_grown_since_its_copy_found_nothing_new(scratch):
+def write_a_load_then_a_step_that_fails():
     Path("pipelines.toml").write_text(
         '[feed.steps.load]\nuses = "copy"\nsource = "lake:raw/in"\ntarget = "sql:dw/landed"\n'
         'mode = "append"\n[feed.steps.look]\nuses = "lookup"\nsource = "lake:raw/ready.csv"\n'
     )
+
+
+def test_a_rerun_loads_a_file_that_has_come_since_its_copy_was_retried(scratch, monkeypatch):
+    def fail_once(*_):
+        monkeypatch.setattr(SqlSink, "commit", commit)
+        raise TransientError("Busy.")
+
+    commit = SqlSink.commit
+    monkeypatch.setattr(SqlSink, "commit", fail_once)
+    write_a_load_then_a_step_that_fails()
+    scratch.write("raw/in/a.csv", "id\n1\n")
+    failed = scratch.run("feed")
+    scratch.write("raw/in/b.csv", "id\n2\n")
+    scratch.write("raw/ready.csv", "ready\nyes\n")
+    assert (scratch.rerun(failed).status, landed(scratch)) == ("Succeeded", [1, 2])
+
+
+def test_a_rerun_loads_a_file_that_has_grown_since_its_copy_found_nothing_new(scratch):
+    write_a_load_then_a_step_that_fails()
     scratch.write("raw/in/a.csv", "id\n1\n")
     _, failed = scratch.run("feed"), scratch.run("feed")
     scratch.write("raw/in/a.csv", "id\n1\n2\n")
