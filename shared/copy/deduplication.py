@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -27,15 +28,12 @@ Position = tuple[int, int]
 class KnownRows:
     """An upsert takes a row with other columns for a new one. An append must still know it.
 
-    Where the source has only gained columns, the digest of the earlier ones tells. Otherwise only
-    the number of rows at each rank is left to go by. That won't do for JSON, where it is ordinary
-    for a load to lack a field, or for files, where a new one need not repeat any row. Those are
-    compared field by field.
+    Where the source has only gained columns, the digest of the earlier ones tells. Otherwise they
+    are compared field by field. For rows that have no checksums, or no field left but the
+    watermark, only their number at each rank is left to go by.
     """
 
-    def __init__(
-        self, copy: Copy, before: Delivered, shape: str, columns: list[str], *, has_json: bool
-    ) -> None:
+    def __init__(self, copy: Copy, before: Delivered, shape: str, columns: list[str]) -> None:
         self._params, self._left = copy.params, Counter(map(_bare, before.rows))
         self._stored = {_bare(row): row for row in before.rows}
         self._is_append = copy.params.write_mode != "upsert"
@@ -46,7 +44,6 @@ class KnownRows:
         latest = sorted(now if self._has_changed else now | last)
         self._earlier = [layout for layout in before.layouts if layout != latest]
         self.layouts = [*self._earlier, latest][-_LAYOUTS_REMEMBERED:]
-        self._has_checksums = (has_json or self._is_of_files) and self._is_append
         self._filled: set[str] = set() if copy.params.columns else now
         """The fields that this load has. One of `columns` is there even if no record has it."""
         self._checksums: dict[Position, str] = {}
@@ -72,7 +69,7 @@ class KnownRows:
             rest = [n for n, digest in pairs if not self._take((ranks[n], digest), places[n])]
         for n in rest:
             self._unknown[ranks[n]].append(places[n])
-        if not self._has_checksums:
+        if not self._is_append:
             return seen
         self._filled |= {name for name, each in values.items() if each.count(None) < len(each)}
         checksums = field_checksums.encode(values, self.layouts[-1], rows.num_rows)
@@ -105,12 +102,13 @@ class KnownRows:
         rows = [self._stored[row] for row in (self._left + self._with_lost_fields).elements()]
         if self._has_changed and not self._is_append:
             return []
-        return rows if self._is_comparable or self._is_of_files else [(r, "") for r, _ in rows]
+        is_known = self._is_comparable or self._is_of_files
+        return [row if is_known or row != _bare(row) else (row[0], "") for row in rows]
 
     def _match_without_lost_fields(self) -> set[Row]:
         """Compares, in their other fields, the rows that had one which the whole load lacks.
 
-        Gives the rows of files that this has settled, so that they need not be counted.
+        Gives the rows that this has settled, so that they need not be counted.
         """
         if not self._checksums:
             return set()
@@ -119,9 +117,8 @@ class KnownRows:
         old = [(row, decode(self._stored[row][1].partition(":")[2])) for row in left]
         shared = sorted(self._filled & {name for _, fields in old for name in fields})
         waiting = defaultdict[tuple[Any, ...], list[Row]](list)
-        is_reshaped = self._is_of_files and self._has_changed
         for row, fields in old:
-            if not fields.keys() <= self._filled or (fields and is_reshaped):
+            if not fields.keys() <= self._filled or (fields and self._has_changed):
                 waiting[row[0], *map(fields.get, shared)].append(row)
         for rank, places in list(self._unknown.items()) if waiting else ():
             self._unknown[rank] = []
@@ -132,7 +129,7 @@ class KnownRows:
                 else:
                     self._unknown[rank].append(place)
         # One shared field is the watermark itself, which tells nothing.
-        return {row for row, fields in old if fields and is_reshaped and len(shared) > 1}
+        return {row for row, fields in old if fields and self._has_changed and len(shared) > 1}
 
     @property
     def _is_of_files(self) -> bool:
@@ -150,6 +147,11 @@ class KnownRows:
         shown = visible(rows)
         added = {n for n, text in self._params.add_columns.items() if not parent_fields(text)}
         return {name: _plain_values(shown, name) for name in sorted({*shown.schema.names} - added)}
+
+
+def without_checksums(rows: list[Row], below: Decimal) -> list[Row]:
+    """They take room, and the next load won't be sent the rows below its start."""
+    return [_bare(row) if row[0] and Decimal(row[0]) < below else row for row in rows]
 
 
 def _bare(row: Row) -> Row:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from shared import settings
 from shared.copy import watermark
-from shared.copy.deduplication import KnownRows, Row
+from shared.copy.deduplication import KnownRows, Row, without_checksums
 from shared.copy.model import Copy
 from shared.copy.older_versions import older_versions
 from shared.copy.selection import joined_keys
@@ -44,7 +44,6 @@ class IncrementalFilter:
     source_applies_since: bool
     shape: str
     columns: list[str]
-    has_json: bool
     seconds_read: float
     advances: bool
     new_files: dict[int, str]
@@ -61,9 +60,11 @@ class IncrementalFilter:
         if lowest_kept is not None and start is not None:
             floor = min(lowest_kept, watermark.rank(start)[1])
         floor = _highest(floor, _number(self.before.floor), self._lowest_wanted)
-        known = KnownRows(self.copy, self.before, self.shape, self.columns, has_json=self.has_json)
+        known = KnownRows(self.copy, self.before, self.shape, self.columns)
         skipped, seen = self._compare(known, floor)
         after.rows, after.floor = self._remembered(known, seen, floor), _text(floor)
+        if self.source_applies_since and start is not None:
+            after.rows = without_checksums(after.rows, below=watermark.rank(start)[1])
         after.layouts, after.wanted_from = known.layouts, _text(self._lowest_wanted)
         skipped = self._safe_to_skip(skipped)
         if not self._is_append:

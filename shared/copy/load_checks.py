@@ -129,7 +129,6 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         if checked.chunks
         else before.shape,
         columns=sorted(columns),
-        has_json=bool(columns - flat - params.add_columns.keys()),
         seconds_read=(settings.now() - opened.load.began).total_seconds(),
         advances=not opened.backfill,
         new_files=_new_files(opened, checked),

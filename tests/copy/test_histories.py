@@ -119,11 +119,14 @@ def test_a_longer_overlap_after_a_change_of_columns_doubles_nothing(scratch, loa
     assert landed() == [1, 2, 3]
 
 
-def test_new_rows_that_a_lost_column_hides_among_loaded_ones_fail_the_run(scratch, load, landed):
+@pytest.mark.parametrize(
+    "change", ["INSERT INTO t VALUES (3, '2026-01-09')", "UPDATE t SET id = 3 WHERE id = 2"]
+)
+def test_a_lost_column_hides_no_new_row_among_loaded_ones(scratch, load, landed, change):
     load(**INCREMENTAL)
-    scratch.execute("src", "ALTER TABLE t DROP n; INSERT INTO t VALUES (3, '2026-01-09')")
-    assert "reload" in load("Failed", **INCREMENTAL)
-    load(**INCREMENTAL, reload=True)
+    scratch.execute("src", f"ALTER TABLE t DROP n; {change}")
+    load(**INCREMENTAL)
+    load(**INCREMENTAL)
     assert landed() == [1, 2, 3]
 
 
