@@ -135,6 +135,13 @@ def publishing():
     return {"uses": "sql", "database": "dw", "script": ";\n".join(PUBLISH)}
 
 
+class HalvedTable(PlainTable):
+    def has_a_stamp(self):
+        """Each half is a stream, with a watermark of its own."""
+        halves = [[row for row in self.rows() if row.id % 2 == half] for half in (0, 1)]
+        return all(any(row.stamp for row in rows) for rows in halves if rows)
+
+
 class MergingSteps(Pipeline):
     """A loop of incremental copies, then a SQL step."""
 
@@ -142,7 +149,7 @@ class MergingSteps(Pipeline):
 
     def __init__(self, world, dice):
         self.model = Upsert(keeps_lost_columns=False)
-        self.source = PlainTable(world, dice, self.model, "upsert")
+        self.source = HalvedTable(world, dice, self.model, "upsert")
         world.execute("dw", *(f"CREATE TABLE {t} ({COLUMNS})" for t in ("stage", "landed")))
 
     def configure(self):

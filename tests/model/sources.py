@@ -149,10 +149,6 @@ class Records(Source):
     def is_clean(self):
         return super().is_clean() and self.has_a_stamp()
 
-    def remedy(self, error):
-        is_due = self.mode == "append" and self.has_lost_notes and "lost or renamed a col" in error
-        return {"reload": True} if is_due else None
-
     def other_parameters(self):
         wider = {"overlap": "2h"} if "overlap" in self.parameters else {}
         return self.dice.choice([super().other_parameters(), wider])
