@@ -5,7 +5,7 @@ from dataclasses import replace
 from shared.copy.model import Copy, Load, Target
 from shared.copy.reading import PartRead
 from shared.copy.selection import matching
-from shared.data.column_types import named_type, wider
+from shared.data.column_types import named_type, wider, with_more_decimals
 from shared.data.columns import Column, Kind
 from shared.data.names import tidy_name
 from shared.data.profiles import Profile
@@ -25,6 +25,7 @@ class LoadColumns:
     ) -> None:
         self._params, self._load, self._reads, self._target = copy.params, load, reads, target
         self._is_ours = target is None or (target.made_by or "").startswith(f"{copy.pipeline}/")
+        self._whole_digits = {column.name: column.whole_digits or 0 for column in remembered}
         self.sources: dict[str, list[str]] = {}
         self.added: list[str] = []
         self.ignored: list[str] = []
@@ -73,7 +74,10 @@ class LoadColumns:
             return old
         if given and (self._target is None or self._load.mode == "replace"):
             return new
-        both = wider(old, new)
+        digits = self._whole_digits.get(old.name, 0)
+        both = wider(replace(old, whole_digits=digits) if self._target else old, new)
+        if both is None and self._target:  # The commit checks this against the table's values.
+            both = with_more_decimals(old, new, digits)
         self.may_reject |= both is None
         if both is None and given:
             raise PermanentError(

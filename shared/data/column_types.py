@@ -130,6 +130,13 @@ def wider(old: Column, new: Column) -> Column | None:
     )
 
 
+def with_more_decimals(old: Column, new: Column, whole_digits: int) -> Column | None:
+    """As `wider`, for a table's column of numbers whose values need only these whole digits."""
+    if not {old.kind, new.kind} <= {"integer", "decimal"}:
+        return None
+    return wider(replace(old, dialect="", whole_digits=whole_digits), new)
+
+
 def _most_whole_digits(old: Column, new: Column) -> int | None:
     if old.whole_digits is None or (new.whole_digits is None and new.kind != "null"):
         return new.whole_digits

@@ -5,7 +5,7 @@ from functools import cache
 
 from shared.copy.model import Load, Target
 from shared.copy.sinks.sql_receipts import LoadRecords
-from shared.data.column_types import wider
+from shared.data.column_types import wider, with_more_decimals
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
 from shared.data.names import loose, tidy
@@ -121,7 +121,19 @@ def _table_key(database: Database, table: str) -> list[str]:
 
 def _holds(database: Database, table: str, new: Column, old: Column) -> bool:
     both, key = wider(old, new), _table_key(database, table)
+    if both is None and (both := with_more_decimals(old, new, 0)):
+        _refuse_large_values(database, table, both)
     return both is not None and database.bulk.stored(both, key).declared == new.declared
+
+
+def _refuse_large_values(database: Database, table: str, new: Column) -> None:
+    name, digits = database.quote_column(new.name), (new.size or 0) - (new.scale or 0)
+    large = f"FROM {database.quote(table)} WHERE abs(CAST({name} AS float)) >= 1e{digits:d}"
+    if database.bulk.values(database.limited(f"SELECT 1 AS n {large}", 1)):
+        raise PermanentError(
+            f"{new.name} in {table} has values too large for {new.declared}, which the new rows "
+            "need. Name its present type in `types`, and set allow_rounding."
+        )
 
 
 def refuse_untidy_keys(database: Database, table: str, load: Load, target: Target) -> None:
