@@ -69,6 +69,10 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
         layout.may_reject,
     )
     checked.added, checked.ignored, load.outgrown = layout.added, layout.ignored, layout.outgrown
+    load.lacking = {
+        name: [chunk.number for chunk in chunks if chunk.part in parts]
+        for name, parts in layout.parts_lacking().items()
+    }
     if opened.keeps_newer_rows:
         load.version_column = _watermark_column(copy.params, layout)
     tidied = [key for read in reads for key in read.facts.get("_tidied", [])]

@@ -168,6 +168,8 @@ class Load(BaseModel):
     """The columns that it writes, as the target must be able to hold them."""
     outgrown: list[str] = []
     """Those whose type was found by an earlier load, and doesn't suit all of this one's values."""
+    lacking: dict[str, list[int]] = {}
+    """Under upsert, the chunks of the files that lack each column, and so leave it as it is."""
     version_column: str | None = None
     """Under upsert, the watermark's column: a row that is behind the target's is left out."""
     future_from: str | None = None

@@ -162,15 +162,20 @@ class LoadColumns:
                     f"{self._params.target} needs a value for {column.name}, which the source "
                     "lacks. Rename a column to it with `columns`, or add it with `add_columns`."
                 )
-            if self._load.mode == "upsert" and column.name in self.sources:
-                self._refuse_partial_files(column.name)
 
-    def _refuse_partial_files(self, name: str) -> None:
-        """Loaded with the others, a file that lacks the column would empty it."""
-        flat = [r for r in self._reads if r.rows and set(r.origins.values()) != {"json"}]
-        lacking = [read for read in flat if read.origins.keys().isdisjoint(self.sources[name])]
-        if lacking and not self._target.is_empty:  # type: ignore[union-attr]
-            raise PermanentError(
-                f"Some of the files have the column {name} and some don't, which would empty it in "
-                "their rows. Load them apart, or leave it out with `columns`."
-            )
+    def parts_lacking(self) -> dict[str, set[int]]:
+        """Under upsert, the files that lack each column. In JSON, an absent key is a null."""
+        lacking: dict[str, set[int]] = {}
+        for part, read in enumerate(self._reads if self._load.mode == "upsert" else []):
+            if read.rows and set(read.origins.values()) != {"json"}:
+                for name in (c.name for c in self.columns if c.name in self.sources):
+                    if read.origins.keys().isdisjoint(self.sources[name]):
+                        lacking.setdefault(name, set()).add(part)
+        if self._target and not (self._target.made_by or self._target.is_empty):
+            # Its defaults and constraints are for a column that a row doesn't name at all.
+            for name in (c.name for c in self._target.columns if c.name in lacking):
+                raise PermanentError(
+                    f"Some of the files have the column {name} and some don't, which would empty "
+                    "it in their rows. Load them apart, or leave it out with `columns`."
+                )
+        return lacking

@@ -1,15 +1,8 @@
-"""A table that Copy made follows its files, as their columns and values change from load to load."""
+"""A table that Copy made follows its files, as their columns and values change."""
 
 from decimal import Decimal
 
 import pytest
-
-from tests.support.databases import DIALECTS
-
-
-@pytest.fixture(params=DIALECTS)
-def db(request, new_connection):
-    return new_connection(request.param)
 
 
 @pytest.fixture
@@ -44,3 +37,24 @@ def test_decimals_never_take_the_digits_that_the_table_s_values_need(load, db, s
     scratch.write("raw/other.csv", fine)
     assert "n in t has values too large" in load(source="lake:raw/other.csv").error
     assert amounts(db) == [Decimal(long)]
+
+
+def test_files_with_different_columns_load_together_as_they_would_one_by_one(load, db):
+    load("id,a,b\n1,a1,b1\n2,a2,b2\n3,a3,b3\n")
+    files = ["id,a\n1,A1\n3,x\n", "id,b,c\n2,B2,C2\n3,B3,C3\n", "id,a\n3,A3\n4,A4\n"]
+    expected = [
+        (1, "A1", "b1", None),
+        (2, "a2", "B2", "C2"),
+        (3, "A3", "B3", "C3"),
+        (4, "A4", None, None),
+    ]
+    for run in (lambda: load(*files), lambda: load(reload=True)):
+        assert run().error is None
+        assert db.rows("SELECT id, a, b, c FROM t ORDER BY id") == expected
+
+
+def test_such_files_empty_no_column_of_someone_else_s_table(load, db):
+    db.script("CREATE TABLE t (id int PRIMARY KEY, a varchar(9), b varchar(9))")
+    load("id,a,b\n1,a1,b1\n")
+    assert "Load them apart" in load("id,a\n1,A1\n", "id,b\n2,B2\n").error
+    assert db.rows("SELECT * FROM t") == [(1, "a1", "b1")]

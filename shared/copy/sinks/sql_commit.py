@@ -150,10 +150,28 @@ class TableCommit:
         if is_merge and self._load.version_column:
             joined = f"{staging} s JOIN {self._quoted} t ON {self._same_key('t')}"
             stale = drop_stale_rows(self._database, self._staging, joined, self._load)
+        for name, chunks in self._load.lacking.items():
+            self._keep_values(name, chunks)
         return stale + self._bulk.change(
             f"DELETE FROM {staging} WHERE {ROW} IN (SELECT {ROW} FROM (SELECT {ROW}, ROW_NUMBER() "
             f"OVER (PARTITION BY {key} ORDER BY {ROW} DESC) AS n FROM {staging}) d WHERE n > 1)"
         )
+
+    def _keep_values(self, column: str, chunks: list[int]) -> None:
+        """Rows whose file lacks a column take its value from the table, or from another file."""
+        staging, key = self._staging.quoted, self._bulk.listed(self._load.key)
+        name, numbers = self._database.quote_column(column), ", ".join(f"{n:d}" for n in chunks)
+        lacks = f"{ROW} / CAST({CHUNK_ROWS} AS bigint) IN ({numbers})"
+        latest = (
+            f"(SELECT {key}, {name} FROM (SELECT {key}, {name}, ROW_NUMBER() OVER (PARTITION BY "
+            f"{key} ORDER BY {ROW} DESC) AS {ROW} FROM {staging} WHERE NOT ({lacks})) d "
+            f"WHERE {ROW} = 1)"
+        )
+        for source in (self._quoted, latest) if column not in self._load.key else ():
+            update = f"UPDATE {staging} AS s SET {name} = t.{name} FROM {source} t"
+            if self._database.dialect == "tsql":
+                update = f"UPDATE s SET {name} = t.{name} FROM {staging} s, {source} t"
+            self._bulk.change(f"{update} WHERE {self._same_key('t')} AND s.{lacks}")
 
     def _refuse_padded_keys(self) -> None:
         """No collation of SQL Server's tells 'a' from 'a ', and nobody chose that for our table."""
