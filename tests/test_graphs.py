@@ -12,6 +12,7 @@ import pytest
 from activities.job import Job, Outcome
 from activities.steps import step
 from local.host import embedded_host
+from shared import stores
 from shared.errors import PermanentError, UsageError
 from shared.graph.model import Graph, Node
 from shared.graph.order import ancestors_of, program_of
@@ -203,6 +204,19 @@ def test_values_and_secrets_stay_out_of_the_history_and_the_ledger(app, monkeypa
     shown = [(s.output, s.key != "login" and s.input) for s in ledger.list_steps(run.id)]
     assert "Zebedee" not in "".join(history)
     assert "s3cr3ts3cr3t" not in "".join(history) + str(shown)
+
+
+@pytest.mark.parametrize(("value", "status"), [("access_token", "Failed"), ("user", "Succeeded")])
+def test_a_secret_is_not_passed_to_a_python_pipeline(app, value, status):
+    history = []
+    app.host.scheduler.on_replay = lambda instance: history.append(json.dumps(instance.history))
+    login = 'login give = {access_token = "s3cr3ts3cr3t", user = "ann"}'
+    child = f'child uses = "json_to_csv"; source = "raw/{{login.{value}}}.json"'
+    with stores.lake().create("raw/ann.json") as file:
+        file.write(b'[{"id": 1}]')
+    run = app.run(toml(login, child))
+    assert "s3cr3ts3cr3t" not in "".join(history)
+    assert run.status == status, run.error
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from shared.errors import UsageError
 from shared.parameters import describes_fields, validate
 
 NAME = "pipelines.toml"
+_MAX_DEPTH = 60
 SHIPPED_FILE = Path(__file__).parents[2] / NAME
 
 
@@ -87,8 +88,21 @@ def _read_one(file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         keys = tomllib.loads(file.read_text("utf-8-sig")) if file.exists() else {}
     except (OSError, ValueError) as error:
         raise UsageError(f"Can't read {file} as TOML in UTF-8: {error}") from None
+    except RecursionError:
+        keys = None
+    if keys is None or _is_too_deep(keys):
+        raise UsageError(
+            f"{file} has tables or arrays nested over {_MAX_DEPTH} deep. Flatten them."
+        )
     named = [name for name in FileOptions.model_fields if not isinstance(keys.get(name, {}), dict)]
     return {name: keys.pop(name) for name in named}, keys
+
+
+def _is_too_deep(value: Any, depth: int = 0) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    members = value.values() if isinstance(value, dict) else value
+    return depth > _MAX_DEPTH or any(_is_too_deep(each, depth + 1) for each in members)
 
 
 def _overridden(name: str, old: Any, new: Any) -> Any:

@@ -20,6 +20,7 @@ from shared.data.paths import keys_of
 from shared.errors import UsageError
 from shared.graph.placeholders import value_of
 from shared.rest.placeholders import Placeholders
+from shared.runs import catalog_file
 from tests.fuzz import running
 from tests.support.adf_copies import SERVICES, copy, dataset, text
 from tests.support.factories import pipeline, wait, write_factory
@@ -132,3 +133,10 @@ def test_pagination_rules_that_are_no_object_are_named():
     write_factory({"Main": main}, dataset=datasets, linkedService=SERVICES)
     found = compile_pipeline(read_factory("adf"), "Main").findings.unsupported
     assert found == ["Copy: paginationRules must be an object."]
+
+
+@pytest.mark.parametrize("depth", [61, 300, 3000])
+def test_pipelines_toml_has_a_limit_on_its_depth(depth):
+    Path("pipelines.toml").write_text(f"[p.steps.a]\nx = {'[' * depth}{']' * depth}")
+    with pytest.raises(UsageError, match="nested over 60 deep"):
+        catalog_file.read(Path())
