@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from tests.model import targets
+from tests.model.api import Api
 from tests.model.dated_folders import DatedFolder
 from tests.model.folders import Folder
 from tests.model.rules import Append, Replace, Upsert
-from tests.model.sources import Api, Table
+from tests.model.sources import Table
 
 PIPELINE = "feed"
 SOURCES = {"table": Table, "folder": Folder, "dated": DatedFolder, "api": Api}

@@ -265,13 +265,23 @@ class Folder(Source):
         return sent
 
     def remedy(self, error):
-        """A file that was both renamed and rewritten has gone, as far as anyone can tell."""
+        if self.mode == "upsert" and "Some of the files have the column note" in error:
+            return self.give_all_notes()
+        # A file that was both renamed and rewritten has gone, as far as anyone can tell.
         gone = re.search(r"Put (\S+) back", error) if "file_order" in self.parameters else None
         for file in self.files if gone else []:
             if gone[1] in file.earlier_paths:
                 self.world.tell("put back", self.save(Delivery(gone[1], file.has_notes), file.rows))
                 return {}
         return None
+
+    def give_all_notes(self):
+        """An upsert refuses to load files with and without a column together."""
+        for file in self.present():
+            if not file.is_loaded or "file_order" in self.parameters:
+                file.has_notes = True
+                self.world.tell("sent with notes", self.save(file, file.rows))
+        return {}
 
     def close(self):
         if self.unfinished:
