@@ -175,6 +175,8 @@ def _call(job: Job, node: Node, state: State) -> Action:
     )
     name = _value_name(node, state, "arguments")
     if node.kind == "step" and steps[node.uses].is_group:  # Its function is in the orchestrator.
+        if is_secret:
+            rows.refuse_secrets(node.uses, arguments)
         passed = {
             key: rows.stored_if_large(job.run, f"{name}-{fingerprint(key)}", value)
             for key, value in arguments.items()

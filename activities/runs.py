@@ -136,7 +136,7 @@ def begin_child(job: Job, place: StepRef, pipeline: str, parameters: dict[str, A
         return ChildRun()
     try:
         if not is_graph and MASK in (given.shown or {}).values():
-            _refuse_secrets(pipeline, parameters)
+            rows.refuse_secrets(pipeline, parameters)
         request = _child_request(job.run, row, earlier, pipeline, parameters)
     except UsageError as error:
         fields = {"status": Status.FAILED, "error": redact(str(error)), "child": None}
@@ -145,16 +145,6 @@ def begin_child(job: Job, place: StepRef, pipeline: str, parameters: dict[str, A
     return ChildRun(
         id=row.child or "", orchestrator=catalog.pipeline(pipeline).uses, request=request
     )
-
-
-def _refuse_secrets(pipeline: str, parameters: dict[str, Any]) -> None:
-    """A Python pipeline reads its parameters in its orchestrator, so they can't stay sealed."""
-    shown = redact_json(parameters)
-    if secret := [name for name in parameters if shown.get(name) != parameters[name]]:
-        raise UsageError(
-            f"{secret[0]} holds a secret, and the parameters of the Python pipeline {pipeline} "
-            "are stored in the clear. Fetch the secret in one of that pipeline's own steps."
-        )
 
 
 def _uses(pipeline: str) -> str | None:

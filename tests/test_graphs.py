@@ -35,6 +35,10 @@ def app(extended_app, request):
         app.done.append(what)
         return give or Outcome(rows_read=rows, rows_written=rows)
 
+    @step
+    def do_in_steps(run, what: Any):
+        yield from run.call(do, what=what)
+
     def start(toml, **parameters):
         Path("pipelines.toml").write_text(toml)
         return app.host.run(checked_request("p", parameters, "manual"))
@@ -206,12 +210,13 @@ def test_values_and_secrets_stay_out_of_the_history_and_the_ledger(app, monkeypa
     assert "s3cr3ts3cr3t" not in "".join(history) + str(shown)
 
 
+@pytest.mark.parametrize("takes", ['"json_to_csv"; source', '"do_in_steps"; what'])
 @pytest.mark.parametrize(("value", "status"), [("access_token", "Failed"), ("user", "Succeeded")])
-def test_a_secret_is_not_passed_to_a_python_pipeline(app, value, status):
+def test_a_secret_is_not_passed_to_python_that_runs_in_an_orchestrator(app, takes, value, status):
     history = []
     app.host.scheduler.on_replay = lambda instance: history.append(json.dumps(instance.history))
     login = 'login give = {access_token = "s3cr3ts3cr3t", user = "ann"}'
-    child = f'child uses = "json_to_csv"; source = "raw/{{login.{value}}}.json"'
+    child = f'child uses = {takes} = "raw/{{login.{value}}}.json"'
     with stores.lake().create("raw/ann.json") as file:
         file.write(b'[{"id": 1}]')
     run = app.run(toml(login, child))
