@@ -16,6 +16,7 @@ from activities.emptied_targets import forget_lost_files
 from activities.file_work import copy_whole_files
 from activities.job import Job, Outcome
 from activities.steps import step
+from activities.unread_loads import before_lost_load, note_staging
 from shared import usage
 from shared.copy import (
     appended_files,
@@ -126,7 +127,9 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
         if job.run.backfill:  # What the operator has asked of the watermark waits for a real load.
             stream.request = None
         old = mark.value if mark else None
+        receipt = before_lost_load(job, copy, receipt)
         load, state, window = opening.starting_point(copy, stream, load, receipt, sink, old)
+        note_staging(job, copy, state, sink)
         if knows_files:
             forget_lost_files(job, copy, state)
             window.memory = state.memory

@@ -82,7 +82,7 @@ def _have_rows(database: str, tables: list[str]) -> dict[str, bool]:
 
 
 def _watched(job: Job, database: str) -> dict[str, datetime]:
-    """The tables whose copies remember their files, each with the time of its last load.
+    """The tables whose copies remember what they loaded, each with the time of its last load.
 
     An item looks only at those that it may be about, or a loop would cost its length squared.
     """
@@ -108,8 +108,8 @@ def _file_streams(run_id: str, started: datetime) -> list[streams.Stream]:
     found = (
         stream
         for stream in streams.streams_of(run.pipeline if is_alone else None).values()
-        if stream.target.startswith("sql:") and stream.mode != "replace" and not stream.column
-        if _holds_files(stream.source)
+        if stream.target.startswith("sql:") and stream.mode != "replace"
+        if stream.column or _holds_files(stream.source)
     )
     return sorted(found, key=lambda stream: stream.loaded or started)
 

@@ -48,6 +48,20 @@ class Delivered(BaseModel):
     since, but a correction with a lower one must still arrive."""
 
 
+class Staging(BaseModel):
+    """The last load into a table that was empty, and where to go back to if no step reads it."""
+
+    run_id: str
+    path: str
+    began: datetime
+    emptying: str | None
+    delivered: Delivered
+    memory: dict[str, Any] = {}
+    """Of a source that is not files."""
+    first_file: int = 0
+    """The place of the first file that it loaded."""
+
+
 class StreamState(BaseModel):
     number: int = 0
     mode: str = ""
@@ -60,6 +74,7 @@ class StreamState(BaseModel):
     """The last of the operator's requests that has been carried out."""
     emptying: str = ""
     """The step that last emptied the target, after which every file was loaded again."""
+    staging: Staging | None = None
     origin: str = ""
     """Of the last load: its step and input, and the first run of its chain of reruns."""
     outcome: dict[str, Any] = {}

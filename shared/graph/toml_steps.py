@@ -53,7 +53,7 @@ class StepEntry(BaseModel):
     for_each: str | list[Any] | None = None
     """An address's rows, a list, or an earlier step's output. Each fills {item}."""
     concurrency: Concurrency | None = None
-    """Items at a time. Default: 4."""
+    """Items at a time. Default: 4, or 1 if they share a table."""
     retries: int | None = Field(None, ge=0, le=1000)
     """Try again this many times, whatever the error. Default: while the error is transient."""
     timeout: float | None = Field(None, gt=0)

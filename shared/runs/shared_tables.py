@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -37,9 +38,12 @@ def first_done_to_tables(steps: list[Item]) -> dict[str, str]:
 
 def _steps_of_parents(run_id: str) -> Iterator[Item]:
     while parent := ledger.get_run(run_id).parent:
-        call = next((step for step in ledger.named_steps(parent) if step.child == run_id), None)
-        yield from _steps_around(parent, call.path if call else "")
+        yield from _steps_around(parent, _calling_path(parent, run_id))
         run_id = parent
+
+
+def _calling_path(parent: str, child: str) -> str:
+    return next((step.path for step in ledger.named_steps(parent) if step.child == child), "")
 
 
 def emptied_or_cleared(step: Item) -> set[tuple[str, str, str]]:
@@ -83,6 +87,35 @@ def was_cleared_away(run_id: str, step: Item) -> bool:
         if each.status == Status.SUCCEEDED:
             tables = {table for table in tables if not _may_have_read(each, table[-1])}
     return False
+
+
+def unread_load(run_id: str, path: str, began: datetime, table: str) -> tuple[bool, bool]:
+    """Whether a run and its reruns failed before any step read a load, and if they emptied it."""
+    wanted, was_emptied, has_failed = table_keys([table]), False, False
+    while run := ledger.find_run(run_id):
+        chain = [each for each in ledger.whole_chain(run) if each.started >= run.started]
+        has_failed |= chain[-1].status != Status.SUCCEEDED or len(chain) > 1
+        earlier: set[str] = set()
+        for each in chain if has_failed else ():
+            steps = _steps_around(each.id, path)
+            earlier |= {step.path for step in steps if step.started and step.started <= began}
+            for step in steps:
+                if step.status != Status.SUCCEEDED or step.path in earlier:
+                    continue
+                if _handles_a_failure(step, steps):
+                    was_emptied |= bool(wanted & emptied_or_cleared(step))
+                elif any(_may_have_read(step, name) for *_, name in wanted):
+                    return False, False
+        if not run.parent:
+            return has_failed, was_emptied
+        run_id, path = run.parent, _calling_path(run.parent, run_id)
+    return False, False
+
+
+def _handles_a_failure(step: Item, around: list[Item]) -> bool:
+    done = {s.key for s in around if s.parent == step.parent and s.status == Status.SUCCEEDED}
+    failures = (s.ended for s in around if s.ended and s.status == Status.FAILED)
+    return not done.issuperset(step.after) and any(at <= (step.started or at) for at in failures)
 
 
 def runs_that_cleared(rerun_of: str | None, position: str) -> list[str]:

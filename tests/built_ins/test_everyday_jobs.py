@@ -5,8 +5,10 @@ from pathlib import Path
 import pytest
 
 from shared.errors import UsageError
+from tests.sql.test_event_versions import move
 
 CLEAR = 'clear = { uses = "sql", database = "dw", query = "DELETE FROM [t]; -- daily" }'
+BY_PROCEDURE = 'clear = { uses = "sql", database = "dw", procedure = "Clear" }'
 FOLDER = 'load = { uses = "copy", source = "lake:raw/in/", target = "sql:dw/t", mode = "append" }'
 EACH = """ls = { uses = "list_files", source = "lake:raw/in/" }
 [job.steps.load]
@@ -175,9 +177,7 @@ def test_a_file_keeps_the_percent_sign_in_its_name(scratch, job):
     assert scratch.files("out") == [f"out/{n}" for n in [*names[:3], "a%252Fb.csv", "a.csv"]]
 
 
-@pytest.mark.parametrize(
-    "clear", [CLEAR, 'clear = { uses = "sql", database = "dw", procedure = "Clear" }']
-)
+@pytest.mark.parametrize("clear", [CLEAR, BY_PROCEDURE])
 def test_items_that_empty_and_fill_one_staging_table_take_turns(scratch, job, clear):
     scratch.execute(
         "dw", "CREATE TABLE final (id INT)\nGO\nCREATE PROCEDURE Clear AS DELETE FROM t;"
@@ -197,3 +197,38 @@ def test_a_loop_upserts_its_files_into_one_table_in_their_order(scratch, job):
     scratch.write("raw/in/b.csv", "id,day\n1,2\n")
     assert job(EACH.replace("dw/t", "dw/days") + 'key = "id"').error is None
     assert scratch.query("dw", "SELECT day FROM days WHERE id = 1") == [{"day": 2}]
+
+
+NEW_ROWS = 'load = { uses = "copy", source = "sql:dw/src", target = "sql:dw/t", watermark = "id" }'
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [CLEAR, NEW_ROWS, GATE, MERGE],
+        [BY_PROCEDURE, NEW_ROWS, GATE, MERGE],
+        [NEW_ROWS, GATE, MERGE, TIDY],
+        [CLEAR, NEW_ROWS, MERGE, GATE],
+    ],
+    ids=["emptied first", "by a procedure", "emptied last", "failed after the merge"],
+)
+def test_staged_increments_are_merged_once_whichever_runs_fail(scratch, job, steps):
+    scratch.execute("dw", "CREATE TABLE src (id INT); CREATE TABLE final (id INT)")
+    scratch.execute("dw", "CREATE PROCEDURE Clear AS DELETE FROM t;")
+    for number, then in enumerate(["fail", "fail", "pass", "fail", "rerun"]):
+        scratch.execute("dw", f"INSERT INTO src VALUES ({number * 10}); DROP TABLE IF EXISTS gate")
+        failed = None if then == "pass" else job(*steps)
+        if then != "fail":
+            scratch.execute("dw", "CREATE TABLE gate (id INT)")
+            assert (scratch.rerun(failed) if failed else job(*steps)).error is None
+            assert ids(scratch, "final") == ids(scratch, "src")
+
+
+def test_archived_files_whose_rows_were_never_merged_are_asked_for(scratch, job):
+    steps = CLEAR, FOLDER.replace('mode = "append"', 'archive = "lake:raw/done"'), MERGE
+    job(*steps)
+    scratch.execute("dw", "CREATE TABLE final (id INT)")
+    scratch.write("raw/in/b.csv", "id\n2\n")
+    assert "raw/done/a.csv" in job(*steps).error
+    move("raw/done/a.csv", "raw/in/a.csv")
+    assert (job(*steps).error, job(*steps).error, ids(scratch, "final")) == (None, None, [1, 2])

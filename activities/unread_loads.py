@@ -1,0 +1,82 @@
+"""An incremental copy gives its rows again if their staging table was emptied before the merge."""
+
+from typing import Any
+
+from activities.job import Job
+from shared import settings, usage
+from shared.copy.addresses import parse_address
+from shared.copy.file_stores import locate, locate_source
+from shared.copy.loaded_files import LoadedFile, next_place
+from shared.copy.model import Copy, Receipt, Sink
+from shared.copy.sources.file_archive import is_in_archive
+from shared.copy.sources.sql_query import database_and_table
+from shared.copy.streams import Staging, StreamState, state_of
+from shared.errors import PermanentError
+from shared.runs.shared_tables import last_emptying, unread_load
+
+
+def before_lost_load(job: Job, copy: Copy, receipt: Receipt | None) -> Receipt | None:
+    """The stream's last commit. Its `staging` stays only while those rows wait in the table."""
+    table, state = _table(copy), state_of(receipt)
+    if table:
+        usage.note_table(table)
+    if not (receipt and (last := state.staging)):
+        return receipt
+    state.staging = None
+    if table:
+        is_unread, was_emptied = unread_load(last.run_id, last.path, last.began, table)
+        emptying = last_emptying(job.run.id, job.path, table) if is_unread else None
+        if is_unread and (was_emptied or emptying not in (None, last.emptying)):
+            state.delivered, state.memory = last.delivered, _memory_before(copy, state, last)
+            if not last.delivered.watermark:  # Or they would pass for loads that had none.
+                state.recent_rows = []
+        elif is_unread:
+            state.staging = last
+    return receipt._replace(state=state.packed())
+
+
+def note_staging(job: Job, copy: Copy, state: StreamState, sink: Sink) -> None:
+    if (table := _table(copy)) is None:
+        return
+    emptying = last_emptying(job.run.id, job.path, table)
+    now: dict[str, Any] = {"run_id": job.run.id, "path": job.path, "began": settings.now()}
+    if state.staging:
+        state.staging = state.staging.model_copy(update=now)
+    elif emptying or (target := sink.target()) is None or target.is_empty:
+        state.staging = Staging(**now, emptying=emptying, delivered=state.delivered)
+        if copy.params.source_address.holds_files:
+            state.staging.first_file = next_place(_files(state))
+        else:
+            state.staging.memory = state.memory
+
+
+def _table(copy: Copy) -> str | None:
+    params = copy.params
+    if copy.extension or params.target_address.kind != "sql" or params.write_mode == "replace":
+        return None
+    if not (params.watermark or params.archive):
+        return None
+    return "sql:{}/{}".format(*database_and_table(params.target_address, copy.placeholders))
+
+
+def _files(state: StreamState) -> dict[str, LoadedFile]:
+    return {path: LoadedFile(**file) for path, file in state.memory.get("files", {}).items()}
+
+
+def _memory_before(copy: Copy, state: StreamState, last: Staging) -> dict[str, Any]:
+    params = copy.params
+    if not params.source_address.holds_files:
+        return last.memory
+    lost = {path: file for path, file in _files(state).items() if file.place >= last.first_file}
+    if params.archive:
+        source = locate_source(params.source_address, copy.placeholders).lake
+        archive = locate(parse_address(params.archive), copy.placeholders).lake
+        gone = (file for path, file in lost.items() if not source.stat(path))
+        if away := [str(file.archive) for file in gone if is_in_archive(archive, file)]:
+            raise PermanentError(
+                f"Run {last.run_id} archived {', '.join(away[:5])} and then failed, and "
+                f"{params.target} was emptied before any step had read those rows. Move that run's "
+                "files back to the source or, if their rows did arrive, to another folder."
+            )
+    kept = {path: file for path, file in state.memory.get("files", {}).items() if path not in lost}
+    return state.memory | {"files": kept}
