@@ -84,7 +84,7 @@ def anchor_of(title):
 
 def parameters_without_a_row(docs):
     """A table links each pipeline to its page, or to its section of another's page."""
-    index = docs.get("samples.md", "") + docs["pipelines.md"]
+    index = docs["samples.md"]
     rows = re.findall(r"(?m)^\| `(\w+)` \|.*\]\(([\w.-]+)#?(.*?)\) \|$", index)
     links = {name: (page, anchor) for name, page, anchor in reversed(rows)}
     for name, pipeline in catalog.pipelines().items():

@@ -1,4 +1,8 @@
-"""The monitor page's files. They hold no data, so they need no key."""
+"""The monitor page's files. They hold no data, so they need no key.
+
+The graph is laid out by dagre 3.1.5 (MIT). To update it, run `npm pack @dagrejs/dagre`, and copy
+dist/dagre.esm.js and dist/dagre.esm.js.LEGAL.txt from the archive to monitor_page/.
+"""
 
 from pathlib import Path
 
