@@ -11,7 +11,6 @@ from shared.graph.model import Node
 from shared.graph.state import Frame, State, languages
 from shared.graph.verdict import unhandled_failures
 from shared.runs import ledger
-from shared.runs.ledger import Item
 from shared.runs.ledger.model import step_position
 
 
@@ -50,7 +49,7 @@ def judge_body(job: Job, sequence: int, frames: list[Frame]) -> None:
         )
         raise PermanentError("\n".join(causes))
     for row in failed.values():
-        _forgive(job, row)
+        ledger.set_item_fields(job.run.id, row.position, handled=True)
 
 
 @step
@@ -72,11 +71,5 @@ def until_has_ended(job: Job, sequence: int, frames: list[Frame], started: float
     if node.timeout and settings.now().timestamp() - started > node.timeout:
         raise PermanentError(f"It timed out after {node.timeout:g} s.")
     if not (row := ledger.get_item(job.run.id, frames[-1].position)).status.is_fine:
-        _forgive(job, row)
+        ledger.set_item_fields(job.run.id, row.position, handled=True)
     return False
-
-
-def _forgive(job: Job, row: Item) -> None:
-    ledger.update_item(
-        job.run.id, row.position, lambda old: old.model_copy(update={"handled": True})
-    )

@@ -126,8 +126,7 @@ def expression_in(error: BaseException | None) -> dict[str, str] | None:
 
 def note_expression(job: Job, position: str, expression: dict[str, str] | None) -> None:
     if expression:
-        fields = {"expression": FailedExpression(**expression)}
-        ledger.update_item(job.run.id, position, lambda old: old.model_copy(update=fields))
+        ledger.set_item_fields(job.run.id, position, expression=FailedExpression(**expression))
 
 
 def _why_skipped(node: Node, state: State) -> dict[str, Any] | None:
@@ -150,7 +149,7 @@ def _why_skipped(node: Node, state: State) -> dict[str, Any] | None:
 def _skip(job: Job, node: Node, state: State, why: dict[str, Any]) -> None:
     place = StepRef(name=node.name, scope=state.path, after=list(node.after))
     row = place.new_row(status=Status.SKIPPED, output=why, ended=settings.now())
-    ledger.update_item(job.run.id, row.position, lambda _: None, lambda: row)
+    ledger.add_step(job.run.id, row.position, lambda: row)
 
 
 def _call(job: Job, node: Node, state: State) -> Action:

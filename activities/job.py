@@ -132,9 +132,7 @@ class Job:
         If it is then cut off, it fails as "outcome unknown", unless it has `retries` of its own.
         None takes that back, once it is known that nothing happened.
         """
-        ledger.update_item(
-            self.run.id, self.position, lambda item: item.model_copy(update={"about_to": action})
-        )
+        ledger.set_item_fields(self.run.id, self.position, about_to=action)
 
     def is_cancelled(self) -> bool:
         """Whether the run has ended. A long step asks this often, and then stops early."""

@@ -60,7 +60,7 @@ def begin_loop(
     for index, item in enumerate(ordered):
         item.position = position(number, index)
     ledger.insert_items(job.run.id, ordered)
-    ledger.update_item(job.run.id, loop.position, lambda _: None, lambda: loop)
+    ledger.add_step(job.run.id, loop.position, lambda: loop)
     log.info("%s: items to do: %d.", job.run.id, len(to_do), extra={"items_added": len(to_do)})
     return number, len(to_do)
 

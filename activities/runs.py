@@ -20,7 +20,7 @@ from shared.redaction import MASK, redact, redact_json
 from shared.runs import catalog, ledger
 from shared.runs.catalog import RunRequest
 from shared.runs.ledger import Item, RunRecord, Status
-from shared.runs.requests import checked_request
+from shared.runs.requests import checked_request, refuse_if_running
 from shared.runs.reuse import EarlierRuns, is_overtaken
 from shared.runs.sealing import is_sealed, sealed
 
@@ -106,7 +106,7 @@ def end_run(job: Job, error: str | None) -> dict[str, Any]:
 @step
 def give_up_step(job: Job, position: str, error: str, place: StepRef | None = None) -> None:
     if place:  # Its activity may never have got as far as the ledger.
-        ledger.update_item(job.run.id, position, lambda _: None, place.new_row)
+        ledger.add_step(job.run.id, position, place.new_row)
     rows.record(job.run, position, {"status": Status.FAILED, "error": redact(error)})
 
 
@@ -129,9 +129,7 @@ def begin_child(job: Job, place: StepRef, pipeline: str, parameters: dict[str, A
         attempts=1,
     )
     earlier = EarlierRuns(job.run.id, job.run.rerun_of)
-    row = ledger.update_item(
-        job.run.id, place.position, lambda _: None, lambda: earlier.reusable(new) or new
-    )
+    row = ledger.add_step(job.run.id, place.position, lambda: earlier.reusable(new) or new)
     if row.reused_from:
         return ChildRun()
     try:
@@ -178,8 +176,7 @@ def _child_to_rerun(row: Item, earlier: EarlierRuns) -> str | None:
     last = [each for each in ledger.whole_chain(child) if each.id != row.child][-1]
     if ledger.is_orphan(last):
         last = ledger.interrupt(last)
-    if not last.status.ended:
-        raise UsageError(f"{last.id} is still running. Wait for it to end, or cancel it.")
+    refuse_if_running(last)
     return last.id
 
 

@@ -163,7 +163,7 @@ def _show_step(step: Item, indent: str, unit: str) -> None:
     about = text(f"{_counts(step, unit)}{attempts}", "dim")
     say(Text.assemble(indent, status, " ", text(step.key), about))
     files = step.files[:3] + ([f"and {len(step.files) - 3} more"] if len(step.files) > 3 else [])
-    remark = step.output.get("note") if isinstance(step.output, dict) else None
+    remark = step.output_fields.get("note")
     child = step.child and f"lakefeed runs {step.child}"
     for line in filter(None, [*(f"→ {file}" for file in files), remark, child]):
         say(f"{indent}  {line}")

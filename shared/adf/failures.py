@@ -27,7 +27,7 @@ def failed_copy(output: Any, message: str) -> dict[str, Any]:
 
 def error_code(node: Node, row: Item) -> str:
     """An ExecutePipeline has that of the activity that failed its child."""
-    if isinstance(row.output, dict) and "errorCode" in row.output:
+    if "errorCode" in row.output_fields:
         return str(row.output["errorCode"])
     if (row.error or "").startswith("The expression"):
         return "InvalidTemplate"

@@ -11,7 +11,7 @@ from shared.graph.order import Program
 from shared.redaction import MASK, redact_json
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord, Status
-from shared.runs.ledger.model import step_path, step_position
+from shared.runs.ledger.model import is_in_a_list, step_path, step_position
 from shared.runs.sealing import is_sealed, unsealed
 
 _GRAPH = "graph"
@@ -47,12 +47,12 @@ class State:
 
     @property
     def in_a_loop(self) -> bool:
-        return any(frame.position[0].isdigit() for frame in self._frames)
+        return any(is_in_a_list(frame.position) for frame in self._frames)
 
     def item(self) -> Any:
         """That of the innermost loop."""
         for frame in reversed(self._frames):
-            if frame.position[0].isdigit():
+            if is_in_a_list(frame.position):
                 given = ledger.get_item(self.run_id, frame.position).input
                 if "item" in given:
                     return given["item"]

@@ -76,7 +76,7 @@ class _Planner:
         return self._earlier.as_it_stands(step) if self._is_still else step
 
     def plan(self) -> dict[str, Any]:
-        if self._run.stores is None:
+        if self._run.is_format_1:
             return {"steps": [_format_1(self._steps)], "caveats": [_NEW_ITEMS]}
         rows = {row.key: row for row in self._tree.get("", [])}
         self._in_turn(list(rows.values()), Verdict())

@@ -16,7 +16,7 @@ _IN_A_SUMMARY = {"kind", "status", "started", "ended", "attempts", "handled"}
 
 
 def summary_of(run: RunRecord, step: Item) -> dict[str, Any]:
-    note = step.output.get("note") if isinstance(step.output, dict) else None
+    note = step.output_fields.get("note")
     return step.model_dump(mode="json", include=_IN_A_SUMMARY) | {
         "id": step.position,
         "name": step.key,

@@ -8,6 +8,7 @@ from typing import Any
 from shared.graph.state import shown_variables
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord
+from shared.runs.ledger.model import is_in_a_list
 
 Tree = dict[str, list[Item]]
 """The steps in each path, in order. Those of the pipeline itself are under the empty path."""
@@ -20,7 +21,7 @@ def tree_of(steps: Iterable[Item]) -> Tree:
     for step in steps:
         tree[step.parent].append(step)
     for siblings in tree.values():
-        if not siblings[0].position[0].isdigit():  # Items and parts are in order already.
+        if not is_in_a_list(siblings[0].position):  # Items and parts are in order already.
             siblings.sort(key=lambda step: (step.reached or _NOT_STARTED, step.key))
     return tree
 

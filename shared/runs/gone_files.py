@@ -59,7 +59,7 @@ def holds_a_deleted_file(step: Item, chain: Chain) -> bool:
 
 
 def _can_be_repeated(loads: list[Item], files: set[str], chain: Chain) -> bool:
-    is_incremental = any(isinstance(s.output, dict) and s.output.get("watermark") for s in loads)
+    is_incremental = any(step.output_fields.get("watermark") for step in loads)
     is_known = all(step.read is not None for step in loads)
     return (
         is_known and not is_incremental and _removed(chain).isdisjoint(map(usage.name_mark, files))

@@ -59,7 +59,7 @@ def _why_it_loads_again(step: Item) -> str | None:
     if step.status != Status.SUCCEEDED:
         return "has loaded some of its rows" if step.rows_written else None
     read = step.read or {}
-    if isinstance(step.output, dict) and "mode" in step.output:  # A copy adds only the new files.
+    if "mode" in step.output_fields:  # A copy adds only the new files.
         read = {path: version for path, version in read.items() if not path.startswith(LISTED)}
     changed = next(changed_files(read), None)
     return changed and f"has read {changed}, which has changed since"

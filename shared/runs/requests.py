@@ -22,14 +22,18 @@ def rerun_request(run_id: str, *, force: bool = False) -> RunRequest:
     last = ledger.whole_chain(run)[-1]
     if last.id != run.id and not force:
         raise ledger.already_rerun(run.id, last.id)
-    if not last.status.ended:
-        raise UsageError(f"{last.id} is still running. Wait for it to end, or cancel it.")
+    refuse_if_running(last)
     if not force:
         _refuse_if_outdated(run)
         _refuse_other_stores(run)
         refuse_loading_twice(run)
     request = checked_request(last.pipeline, ledger.run_parameters(last.id), "rerun")
     return request.model_copy(update={"rerun_of": last.id, "backfill": last.backfill})
+
+
+def refuse_if_running(run: RunRecord) -> None:
+    if not run.status.ended:
+        raise UsageError(f"{run.id} is still running. Wait for it to end, or cancel it.")
 
 
 def _refuse_if_outdated(run: RunRecord) -> None:
@@ -58,7 +62,7 @@ def _refuse_other_stores(run: RunRecord) -> None:
             )
     here = locations.get("sql", "")
     there = (run.stores or {}).get("sql", here)
-    if run.stores is None and run.app and here.startswith(SQLITE):
+    if run.is_format_1 and run.app and here.startswith(SQLITE):
         there = f"the server of the app {run.app}"
     if there != here:
         raise UsageError(

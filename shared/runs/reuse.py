@@ -105,12 +105,12 @@ class EarlierRuns:
 
     def format_1_items(self, number: int, items: list[Item]) -> list[Item | None]:
         """A run of format 1 knew a loop by its list's number, and left out what was done before."""
-        if not (any(run.stores is None for run in self._chain) and self._is_unchanged()):
+        if not (any(run.is_format_1 for run in self._chain) and self._is_unchanged()):
             return [None] * len(items)
         done = {
             old.key: (run, old)
             for run in self._chain
-            if run.stores is None
+            if run.is_format_1
             for old in ledger.loop_items(run.id, number)
             if old.status == Status.SUCCEEDED
         }
@@ -124,7 +124,7 @@ class EarlierRuns:
 
     def _is_unchanged(self) -> bool:
         """Whether this run has changed nothing yet. A staging load gave a digest of its rows."""
-        old_runs = (run for run in self._chain if run.stores is None)
+        old_runs = (run for run in self._chain if run.is_format_1)
         firsts = (next(ledger.list_items(run.id), None) for run in old_runs)
         digests = {first.output.get("digest") for first in firsts if first} - {None}
         unchanged = {"", *digests} if len(digests) == 1 else {""}

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
-from typing import Any
 
 from shared.errors import PermanentError
 from shared.runs import ledger
@@ -58,7 +57,7 @@ def refuse_filling_twice(run_id: str, rerun_of: str | None, position: str) -> No
     if done is None or was_cleared_away(*done):
         return
     old = done[1]
-    tables = table_keys(_output(old).get("tables_filled", []))
+    tables = table_keys(old.output_fields.get("tables_filled", []))
     emptying = [step for step in _steps_around(run_id, old.path) if tables & _emptied_by(step)]
     if emptying and all(step.reused_from for step in emptying):
         raise PermanentError(
@@ -74,7 +73,7 @@ def _steps_around(run_id: str, path: str) -> list[Item]:
 
 def was_cleared_away(run_id: str, step: Item) -> bool:
     """Whether its table was emptied after a failure, before any step had read its rows."""
-    tables = table_keys([*step.files, *_output(step).get("tables_filled", [])])
+    tables = table_keys([*step.files, *step.output_fields.get("tables_filled", [])])
     if not (tables and step.ended):
         return False
     beside = ledger.named_steps(run_id, step.parent)
@@ -139,11 +138,7 @@ def emptied_in_vain(run_id: str, step: Item, earlier_runs: list[str]) -> bool:
 
 
 def replaces(step: Item) -> bool:
-    return _output(step).get("mode") == "replace"
-
-
-def _output(step: Item) -> dict[str, Any]:
-    return step.output if isinstance(step.output, dict) else {}
+    return step.output_fields.get("mode") == "replace"
 
 
 def _emptied_by(step: Item) -> set[tuple[str, str, str]]:
@@ -153,7 +148,7 @@ def _emptied_by(step: Item) -> set[tuple[str, str, str]]:
 def _emptied_addresses(step: Item) -> list[str]:
     if step.status != Status.SUCCEEDED:
         return []
-    return [*step.files * replaces(step), *_output(step).get("tables_emptied", [])]
+    return [*step.files * replaces(step), *step.output_fields.get("tables_emptied", [])]
 
 
 def _may_have_read(step: Item, table: str) -> bool:

@@ -40,6 +40,7 @@ from shared.runs.ledger.runs import (
 )
 from shared.runs.ledger.steps import (
     ITEMS_TABLE,
+    add_step,
     delete_items,
     find_step,
     get_item,
@@ -50,6 +51,7 @@ from shared.runs.ledger.steps import (
     loop_items,
     named_steps,
     next_loop_number,
+    set_item_fields,
     tally,
     update_item,
 )
@@ -69,6 +71,7 @@ __all__ = [
     "Item",
     "RunRecord",
     "Status",
+    "add_step",
     "alerts_are_on",
     "already_rerun",
     "cancel_run",
@@ -112,6 +115,7 @@ __all__ = [
     "run_parameters",
     "runs_to_alert",
     "save_value",
+    "set_item_fields",
     "set_run_fields",
     "tally",
     "this_app",

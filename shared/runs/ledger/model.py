@@ -94,7 +94,7 @@ class RunRecord(Counts):
     rows_reused: int = 0  # Written by the earlier runs whose steps it reuses.
     alert: Alerting | None = None
     stores: dict[str, str] | None = None
-    """Where each store was, by name. A run of format 1 has none, and no named steps."""
+    """Where each store was, by name."""
     undone: bool = False
     """Its clean-up, or a later run, may have undone what its calls did."""
     settled: bool = False
@@ -104,6 +104,11 @@ class RunRecord(Counts):
     def day(self) -> str:
         """What {run_date} stands for: its `run_date`, or else the date on which it started."""
         return self.run_date or str(self.started.astimezone(settings.time_zone()).date())
+
+    @property
+    def is_format_1(self) -> bool:
+        """Release 0.1 stored it, with items but no named steps."""
+        return self.stores is None
 
     @property
     def may_be_at_work(self) -> bool:
@@ -181,12 +186,17 @@ class Item(Counts):
         return self.kind in ("loop", "group")
 
     @property
+    def output_fields(self) -> dict[str, Any]:
+        """Its output, if that is an object."""
+        return self.output if isinstance(self.output, dict) else {}
+
+    @property
     def listed_as(self) -> str:
         return REUSED if self.reused_from else self.status.value
 
     @property
     def is_item(self) -> bool:
-        return self.position[0].isdigit() and self.kind != "part"
+        return is_in_a_list(self.position) and self.kind != "part"
 
     def shown(self) -> dict[str, Any]:
         """As JSON, for people and their programs."""
@@ -217,6 +227,11 @@ _BOOKKEEPING = {
 
 def position(loop: int, index: int) -> str:
     return f"{loop:04d}-{index:06d}"
+
+
+def is_in_a_list(position: str) -> bool:
+    """Whether it is the position of an item or a part, and not of a named step."""
+    return position[0].isdigit()
 
 
 def step_position(scope: str, name: str) -> str:

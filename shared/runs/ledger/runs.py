@@ -165,7 +165,7 @@ def later_runs(run: RunRecord, status: Status | None = None) -> Iterator[RunReco
 def _rerun(run: RunRecord) -> RunRecord | None:
     if run.rerun_by:
         return find_run(run.rerun_by)
-    if run.stores is None and run.status != Status.SUCCEEDED:  # Format 1 links one way.
+    if run.is_format_1 and run.status != Status.SUCCEEDED:  # Format 1 links one way.
         return next((other for other in later_runs(run) if other.rerun_of == run.id), None)
     return None
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
+from typing import Any
 
 from shared import stores
 from shared.documents import pack, retry_on_conflict, unpack
@@ -48,6 +49,15 @@ def update_item(
         return changed or step
 
     return retry_on_conflict(attempt)
+
+
+def set_item_fields(run_id: str, position: str, **fields: Any) -> Item:
+    return update_item(run_id, position, lambda item: item.model_copy(update=fields))
+
+
+def add_step(run_id: str, position: str, new: Callable[[], Item]) -> Item:
+    """Store the `new` step unless it is there already. Returns what is stored."""
+    return update_item(run_id, position, lambda _: None, new)
 
 
 def insert_items(run_id: str, items: Iterable[Item]) -> None:
