@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from activities.job import Job, Outcome
 from activities.steps import step
+from shared.batching import in_batches
 from shared.copy import checkpoints, connectors
 from shared.copy.model import Rejected
 from shared.copy.opening import Opened
@@ -115,12 +116,5 @@ def shares(chunks: list["SpooledChunk"]) -> list[list[int]]:
     """The chunks that have rows to write, in runs of about one full chunk's size."""
     from shared.copy.spool import CHUNK_BYTES
 
-    groups: list[list[int]] = []
-    size = CHUNK_BYTES
-    for chunk in (chunk for chunk in chunks if chunk.wanted):
-        if size + chunk.bytes > CHUNK_BYTES or len(groups[-1]) == 500:
-            groups.append([])
-            size = 0
-        groups[-1].append(chunk.number)
-        size += chunk.bytes
-    return groups
+    sized = ((chunk.number, chunk.bytes) for chunk in chunks if chunk.wanted)
+    return list(in_batches(sized, count=500, size=CHUNK_BYTES))

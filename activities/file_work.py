@@ -10,6 +10,7 @@ from typing import Any
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared import usage
+from shared.batching import in_batches
 from shared.copy.file_tasks import FileTally, do_tasks
 from shared.copy.model import Copy
 from shared.copy.whole_files import FilePlan, FileTask, FileWork, plan_files
@@ -103,15 +104,7 @@ def _plan(job: Job, work: FileWork, name: str, planner: Planner) -> FilePlan:
 
 def _shares(tasks: list[FileTask], concurrency: int) -> list[list[FileTask]]:
     most = min(max(math.ceil(len(tasks) / concurrency), _FEWEST_IN_A_PART), _MOST_IN_A_PART)
-    shares: list[list[FileTask]] = []
-    size = 0
-    for task in tasks:
-        if not shares or len(shares[-1]) == most or size + task.file.size > _PART_BYTES:
-            shares.append([])
-            size = 0
-        shares[-1].append(task)
-        size += task.file.size
-    return shares
+    return list(in_batches(((t, t.file.size) for t in tasks), count=most, size=_PART_BYTES))
 
 
 def _note_sources(work: FileWork, plan: FilePlan) -> None:

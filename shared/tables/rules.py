@@ -1,7 +1,7 @@
 """Azure's rules for tables. Both back ends apply them, as SQLite and Azurite would allow more."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from urllib.parse import unquote
 
 from shared.errors import PermanentError, UsageError
@@ -39,20 +39,6 @@ def check_table_name(name: str) -> str:
             f"{name!r} is not a table name. Use 3 to 63 letters and digits, starting with a letter."
         )
     return name
-
-
-def batches(sized: Iterable[tuple[Change, int]], largest: int) -> Iterator[list[Change]]:
-    """One partition's changes, in batches of up to 100 whose sizes add up to at most `largest`."""
-    batch: list[Change] = []
-    filled = 0
-    for change, size in sized:
-        if batch and (len(batch) == MAX_BATCH_ENTITIES or filled + size > largest):
-            yield batch
-            batch, filled = [], 0
-        batch.append(change)
-        filled += size
-    if batch:
-        yield batch
 
 
 def check_batch(changes: Sequence[Change]) -> None:

@@ -9,9 +9,10 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
+from shared.batching import in_batches
 from shared.errors import TransientError
 from shared.tables.base import Change, Entity, TableStore
-from shared.tables.rules import batches
+from shared.tables.rules import MAX_BATCH_ENTITIES
 
 BATCHES_AT_A_TIME = 8
 MAX_BATCH_BYTES = 3_800_000  # Azure takes 4 MiB.
@@ -71,7 +72,9 @@ class TableWriter:
         self._sending = [
             self._pool.submit(self._commit, batch)
             for partition in self._window.values()
-            for batch in batches(partition.values(), MAX_BATCH_BYTES)
+            for batch in in_batches(
+                partition.values(), count=MAX_BATCH_ENTITIES, size=MAX_BATCH_BYTES
+            )
         ]
         self._window.clear()
         self._entities = self._bytes = 0

@@ -8,11 +8,12 @@ from itertools import chain, islice
 from typing import Any
 
 from shared import stores
+from shared.batching import in_batches
 from shared.documents import pack, retry_on_conflict, unpack
 from shared.errors import ConflictError, NotFoundError
 from shared.runs.ledger.model import POSITION, Item, Status, scope_prefix
 from shared.tables import Change, Entity, encode_key
-from shared.tables.rules import batches
+from shared.tables.rules import MAX_BATCH_ENTITIES
 
 ITEMS_TABLE = "lakefeeditems"
 _LOOPS = "loops"
@@ -143,7 +144,8 @@ def _entity(run_id: str, step: Item, etag: str | None = None) -> Entity:
 
 
 def _batches(changes: Iterable[Change]) -> Iterator[list[Change]]:
-    return batches(((change, _characters(change)) for change in changes), _BATCH_CHARACTERS)
+    sized = ((change, _characters(change)) for change in changes)
+    return in_batches(sized, count=MAX_BATCH_ENTITIES, size=_BATCH_CHARACTERS)
 
 
 def _characters(change: Change) -> int:
