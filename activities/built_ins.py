@@ -16,6 +16,7 @@ from activities.steps import Step
 from activities.waiting import WaitParameters, wait
 from shared.copy.parameters import CopyParameters
 from shared.data.counts import Counts
+from shared.graph.model import Node
 from shared.graph.placeholders import COPY_OUTPUTS
 
 COUNTS = tuple(Counts.model_fields)
@@ -78,3 +79,9 @@ BUILT_INS = {
     ),
     "wait": BuiltIn(wait, WaitParameters),
 }
+
+
+def built_in_of(node: Node) -> BuiltIn | None:
+    """None for a project's own step, even one that has a built-in step's name."""
+    built_in = BUILT_INS.get(node.label)
+    return built_in if built_in and built_in.step.function.__name__ == node.uses else None

@@ -12,7 +12,7 @@ from activities.steps import step
 from shared.copy.addresses import Address
 from shared.copy.sources.sql_query import bound_query, database_and_table
 from shared.data.outputs import rows_output
-from shared.data.text import decode
+from shared.data.text import read_text_file
 from shared.errors import PermanentError, UsageError
 from shared.graph.slips import misplaced_in
 from shared.parameters import CommaList, Parameters, RunDate
@@ -109,9 +109,4 @@ def with_script_read(parameters: dict[str, Any]) -> dict[str, Any]:
     file = (catalog.project_folder / name.replace("\\", "/")).resolve()
     if not file.is_relative_to(folder):
         raise UsageError(f"Move {name} into pipelines/, the folder that is deployed.")
-    try:
-        return parameters | {"script": decode(file.read_bytes()).replace("\r\n", "\n")}
-    except OSError as error:
-        raise UsageError(f"Can't read {name}: {error.strerror}.") from None
-    except PermanentError:
-        raise UsageError(f"{name} is not UTF-8. Save it as UTF-8.") from None
+    return parameters | {"script": read_text_file(file, name)}

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import create_model
 
-from activities.built_ins import BUILT_INS, COUNTS, BuiltIn
+from activities.built_ins import BUILT_INS, COUNTS, BuiltIn, built_in_of
 from activities.lookups import rows_at
 from activities.steps import Step, steps
 from shared.data.json_values import text_of
@@ -137,9 +137,8 @@ def _pipeline_names(entries: dict[str, Any]) -> list[str]:
 
 
 def _arguments(node: Node, state: State) -> Evaluated:
-    built_in = BUILT_INS.get(node.label)
-    is_built_in = built_in is not None and built_in.step.function.__name__ == node.uses
-    templates, data = (built_in.templates, built_in.data) if built_in and is_built_in else ((), ())
+    built_in = built_in_of(node)
+    templates, data = (built_in.templates, built_in.data) if built_in else ((), ())
 
     def evaluated(run_id: str) -> dict[str, Any]:
         arguments: dict[str, Any] = {}
@@ -160,7 +159,7 @@ def _arguments(node: Node, state: State) -> Evaluated:
                 arguments[name] = template
             else:
                 arguments[name] = filled(template, state, run_id)
-        if is_built_in:  # A null in a control table's column leaves the parameter at its default.
+        if built_in:  # A null in a control table's column leaves the parameter at its default.
             arguments = {name: value for name, value in arguments.items() if value is not None}
         return arguments | ({_FIELDS: fields} if fields else {})
 

@@ -1,14 +1,13 @@
 """`-p NAME=VALUE` on the command line."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, PlainValidator
 
-from shared.data.text import decode
-from shared.errors import PermanentError, UsageError
+from shared.data.text import read_text_file
+from shared.errors import UsageError
 
 
 def parse_assignments(assignments: list[str] | None, model: type[BaseModel]) -> dict[str, Any]:
@@ -19,8 +18,7 @@ def parse_assignments(assignments: list[str] | None, model: type[BaseModel]) -> 
         name = name.strip()
         if not equals or not name:
             raise UsageError(f"Write -p NAME=VALUE, not -p {assignment}")
-        if value.startswith("@"):
-            value = _read(name, Path(value[1:]).expanduser())
+        value = _read(name, value)
         field = model.model_fields.get(name)
         if field and any(isinstance(each, PlainValidator) for each in field.metadata):
             values[name] = value  # Its own validator reads text.
@@ -39,8 +37,7 @@ def parse_mocks(assignments: list[str] | None) -> dict[str, Any]:
         name, equals, value = assignment.partition("=")
         if not equals or not name.strip():
             raise UsageError(f"Write --mock ACTIVITY=JSON, not --mock {assignment}")
-        text = _read(name, Path(value[1:]).expanduser()) if value.startswith("@") else value
-        mocks[name.strip()] = _json(name, text, "--mock")
+        mocks[name.strip()] = _json(name, _read(name, value), "--mock")
     return mocks
 
 
@@ -51,16 +48,16 @@ def _is_structured(annotation: Any) -> bool:
     return annotation is Any or any(map(_is_structured, get_args(annotation)))
 
 
-def _read(name: str, file: Path) -> str:
-    try:
-        return re.sub(r"\r\n?", "\n", decode(file.read_bytes())).removesuffix("\n")
-    except OSError as error:
-        raise UsageError(
-            f"{name}: can't read {file}: {error.strerror}. A value that starts with @ names a "
-            f"file; write a JSON path that starts with one as $.@{file}"
-        ) from None
-    except PermanentError:
-        raise UsageError(f"{name}: {file} is not UTF-8. Save it as UTF-8.") from None
+def _read(name: str, value: str) -> str:
+    """The value itself or, for @FILE, that file's text."""
+    if not value.startswith("@"):
+        return value
+    file = Path(value[1:]).expanduser()
+    hint = (
+        " A value that starts with @ names a file; write a JSON path that starts with one as "
+        f"$.@{file}"
+    )
+    return read_text_file(file, f"{file} (for {name})", hint).removesuffix("\n")
 
 
 def _json(name: str, value: str, option: str = "-p") -> Any:

@@ -17,7 +17,7 @@ from local.functions import load_triggers
 from local.host import Host
 from local.watcher import Watcher
 from shared import settings
-from shared.errors import LakefeedError
+from shared.errors import LakefeedError, message_of
 from shared.redaction import redact
 from shared.runs import catalog
 from shared.runs.schedules import occurrences
@@ -117,7 +117,7 @@ def _keep_following(triggers: Firing, stop: threading.Event) -> None:
         try:
             triggers.follow_the_project()
         except Exception as error:  # A file may be half saved, and the next save must be seen.
-            if (fault := str(error) or repr(error)) != last_fault:
+            if (fault := message_of(error)) != last_fault:
                 log.warning("The triggers can't be updated: %s", redact(fault))
         last_fault, spent = fault, time.thread_time() - began
         pause = min(
@@ -163,6 +163,6 @@ def _fire(host: Host, name: str, trigger: Any) -> bool:
     try:
         host.invoke(name, trigger)
     except Exception as error:
-        log.error("%s failed: %s", name, redact(str(error) or repr(error)))
+        log.error("%s failed: %s", name, redact(message_of(error)))
         return False
     return True

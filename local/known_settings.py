@@ -1,4 +1,4 @@
-"""Every setting that Lakefeed reads, and the names that only look like one."""
+"""Lakefeed's own settings, and the names that only look like one."""
 
 import os
 import re
@@ -25,8 +25,6 @@ SETTINGS = (
     "ALERT_URLS",
     "MONITOR_URL",
 )
-AZURES = ("AZURE_CLIENT_ID", "WEBSITE_TIME_ZONE")
-"""We read these too, but what is nearly one of them may be another of Azure's."""
 FIELDS = {
     "API": [name.upper() for name in Api.model_fields if name != "name"],
     "FILES": [name.upper() for name in StoreSettings.model_fields if name != "name"],

@@ -1,6 +1,5 @@
 """The `--out` folder of `lakefeed convert`, as a store of Parquet files that share schemas."""
 
-import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -9,6 +8,7 @@ from typing import IO
 
 from filelock import FileLock
 
+from shared.data.digests import fingerprint
 from shared.disk import disk_errors, folded, whole_file
 from shared.formats.datasets import ParquetFolder
 
@@ -41,7 +41,7 @@ class _DiskFiles:
 @contextmanager
 def holding_out(out: Path, types: Mapping[str, str]) -> Iterator[ParquetFolder]:
     """Waits for any other command that is writing Parquet there."""
-    name = hashlib.sha256(folded(str(out.resolve())).encode(errors="replace")).hexdigest()[:32]
+    name = fingerprint(folded(str(out.resolve())))
     lock = FileLock(Path(tempfile.gettempdir(), f"lakefeed-{name}.lock"))
     with disk_errors(f"lock {out}"):
         lock.acquire()

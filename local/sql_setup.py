@@ -1,6 +1,5 @@
 """The SQL half of `lakefeed init`."""
 
-import re
 from hashlib import sha256
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from local.functions import load_functions
 from local.step_checks import databases_named
 from local.terminal import note, say
 from shared import sql
-from shared.data.text import decode
+from shared.data.text import read_text_file
 from shared.errors import PermanentError, UsageError
 from shared.runs import catalog_file
 from shared.samples import sql_objects
@@ -40,13 +39,7 @@ def read_scripts(pairs: list[str]) -> list[tuple[str, Path, str]]:
         if not name:
             raise UsageError(f"Write --script DATABASE=FILE, as in Shop=shop.sql, not {pair!r}.")
         file = Path(name).expanduser()
-        try:
-            text = decode(file.read_bytes())
-        except OSError as error:
-            raise UsageError(f"Can't read {file}: {error.strerror}.") from None
-        except PermanentError:
-            raise UsageError(f"{file} is not UTF-8. Save it as UTF-8.") from None
-        scripts.append((database_name(database), file, re.sub(r"\r\n?", "\n", text)))
+        scripts.append((database_name(database), file, read_text_file(file, file)))
     return scripts
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
-from activities.built_ins import BUILT_INS
+from activities.built_ins import BUILT_INS, built_in_of
 from activities.lookups import reading
 from shared import settings, sql
 from shared.copy import connectors
@@ -57,7 +57,7 @@ def databases_named(graph: Graph, parameters: dict[str, Any]) -> Iterator[tuple[
     """Those that can be told before a run, each with whether a step may write to it."""
     for _, node in _named(graph.nodes, ""):
         given = node.arguments | {"database": f"sql:{node.arguments.get('database', '')}"}
-        for key in ("database", "target", "source") if _built_in(node) else ():
+        for key in ("database", "target", "source") if built_in_of(node) else ():
             store = str(given.get(key)).partition("/")[0]
             step = _known(node.model_copy(update={"arguments": {key: store}}), graph, parameters)
             kind, _, name = str(step.arguments.get(key)).partition("/")[0].partition(":")
@@ -92,12 +92,8 @@ def _known(node: Node, graph: Graph, parameters: dict[str, Any]) -> _Step:
     evaluate = languages[graph.language].arguments
     arguments = evaluate(node.model_copy(update={"arguments": known}), state).arguments
     placeholders = Placeholders("check", settings.today(), arguments.pop("row", {}))
-    return _Step(_built_in(node), arguments, node.arguments.keys() - known.keys(), placeholders)
-
-
-def _built_in(node: Node) -> str:
-    built_in = BUILT_INS.get(node.label)
-    return node.label if built_in and built_in.step.function.__name__ == node.uses else ""
+    uses = node.label if built_in_of(node) else ""
+    return _Step(uses, arguments, node.arguments.keys() - known.keys(), placeholders)
 
 
 def _checks(step: _Step) -> Iterator[tuple[str, Callable[[], str], str]]:
@@ -157,13 +153,13 @@ def _api(url: str) -> str:
 
 
 def _may_make_procedures(node: Node) -> bool:
-    return not _built_in(node) or (node.label == "sql" and "procedure" not in node.arguments)
+    return not built_in_of(node) or (node.label == "sql" and "procedure" not in node.arguments)
 
 
 def _may_write(node: Node, address: str) -> bool:
     given = node.arguments
     written = [given.get("target"), given.get("archive"), f"sql:{given.get('database')}"]
-    return not _built_in(node) or _store(address) in map(_store, filter(None, written))
+    return not built_in_of(node) or _store(address) in map(_store, filter(None, written))
 
 
 def _store(address: str) -> str:

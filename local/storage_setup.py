@@ -9,8 +9,8 @@ from pydantic import TypeAdapter
 from local.functions import load_functions
 from local.terminal import say
 from shared import stores
-from shared.copy.api_request import texts
 from shared.copy.rest_plan import RestCopyParameters
+from shared.data.json_values import strings_in
 from shared.lake import LakePath
 from shared.runs import ledger
 from shared.runs.catalog import Pipeline
@@ -31,7 +31,7 @@ def create_storage() -> None:
 
 
 def _containers(pipeline: Pipeline) -> Iterator[str]:
-    for path in texts(list(_lake_paths(pipeline))):
+    for path in strings_in(list(_lake_paths(pipeline))):
         with suppress(ValueError):  # It is in another store, or a placeholder names it.
             yield TypeAdapter(LakePath).validate_python(path).partition("/")[0]
 
@@ -46,6 +46,6 @@ def _lake_paths(pipeline: Pipeline) -> Iterator[str | None]:
             yield params[name]
     if issubclass(model, RestCopyParameters):
         yield params["target"]
-    for text in texts([params, pipeline.steps]):
+    for text in strings_in([params, pipeline.steps]):
         if text.startswith("lake:"):
             yield text.removeprefix("lake:")

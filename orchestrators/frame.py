@@ -16,8 +16,8 @@ from activities.steps import Step
 from orchestrators import blueprint
 from orchestrators.operations import Operation, Pending, Unused, of_step, refuse_unused
 from orchestrators.retries import Flow, sleep
-from orchestrators.scope import Scope, described
-from shared.errors import PermanentError
+from orchestrators.scope import Scope
+from shared.errors import PermanentError, message_of
 from shared.parameters import Parameters, validate
 from shared.runs import catalog
 from shared.runs.ledger import Status
@@ -164,7 +164,7 @@ def pipeline(steps: Callable[[Run, P], Flow[None]]) -> Callable[[Run, P], Flow[N
                 run = Run(scope)
                 yield from run.follow(steps(run, model.model_validate(begun.parameters)))
             except Exception as failure:
-                error = described(failure)
+                error = message_of(failure)
         ended: dict[str, Any] = yield from scope.keep_books(end_run, always=True, error=error)
         if ended["status"] != Status.SUCCEEDED:
             raise PermanentError(f"{ended['status']}: {ended['error']}")

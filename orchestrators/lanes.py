@@ -14,8 +14,8 @@ from activities.steps import steps
 from orchestrators import blueprint
 from orchestrators.frame import run_group
 from orchestrators.retries import LONGEST_BACKOFF_SECONDS, Flow, call_step, sleep
-from orchestrators.scope import Branch, Lane, Scope, described, in_lanes
-from shared.errors import PermanentError
+from orchestrators.scope import Branch, Lane, Scope, in_lanes
+from shared.errors import PermanentError, message_of
 from shared.runs.ledger.model import position
 
 # Replay costs the square of a history's length, so a lane continues as new this often.
@@ -87,6 +87,6 @@ def branch(context: Context) -> Flow[dict[str, Any]]:
     try:
         value = yield from scope.perform(given.operation.model_copy(update={"name": place.name}))
     except Exception as failure:
-        error = described(failure)
+        error = message_of(failure)
     end = {"value": value, "error": error, "upstream": scope.upstream, "last": scope.last}
     return to_jsonable_python(end)  # type: ignore[no-any-return]

@@ -19,7 +19,7 @@ from activities.steps import Step, steps
 from orchestrators.operations import Operation
 from orchestrators.retries import Flow, call_step, sleep
 from shared.data.digests import fingerprint
-from shared.errors import PermanentError
+from shared.errors import PermanentError, message_of
 
 RunGroup = Callable[["Scope", Step, dict[str, Any]], Flow[Any]]
 """Runs the function of a step that is made of steps, in a scope."""
@@ -96,7 +96,7 @@ class Scope:
         try:
             value = yield from self._run_group(inner, step, restored(arguments | begun["input"]))
         except Exception as failure:
-            error = described(failure)
+            error = message_of(failure)
         self.trouble = inner.trouble or self.trouble
         ended = yield from self.keep_books(
             loops.end_group, always=True, at=at, value=value, error=error
@@ -243,7 +243,3 @@ def restored(value: Any) -> Any:
     if is_stored(value):
         return StoredOutput(**value)
     return {k: restored(each) for k, each in value.items()} if isinstance(value, dict) else value
-
-
-def described(failure: Exception) -> str:
-    return str(failure) or repr(failure)

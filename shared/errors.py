@@ -35,3 +35,8 @@ class NotFoundError(UsageError):
 
 class ConflictError(TransientError):
     """A conditional read or write lost to another writer."""
+
+
+def message_of(error: BaseException) -> str:
+    """Never empty, as the text of some exceptions is."""
+    return str(error) or repr(error)

@@ -7,11 +7,13 @@ import pytest
 
 from local import sql_setup
 from local.checks import findings
-from local.known_settings import AZURES, FIELDS, SETTINGS, near_misses
+from local.known_settings import FIELDS, SETTINGS, near_misses
 from shared import settings
 from shared.errors import PermanentError
 from shared.sql.running import call_procedure
 from tests.support.helpers import PROJECT
+
+AZURES = ("AZURE_CLIENT_ID", "WEBSITE_TIME_ZONE")  # Azure's settings, which Lakefeed reads too.
 
 
 def found(toml=""):

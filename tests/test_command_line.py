@@ -57,7 +57,7 @@ def test_values_as_json_and_from_files(lakefeed, open_meteo):
         (["run", "weather", "-p", "days"], "Write -p NAME=VALUE"),
         (["run", "weather", "-p", "day=2"], "did you mean days"),
         (["run", "weather", "-p", "cities=[{name: a}]"], "cities is not valid JSON"),
-        (["run", "weather", "-p", "cities=@none.csv"], "can't read none.csv"),
+        (["run", "weather", "-p", "cities=@none.csv"], "Can't read none.csv (for cities)"),
         (["rerun", "none"], "There is no run 'none'"),
     ],
 )

@@ -16,7 +16,7 @@ from azure.durable_functions import Blueprint
 from azure.durable_functions import DurableOrchestrationClient as Client
 
 from shared import alerts, settings
-from shared.errors import LakefeedError
+from shared.errors import LakefeedError, message_of
 from shared.redaction import redact
 from shared.runs import catalog
 from shared.runs.catalog import Pipeline, RunRequest
@@ -52,7 +52,7 @@ async def finish_all(jobs: Iterable[Awaitable[None]]) -> None:
     """Do every job even if one fails, then fail, so that the host reports the invocation."""
     results = await asyncio.gather(*jobs, return_exceptions=True)
     if failures := [failure for failure in results if isinstance(failure, BaseException)]:
-        raise LakefeedError(redact(" ".join(str(failure) or repr(failure) for failure in failures)))
+        raise LakefeedError(redact(" ".join(map(message_of, failures))))
 
 
 @on_tick

@@ -1,13 +1,12 @@
 """A copy's parameters as a request to an API, and as the copy that lists its parents."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from shared.copy.watermark import as_time, rank
-from shared.data.json_values import Number
+from shared.data.json_values import Number, strings_in
 from shared.errors import PermanentError, UsageError
 from shared.parameters import validate
 from shared.rest.api import named_api
@@ -38,7 +37,7 @@ class ApiRequest:
         self.templates = [self.path, self.query, self.body]
         self.watermark_param = None if has_parents_watermark(params) else params.watermark_param
         self.watermark_fields = {
-            name for text in texts(self.templates) for name in _WATERMARK.findall(text)
+            name for text in strings_in(self.templates) for name in _WATERMARK.findall(text)
         }
         options = params.model_dump(include={*RestOptions.model_fields, "encoding"})
         self.options = validate(RestSource, options | {"api": self.api}, "Wrong request")
@@ -66,7 +65,7 @@ class ApiRequest:
         route, _, pairs = self.path.partition("?")
         kept = [p for p in pairs.split("&") if not _WATERMARK.fullmatch(p.partition("=")[2])]
         request = [f"{route}?{'&'.join(kept)}".removesuffix("?"), *map(_pruned, self.templates[1:])]
-        if any(map(_WATERMARK.search, texts(request))):
+        if any(map(_WATERMARK.search, strings_in(request))):
             raise UsageError(
                 "the request can't do without {watermark}, and a first load has none. Set `since` "
                 "to where that load starts, such as 2000-01-01T00:00:00Z"
@@ -74,16 +73,10 @@ class ApiRequest:
         return request
 
 
-def texts(template: Any) -> Iterator[str]:
-    if isinstance(template, str):
-        yield template
-    elif isinstance(template, dict | list):
-        for each in template.values() if isinstance(template, dict) else template:
-            yield from texts(each)
-
-
 def placeholders_in(template: Any) -> list[str]:
-    return list(dict.fromkeys(n for text in texts(template) for n in _PLACEHOLDER.findall(text)))
+    return list(
+        dict.fromkeys(n for text in strings_in(template) for n in _PLACEHOLDER.findall(text))
+    )
 
 
 def parent_fields(template: Any) -> list[str]:

@@ -7,6 +7,7 @@ made, so `1.10`, `1e400` and Python's `NaN` come out as they went in.
 import codecs
 import json
 import re
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import msgspec
@@ -149,3 +150,12 @@ def explain(reason: str, before: bytes, after: bytes) -> str:
     if after.startswith((b"]", b"}")) and before.rstrip().endswith(b","):
         return "a trailing comma"
     return reason[:1].lower() + reason[1:].removesuffix(" at")
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """At any depth. An object's names are not among them."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(each)

@@ -3,15 +3,16 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import IO, Annotated, cast
 
 from pydantic import AfterValidator
 
-from shared.errors import PermanentError
+from shared.errors import PermanentError, UsageError
 
 _GZIP = b"\x1f\x8b"
 _MARKS = {
@@ -41,6 +42,19 @@ def decode(data: bytes, encoding: str | None = None) -> str:
     codec = encoding_of(data, encoding)
     with _decoding_errors(codec):
         return data.decode(codec)
+
+
+def read_text_file(file: Path, name: object, hint: str = "") -> str:
+    """A file on this machine that a user has named, with \\n for its line ends.
+
+    An error calls it `name`, and gives the `hint` if it can't be opened.
+    """
+    try:
+        return re.sub(r"\r\n?", "\n", decode(file.read_bytes()))
+    except OSError as error:
+        raise UsageError(f"Can't read {name}: {error.strerror}.{hint}") from None
+    except PermanentError:
+        raise UsageError(f"{name} is not UTF-8. Save it as UTF-8.") from None
 
 
 def to_utf8(data: bytes, encoding: str | None = None) -> bytes:

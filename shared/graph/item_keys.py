@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from shared.copy.api_request import texts
 from shared.data.digests import fingerprint
-from shared.data.json_values import text_of
+from shared.data.json_values import strings_in, text_of
 from shared.data.paths import keys_of
 from shared.errors import PermanentError
 from shared.graph.model import Node, every_node
@@ -33,7 +32,7 @@ def item_keys(loop: Node, items: list[Any]) -> list[str]:
 
 def _fields_used(loop: Node) -> Iterator[list[str]]:
     for node in every_node(loop.body):
-        for text in texts([node.subject, node.arguments]):
+        for text in strings_in([node.subject, node.arguments]):
             if fields := [name for name in references(text) if name.startswith("item.")]:
                 yield list(dict.fromkeys(fields))
 

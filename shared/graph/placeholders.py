@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any
 
 from shared.data.counts import Counts
-from shared.data.json_values import text_of
+from shared.data.json_values import strings_in, text_of
 from shared.data.names import loose
 from shared.data.paths import keys_of, value_at
 from shared.errors import PermanentError, UsageError
@@ -50,11 +50,7 @@ def of_the_run(template: Any) -> list[str]:
 
 
 def _names(template: Any) -> Iterator[str]:
-    if isinstance(template, str):
-        yield from PLACEHOLDER.findall(template)
-    elif isinstance(template, dict | list):
-        for each in template.values() if isinstance(template, dict) else template:
-            yield from _names(each)
+    return (name for text in strings_in(template) for name in PLACEHOLDER.findall(text))
 
 
 def filled(template: Any, state: State, run_id: str) -> Any:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from shared.copy.api_request import texts
+from shared.data.json_values import strings_in
 from shared.errors import UsageError
 from shared.sql.emptying import NO_CODE
 from shared.wording import nearest
@@ -28,7 +28,7 @@ _AS_A_NAME = re.compile(
 
 def refuse_other_spellings(key: str, template: Any) -> None:
     """Those of Jinja and of the shell would leave a brace or a dollar sign beside the value."""
-    for text in texts(template):
+    for text in strings_in(template):
         in_an_address = _DOLLAR_IN_AN_ADDRESS.search(text) if key in _ADDRESSES else None
         if found := _DOUBLED.search(text) or in_an_address:
             name = next(filter(None, found.groups())).strip()
@@ -37,7 +37,7 @@ def refuse_other_spellings(key: str, template: Any) -> None:
 
 def refuse_bare_names(key: str, template: Any, parameters: Collection[str]) -> None:
     """In a built-in step. Only an address or SQL has no other use for braces."""
-    for text in texts(template):
+    for text in strings_in(template):
         code = NO_CODE.sub("", text) if key in _SQL and text is template else ""
         names = _BARE.findall(text if key in _ADDRESSES else code)
         names += [name for name in parameters if text == f"{{{name}}}" and name != "run_date"]

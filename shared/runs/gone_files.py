@@ -7,8 +7,8 @@ from functools import lru_cache
 from operator import attrgetter
 
 from shared import usage
-from shared.copy.api_request import texts
 from shared.copy.file_stores import noted_file
+from shared.data.json_values import strings_in
 from shared.errors import PermanentError
 from shared.lake.base import ABSENT
 from shared.lake.finding import LISTED
@@ -26,7 +26,7 @@ def was_moved_away(item: Item, chain: Chain) -> bool:
 
     A file that was set aside after its item had failed is no longer that loop's work.
     """
-    names = {usage.name_mark(text) for text in texts([item.key, item.input])}
+    names = {usage.name_mark(text) for text in strings_in([item.key, item.input])}
     if not names & _removed(chain):
         return False
     if item.status == Status.SUCCEEDED:
