@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
 
-from activities.files import add_files
+from activities.file_items import add_files
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared import sql

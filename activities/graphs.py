@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Literal
 
-from activities import rows
+from activities import stored_values
 from activities.calls import Message, Prepared, StepRef
 from activities.job import Job
 from activities.loops import Items
@@ -114,7 +114,7 @@ def _action_for(job: Job, node: Node, state: State) -> Action:
     except PermanentError as error:  # As a step of its own, so that the others see it fail.
         fault = {"message": redact(str(error)), "expression": expression_in(error)}
         given = Prepared(arguments=fault, shown={}, reuse=False)
-        arguments = rows.prepare(job.run, _value_name(node, state, "error"), given)
+        arguments = stored_values.prepare(job.run, _value_name(node, state, "error"), given)
         return Action(kind="step", name=node.name, uses=fail_step.name, arguments=arguments)
 
 
@@ -175,13 +175,13 @@ def _call(job: Job, node: Node, state: State) -> Action:
     name = _value_name(node, state, "arguments")
     if node.kind == "step" and steps[node.uses].is_group:  # Its function is in the orchestrator.
         if is_secret:
-            rows.refuse_secrets(node.uses, arguments)
+            step_records.refuse_secrets(node.uses, arguments)
         passed = {
-            key: rows.stored_if_large(job.run, f"{name}-{fingerprint(key)}", value)
+            key: stored_values.stored_if_large(job.run, f"{name}-{fingerprint(key)}", value)
             for key, value in arguments.items()
         }
     else:
-        passed = rows.prepare(job.run, name, given, sealed=is_secret)
+        passed = stored_values.prepare(job.run, name, given, sealed=is_secret)
     return Action(
         kind="pipeline" if node.kind == "pipeline" else "step",
         name=node.name,

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any, BinaryIO
 
-from activities.files import add_files
+from activities.file_items import add_files
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared import stores

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from activities import rows
+from activities import step_records, stored_values
 from activities.calls import Message, StepRef
 from activities.job import Job, log
 from activities.steps import step, steps
@@ -35,11 +35,11 @@ def begin_loop(
     job: Job, place: StepRef, items: Items, function: str, arguments: dict[str, Any]
 ) -> tuple[int, int]:
     """Give each item a row, those to do first. Returns the loop's number, and how many to do."""
-    arguments = rows.with_stored_outputs(job.run, arguments)
+    arguments = stored_values.with_stored_outputs(job.run, arguments)
     listed = {"items": [(items.key, {})] if items.count else [], "redo": items.redo}
     if items.listed_by and items.count:
         listed = ledger.load_value(job.run.id, f"list-{items.listed_by}")
-    loop = place.new_row(input=rows.shown_input(arguments), attempts=1, **_starting())
+    loop = place.new_row(input=step_records.shown_input(arguments), attempts=1, **_starting())
     loop.redo, loop.single = bool(listed["redo"]), not items.listed_by
     input_hash = partial(fingerprint, fingerprint(function, [arguments, place.upstream]))
     new = list(_item_rows(loop, listed["items"], function, input_hash))
@@ -110,7 +110,7 @@ def begin_group(
 
     group = ledger.update_item(job.run.id, at, begin, place.new_row if place else None)
     input = {
-        name: rows.stored_if_large(job.run, f"input-{at}-{number}", value)
+        name: stored_values.stored_if_large(job.run, f"input-{at}-{number}", value)
         for number, (name, value) in enumerate(group.input.items())
         if name in wanted  # The rest stays out of Durable's history.
     }
@@ -122,7 +122,9 @@ def end_group(job: Job, at: str, value: Any, error: str | None) -> dict[str, Any
     group = ledger.get_item(job.run.id, at)
     inside = list(ledger.named_steps(job.run.id, group.path))
     is_shown = value is not None and (isinstance(value, dict) or not group.is_item)
-    return _close(job, group, inside, rows.shown(value) if is_shown else total(inside), error)
+    return _close(
+        job, group, inside, step_records.shown(value) if is_shown else total(inside), error
+    )
 
 
 def _close(
@@ -134,13 +136,18 @@ def _close(
     if holder.status.ended:  # The run was cancelled meanwhile.
         status = holder.status
     origins = [each.reused_from for each in inside if each.result or each.status != status]
-    fields = {"status": status, "error": error, "output": output, "result": rows.result_of(inside)}
+    fields = {
+        "status": status,
+        "error": error,
+        "output": output,
+        "result": step_records.result_of(inside),
+    }
     fields["reused_from"] = max(origins) if origins and all(origins) else None  # type: ignore[type-var]
     fields["finished"] = not raised and all(each.status.is_fine or each.finished for each in inside)
     fields["tables"] = first_done_to_tables(inside)
     if holder.kind == "loop":
         fields["tally"] = dict(Counter(each.listed_as for each in inside))
-    closed = rows.record(job.run, holder.position, fields | total(inside))
+    closed = step_records.record(job.run, holder.position, fields | total(inside))
     return {"result": closed.result, "failed": not closed.finished}
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from activities import rows
+from activities import step_records, stored_values
 from activities.calls import Call, Prepared, Reply
 from activities.job import Job, Outcome, log
 from activities.table_watch import watching_tables
@@ -36,12 +36,12 @@ def perform(name: str, function: Callable[..., Any], reuse: bool, call: Call) ->
         if call.position is None:
             value = function(Job(call.run), **call.arguments)
             return Reply(state="done", value=to_jsonable_python(value))
-        given = rows.prepared(call.run, call.arguments)
+        given = stored_values.prepared(call.run, call.arguments)
         given.reuse &= reuse
-        new = partial(rows.new_step, name, call, given) if call.step else None
+        new = partial(step_records.new_step, name, call, given) if call.step else None
         item, was = _begin(call, call.position, new)
         if item.status.ended:  # It is reused, or Durable has repeated the activity.
-            return rows.reply_of(call, item)
+            return step_records.reply_of(call, item)
         # Only now, so that a cancel either stops this step or finds it at work.
         if _has_ended(call):
             ledger.update_item(call.run.id, item.position, partial(_unbegun, was))
@@ -86,7 +86,7 @@ def _unbegun(was: Item, item: Item) -> Item:
 
 def _work(function: Callable[..., Any], call: Call, item: Item, given: Prepared) -> Reply:
     arguments = given.arguments if call.step else given.arguments | item.input
-    job, used = Job(call.run, item), rows.usage_so_far(item)
+    job, used = Job(call.run, item), step_records.usage_so_far(item)
     is_own = not function.__module__.startswith("activities.")
     used.is_own = is_own and given.reuse and item.kind == "step"
     job.used = partial(rows.read_so_far, item, used, given)
@@ -101,16 +101,16 @@ def _work(function: Callable[..., Any], call: Call, item: Item, given: Prepared)
         if call.retries and isinstance(value, Outcome) and value.error:
             raise PermanentError(value.error)
         given.reuse_sealed |= job.has_acted
-        fields = rows.fields_of(call, item, value, used, given)
+        fields = step_records.fields_of(call, item, value, used, given)
     except Exception as error:
         reply = _record_failure(call, job, item, error, given)
         reply.wait = max(reply.wait or 0, given.retry_interval) or None
         return reply
-    stored = rows.record(call.run, item.position, fields)
+    stored = step_records.record(call.run, item.position, fields)
     pause = value.pause or None if isinstance(value, Outcome) else None
     if "status" not in fields:
         return Reply(state="more", wait=pause, parts=job.parts)
-    reply = rows.reply_of(call, stored).model_copy(update={"wait": pause})
+    reply = step_records.reply_of(call, stored).model_copy(update={"wait": pause})
     if stored.returns == "masked" and call.step and not call.is_prepared:
         reply.value = to_jsonable_python(value)
     return reply
@@ -146,7 +146,7 @@ def _record_failure(call: Call, job: Job, item: Item, error: Exception, given: P
     if call.retries is not None:
         reply.state = "retry" if call.retries else "failed"
     status = Status.RUNNING if reply.state == "retry" else Status.FAILED
-    rows.record(call.run, item.position, {"status": status, "error": reply.error})
+    step_records.record(call.run, item.position, {"status": status, "error": reply.error})
     if reply.state == "retry" and job.advanced and call.retries is None:
         reply.state = "advanced"
     return reply

@@ -1,4 +1,4 @@
-"""The step `lookup`, and the set-up of the samples' databases."""
+"""The step `lookup`."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -13,13 +13,6 @@ from shared.data.columns import Value
 from shared.data.outputs import MOST_ROWS, RowLimit, rows_output
 from shared.errors import PermanentError, UsageError
 from shared.runs import ledger
-from shared.samples.sql_objects import prepare_embedded
-
-
-@step(reuse=False)
-def prepare_database(job: Job, database: str, objects: list[str]) -> None:
-    """On SQLite, create whichever of these are shipped and absent."""
-    prepare_embedded(sql.server(database), database, objects)
 
 
 @step(reuse=False)

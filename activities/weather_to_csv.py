@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from activities.files import add_files
+from activities.file_items import add_files
 from activities.job import Job, Outcome
 from activities.json_to_csv import convert_once
 from activities.steps import step

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from activities.events import call_for_each_element, list_event_files
-from activities.sql import prepare_database
+from activities.sample_databases import prepare_database
 from orchestrators.frame import Flow, Run, pipeline
 from shared.copy.loaded_files import ChangedFiles
 from shared.copy.source_files import FileOrder, FileSource

@@ -1,7 +1,7 @@
 """raw/institutes/*.csv → StagingDB → each institute's own database"""
 
 from activities.institutes import list_institutes, list_one_merge, merge_in_place, merge_institute
-from activities.sql import prepare_database
+from activities.sample_databases import prepare_database
 from activities.staging import load_staging
 from orchestrators.frame import Flow, Run, pipeline
 from orchestrators.staging_lock import holding_lock

@@ -1,6 +1,6 @@
 """Any paged REST API → a table, or a file in the lake."""
 
-from activities.rest import copy_pages
+from activities.rest_copy import copy_pages
 from orchestrators.frame import Flow, Run, pipeline
 from shared.copy.rest_plan import RestCopyParameters
 

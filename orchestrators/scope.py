@@ -12,7 +12,7 @@ from typing import Any, Literal
 from azure.durable_functions import DurableOrchestrationContext as Context
 from pydantic_core import to_jsonable_python
 
-from activities import loops, runs
+from activities import child_runs, loops
 from activities.calls import Call, Message, Parts, Reply, RunRef, StepRef, StoredOutput, is_stored
 from activities.loops import Items
 from activities.steps import Step, steps
@@ -160,8 +160,8 @@ class Scope:
     def _child(self, place: StepRef, operation: Operation) -> Flow[tuple[Any, str]]:
         place.kind = "pipeline"
         given: dict[str, Any] = {"pipeline": operation.function, "parameters": operation.arguments}
-        child = runs.ChildRun(
-            **(yield from self.keep_books(runs.begin_child, place=place, **given))
+        child = child_runs.ChildRun(
+            **(yield from self.keep_books(child_runs.begin_child, place=place, **given))
         )
         crash = None
         if child.request:
@@ -171,7 +171,7 @@ class Scope:
             except Exception as failure:
                 crash = str(failure)[:500]
         ended = yield from self.keep_books(
-            runs.end_child, always=True, position=place.position, crash=crash
+            child_runs.end_child, always=True, position=place.position, crash=crash
         )
         return ended["value"], ended["result"]
 

@@ -195,7 +195,7 @@ def test_a_file_that_is_opened_for_writing_after_the_listing_is_not_loaded(
 
     writers = []
     put("raw/in/a.json", '{"events":[]}')
-    monkeypatch.setattr("activities.files.ready_files", list_then_open)
+    monkeypatch.setattr("activities.file_items.ready_files", list_then_open)
     ended = run(pipeline, source="raw/in")
     writers[0].close()
     assert "raw/in/a.json is still being written" in ended.error

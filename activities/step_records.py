@@ -1,23 +1,20 @@
 """A step's row in the ledger: how it starts, and what the step's result makes of it."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from activities.calls import (
-    LARGEST_VALUE,
-    PREPARED,
     Call,
     Prepared,
     Reply,
     RunRef,
     StepRef,
-    StoredOutput,
     is_stored,
 )
 from activities.job import Outcome, log
+from activities.stored_values import stored_if_large
 from shared import settings
 from shared.data.counts import Counts
 from shared.data.digests import fingerprint
@@ -34,18 +31,6 @@ from shared.usage import MOST_FILES, Usage
 _LONGEST_SHOWN = 2000
 _MOST_MADE = 20
 _OUTCOME = {*Counts.model_fields, "output", "files", "rejects"}
-
-
-def prepare(run: RunRef, name: str, prepared: Prepared, *, sealed: bool = False) -> dict[str, Any]:
-    """Store a step's arguments, and give what to pass in their place."""
-    ledger.save_value(run.id, name, prepared.model_dump(exclude_defaults=True), sealed=sealed)
-    return {PREPARED: name}
-
-
-def prepared(run: RunRef, arguments: dict[str, Any]) -> Prepared:
-    if PREPARED in arguments:
-        return Prepared(**ledger.load_value(run.id, arguments[PREPARED]))
-    return Prepared(arguments=with_stored_outputs(run, arguments))
 
 
 def row_for(function: str, place: StepRef, given: Prepared, **fields: Any) -> Item:
@@ -84,21 +69,6 @@ def shown(value: Any) -> Any:
 def _shortened(value: Any) -> Any:
     text = json.dumps(value)
     return value if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…"
-
-
-def with_stored_outputs(run: RunRef, value: Any) -> Any:
-    if is_stored(value):
-        return ledger.load_value(run.id, value["lakefeed_output"])
-    if isinstance(value, dict):
-        return {name: with_stored_outputs(run, each) for name, each in value.items()}
-    return [with_stored_outputs(run, each) for each in value] if isinstance(value, list) else value
-
-
-def stored_if_large(run: RunRef, name: str, value: Any) -> Any:
-    if len(json.dumps(value)) <= LARGEST_VALUE:
-        return value
-    ledger.save_value(run.id, name, value)
-    return asdict(StoredOutput(name, fingerprint(value)))
 
 
 def usage_so_far(item: Item) -> Usage:
