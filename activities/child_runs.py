@@ -10,8 +10,9 @@ from activities.steps import step
 from shared import settings
 from shared.data.counts import total
 from shared.data.digests import fingerprint
-from shared.errors import NotFoundError, PermanentError, UsageError
-from shared.graph.state import languages, stored_graph
+from shared.errors import PermanentError, UsageError
+from shared.graph.languages import languages
+from shared.graph.stored import find_graph
 from shared.redaction import MASK, redact
 from shared.runs import catalog, ledger
 from shared.runs.catalog import RunRequest
@@ -138,8 +139,6 @@ def _child_fields(child_id: str, crash: str | None) -> dict[str, Any]:
 
 
 def _returned(run_id: str) -> dict[str, Any]:
-    try:
-        output = languages[stored_graph(run_id).language].child_output(run_id)
-    except NotFoundError:  # It is written in Python.
-        return {}
+    graph = find_graph(run_id)
+    output = languages[graph.language].child_output(run_id) if graph else {}
     return {name: step_records.shown(value) for name, value in output.items()}

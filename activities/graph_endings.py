@@ -7,8 +7,9 @@ from activities.job import Job
 from activities.steps import step
 from shared import settings
 from shared.errors import PermanentError
+from shared.graph.languages import languages
 from shared.graph.model import Node
-from shared.graph.state import Frame, State, languages
+from shared.graph.state import Frame, State
 from shared.graph.verdict import unhandled_failures
 from shared.runs import ledger
 from shared.runs.ledger.model import step_position

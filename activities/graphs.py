@@ -14,9 +14,11 @@ from shared import settings
 from shared.adf.expressions import ExpressionError
 from shared.data.digests import fingerprint
 from shared.errors import PermanentError, UsageError
+from shared.graph.languages import languages
 from shared.graph.model import Graph, Node
 from shared.graph.order import Program, program_of
-from shared.graph.state import Frame, State, languages, store_graph, stored_graph
+from shared.graph.state import Frame, State
+from shared.graph.stored import store_graph, stored_graph
 from shared.redaction import MASK, redact
 from shared.runs import catalog, ledger
 from shared.runs.ledger import Status

@@ -14,7 +14,7 @@ from shared.copy.sources.sql_query import bound_query, database_and_table
 from shared.data.outputs import rows_output
 from shared.data.text import read_text_file
 from shared.errors import PermanentError, UsageError
-from shared.graph.slips import misplaced_in
+from shared.graph.placeholder_mistakes import misplaced_in
 from shared.parameters import CommaList, Parameters, RunDate
 from shared.rest.placeholders import Placeholders
 from shared.runs import catalog

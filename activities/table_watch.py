@@ -12,9 +12,9 @@ from shared import settings, sql, usage
 from shared.copy import streams
 from shared.copy.addresses import parse_address
 from shared.documents import Documents
-from shared.errors import LakefeedError, NotFoundError, PermanentError
+from shared.errors import LakefeedError, PermanentError
 from shared.graph.model import every_node
-from shared.graph.state import stored_graph
+from shared.graph.stored import find_graph
 from shared.runs import ledger
 from shared.sql.emptying import cleared_tables, may_read, table_keys
 
@@ -99,12 +99,9 @@ def _watched(job: Job, database: str) -> dict[str, datetime]:
 @lru_cache(32)
 def _file_streams(run_id: str, started: datetime) -> list[streams.Stream]:
     """Those that this run, its parents or its children may load. The last to load comes last."""
-    run = ledger.get_run(run_id)
-    try:
-        nodes = every_node(stored_graph(run_id).nodes)
-        is_alone = not run.parent and all(node.kind != "pipeline" for node in nodes)
-    except NotFoundError:  # It is written in Python.
-        is_alone = False
+    run, graph = ledger.get_run(run_id), find_graph(run_id)
+    may_have_children = not graph or any(n.kind == "pipeline" for n in every_node(graph.nodes))
+    is_alone = not (run.parent or may_have_children)
     found = (
         stream
         for stream in streams.streams_of(run.pipeline if is_alone else None).values()

@@ -15,7 +15,9 @@ from shared.data.json_values import text_of
 from shared.errors import PermanentError, UsageError
 from shared.graph import placeholders, toml_steps
 from shared.graph.item_keys import item_keys
+from shared.graph.languages import Evaluated, Language, languages
 from shared.graph.model import Graph, Node
+from shared.graph.placeholder_mistakes import misplaced_in
 from shared.graph.placeholders import (
     OF_A_COPY,
     PLACEHOLDER,
@@ -25,8 +27,7 @@ from shared.graph.placeholders import (
     value_of,
 )
 from shared.graph.shared_targets import shares_rows
-from shared.graph.slips import misplaced_in
-from shared.graph.state import Evaluated, Language, State, languages
+from shared.graph.state import State
 from shared.graph.toml_steps import StepsReader, Usable
 from shared.parameters import CommaList, Date, Parameters, RunDate, fields_of, validate
 from shared.runs import catalog, catalog_file

@@ -16,7 +16,7 @@ from shared import sql, stores
 from shared.adf.parameters import RunOptions
 from shared.adf.replacing import FAILURE
 from shared.data.columns import Value
-from shared.graph.state import shown_variables
+from shared.graph.stored import shown_variables
 from shared.monitor.tree import in_order, tree_of
 from shared.parameters import validate
 from shared.runs import ledger

@@ -19,7 +19,7 @@ from shared.copy.parameters import CopyParameters
 from shared.copy.rest_plan import RestCopyParameters
 from shared.documents import Documents
 from shared.errors import LakefeedError, NotFoundError, PermanentError, UsageError
-from shared.graph.slips import refuse_other_spellings
+from shared.graph.placeholder_mistakes import refuse_other_spellings
 from shared.lake.store_settings import store_names, store_settings
 from shared.monitor.overview import overview
 from shared.parameters import Parameters

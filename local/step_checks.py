@@ -14,9 +14,10 @@ from shared.copy.model import Copy
 from shared.copy.parameters import CopyParameters
 from shared.copy.sources.sql_query import database_and_table
 from shared.copy.whole_files import find_files
+from shared.graph.languages import languages
 from shared.graph.model import Graph, Node
 from shared.graph.placeholders import OF_A_COPY, PLACEHOLDER, of_the_run, references
-from shared.graph.state import State, languages
+from shared.graph.state import State
 from shared.parameters import validate
 from shared.rest.api import named_api
 from shared.rest.placeholders import Placeholders

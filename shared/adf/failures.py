@@ -3,7 +3,7 @@
 from typing import Any
 
 from shared.graph.model import Node
-from shared.graph.state import stored_graph
+from shared.graph.stored import stored_graph
 from shared.runs import ledger
 from shared.runs.ledger import Item, Status
 

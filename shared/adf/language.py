@@ -11,8 +11,9 @@ from shared.adf.expressions import ExpressionError, as_text, references
 from shared.adf.expressions.values import kind_of
 from shared.adf.parameters import RunOptions
 from shared.adf.reading import Reading, child_output
+from shared.graph.languages import Evaluated, Language, languages
 from shared.graph.model import Node
-from shared.graph.state import Evaluated, Language, State, languages
+from shared.graph.state import State
 from shared.redaction import MASK, SHORTEST_SECRET, redact_json
 
 _MOST_SECRETS = 200

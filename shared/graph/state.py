@@ -1,20 +1,16 @@
 """What a graph's expressions can see from one place in a run. It is read as it is asked for."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from shared.errors import NotFoundError, PermanentError
-from shared.graph.model import Condition, Graph, Node, every_node
+from shared.errors import PermanentError
+from shared.graph.model import Condition, Node, every_node
 from shared.graph.order import Program
-from shared.redaction import MASK, redact_json
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.ledger.model import is_in_a_list, step_path, step_position
 from shared.runs.sealing import is_sealed, unsealed
-
-_GRAPH = "graph"
 
 
 class Frame(NamedTuple):
@@ -148,49 +144,3 @@ class _Unsealing(dict[str, Any]):
 
 def round_name(number: int) -> str:
     return f"round {number}"
-
-
-def store_graph(run_id: str, graph: Graph) -> None:
-    value = graph.model_dump(mode="json", exclude_defaults=True)
-    ledger.save_value(run_id, _GRAPH, value, sealed=graph.holds_secrets)
-
-
-def stored_graph(run_id: str) -> Graph:
-    return Graph.model_validate(ledger.load_value(run_id, _GRAPH))
-
-
-def shown_variables(run_id: str) -> dict[str, Any]:
-    """As they are now, with the secure ones masked."""
-    try:
-        first = stored_graph(run_id).variables
-    except NotFoundError:
-        return {}
-    found = {name: ledger.get_variable(run_id, name, first[name]) for name in first}
-    return {n: MASK if secret else redact_json([value])[0] for n, (value, secret) in found.items()}
-
-
-class Evaluated(NamedTuple):
-    arguments: dict[str, Any]
-    identity: Any
-    """What a rerun compares. It leaves out whatever differs in every run, such as the run's id."""
-    shown: dict[str, Any] | None = None
-    """The arguments with the secure ones masked, if the language can tell them from the rest."""
-    secrets: Sequence[str] = ()
-    """Texts to mask in the step's errors, log and output."""
-
-
-@dataclass(frozen=True)
-class Language:
-    arguments: Callable[[Node, State], Evaluated]
-    holds: Callable[[Any, State], bool]
-    """Given a `when`, an `unless`, or the test of an `until`."""
-    items: Callable[[Node, State], list[tuple[str, Any]]]
-    """A loop's items, each with a key that will be the same in a rerun."""
-    case: Callable[[Node, State], str] = lambda node, state: ""
-    with_policy: Callable[[Node, State], Node] = lambda node, state: node
-    """For a node whose `policy` has expressions."""
-    child_output: Callable[[str], dict[str, Any]] = lambda run_id: {}
-    """Given a run in this language, what to show as the output of the step that ran it."""
-
-
-languages: dict[str, Language] = {}

@@ -15,9 +15,9 @@ from shared.data.counts import Counts
 from shared.errors import UsageError
 from shared.graph.model import Graph, Node
 from shared.graph.order import ancestors_of
+from shared.graph.placeholder_mistakes import refuse_bare_names, refuse_other_spellings
 from shared.graph.placeholders import OF_A_COPY, OF_EVERY_STEP, PLACEHOLDER, of_the_run, references
 from shared.graph.shared_targets import loop_concurrency
-from shared.graph.slips import refuse_bare_names, refuse_other_spellings
 from shared.parameters import CommaList, Concurrency, describes_fields, validate
 from shared.rest.placeholders import Placeholders
 from shared.wording import nearest

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from shared.errors import NotFoundError
 from shared.graph.model import Node
-from shared.graph.state import stored_graph
+from shared.graph.stored import find_graph
 from shared.monitor.diagram import Box, boxes_of
 from shared.monitor.step_views import details_of, summary_of
 from shared.monitor.tree import tree_of
@@ -79,10 +78,8 @@ def levels_of(run: RunRecord, query: LevelsQuery) -> list[dict[str, Any]]:
 
 
 def _whole(run: RunRecord) -> Interior:
-    try:
-        return Interior(run, node=Node(name="", kind="group", body=stored_graph(run.id).nodes))
-    except NotFoundError:
-        return Interior(run)
+    graph = find_graph(run.id)
+    return Interior(run, node=Node(name="", kind="group", body=graph.nodes) if graph else None)
 
 
 def _level(

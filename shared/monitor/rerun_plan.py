@@ -10,8 +10,8 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from shared.data.digests import fingerprint
-from shared.errors import NotFoundError, UsageError
-from shared.graph.state import stored_graph
+from shared.errors import UsageError
+from shared.graph.stored import find_graph
 from shared.monitor.diagram import Box, boxes_of
 from shared.monitor.tree import tree_of
 from shared.runs import ledger, reuse
@@ -80,7 +80,7 @@ class _Planner:
             return {"steps": [_format_1(self._steps)], "caveats": [_NEW_ITEMS]}
         rows = {row.key: row for row in self._tree.get("", [])}
         self._in_turn(list(rows.values()), Verdict())
-        planned = _planned_boxes(self._run)
+        planned = boxes_of(graph.nodes) if (graph := find_graph(self._run.id)) else []
         boxes = [box for box in planned if not box["inactive"]] or [
             {"name": name, "after": [], "definition": {}} for name in rows
         ]
@@ -200,13 +200,6 @@ def _because_of(row: Item, fate: Fate) -> Verdict:
 
 def _worst(verdicts: list[Verdict]) -> Verdict:
     return max(verdicts, key=lambda verdict: verdict.fate)
-
-
-def _planned_boxes(run: RunRecord) -> list[Box]:
-    try:
-        return boxes_of(stored_graph(run.id).nodes)
-    except NotFoundError:  # It is written in Python.
-        return []
 
 
 def _format_1(items: list[Item]) -> dict[str, Any]:

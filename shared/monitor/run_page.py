@@ -5,7 +5,7 @@ from typing import Any
 
 from shared.copy.parameters import CopyParameters
 from shared.errors import UsageError
-from shared.graph.state import shown_variables
+from shared.graph.stored import shown_variables
 from shared.monitor.levels import LevelsQuery, levels_of
 from shared.monitor.step_views import is_finishing
 from shared.monitor.tree import chain_of

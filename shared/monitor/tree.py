@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from shared.graph.state import shown_variables
+from shared.graph.stored import shown_variables
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord
 from shared.runs.ledger.model import is_in_a_list

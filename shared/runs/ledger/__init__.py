@@ -7,15 +7,11 @@ from shared.runs.ledger.closing import (
     counted,
     counted_so_far,
     failures_among,
-    has_ended,
     interrupt,
     interrupt_orphans,
-    is_at_work,
-    is_live,
-    is_orphan,
-    is_running,
 )
 from shared.runs.ledger.model import Alerting, Delivery, Item, RunRecord, Status
+from shared.runs.ledger.running import has_ended, is_at_work, is_live, is_orphan, is_running
 from shared.runs.ledger.runs import (
     RUNS_TABLE,
     already_rerun,

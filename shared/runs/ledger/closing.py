@@ -5,17 +5,17 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from shared import settings
 from shared.data.counts import total
 from shared.errors import UsageError
 from shared.runs import presence
 from shared.runs.ledger.model import Alerting, Item, RunRecord, Status
-from shared.runs.ledger.runs import find_run, list_runs, update_run
-from shared.runs.ledger.steps import find_step, list_steps, named_steps, update_item
+from shared.runs.ledger.running import is_orphan
+from shared.runs.ledger.runs import list_runs, update_run
+from shared.runs.ledger.steps import list_steps, named_steps, update_item
 
-_LONGEST_ACTIVITY = timedelta(minutes=35)  # Azure ends one after 30.
 _FAILURES_NAMED = 3
 _NOT_FATAL = ("clean-up", "part")  # They fail the run only through the pipeline, or their step.
 
@@ -76,35 +76,6 @@ def cancel_run(run_id: str, reason: str = "It was cancelled.") -> RunRecord:
 def interrupt_orphans() -> list[RunRecord]:
     """End the runs whose embedded host has died, and return them."""
     return [interrupt(run) for run in list(list_runs(status=Status.RUNNING)) if is_orphan(run)]
-
-
-def is_live(run: RunRecord) -> bool:
-    """It has not ended, and its embedded host, if it has one, is alive."""
-    return not run.status.ended and not is_orphan(run)
-
-
-def is_running(run_id: str) -> bool:
-    run = find_run(run_id)
-    return run is not None and is_live(run)
-
-
-def is_at_work(run_id: str, position: str) -> bool:
-    """Whether a step may still change anything. One that a cancel cut short may be finishing."""
-    run, step = find_run(run_id), find_step(run_id, position)
-    if run is None or step is None or is_orphan(run):
-        return False
-    is_finishing = step.working_since and settings.now() - step.working_since < _LONGEST_ACTIVITY
-    return not (run.status.ended or step.status.ended) or bool(is_finishing and not run.settled)
-
-
-def has_ended(run_id: str) -> bool:
-    """A run that this ledger doesn't know may be another deployment's, and alive."""
-    run = find_run(run_id)
-    return run is not None and not is_live(run)
-
-
-def is_orphan(run: RunRecord) -> bool:
-    return run.host is not None and not presence.is_alive(run.host)
 
 
 def interrupt(run: RunRecord) -> RunRecord:
