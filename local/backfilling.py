@@ -8,7 +8,7 @@ from local.deployed import deployed_app
 from local.environment import describe_stores
 from local.functions import load_pipelines
 from local.host import embedded_host
-from local.run_views import showing_progress
+from local.progress import showing_progress
 from local.terminal import note
 from shared.copy import addresses
 from shared.parameters import validate

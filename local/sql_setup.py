@@ -1,24 +1,21 @@
 """The SQL half of `lakefeed init`."""
 
-from hashlib import sha256
 from pathlib import Path
 
 from local.functions import load_functions
+from local.sql_scripts import run_once
 from local.step_checks import databases_named
 from local.terminal import note, say
 from shared import sql
-from shared.data.text import read_text_file
-from shared.errors import PermanentError, UsageError
+from shared.errors import UsageError
 from shared.runs import catalog_file
 from shared.samples import sql_objects
 from shared.scheduling import readiness
 from shared.sql.names import database_name, fold
 from shared.sql.needs import SqlParameters
 from shared.sql.sqlite_files import SqliteServer
-from shared.sql.statements import batches
 
 _INT = range(-(2**31), 2**31)
-_SCRIPTS = "LakefeedScript"
 
 
 def parse_institutes(pairs: list[str]) -> dict[int, str]:
@@ -30,17 +27,6 @@ def parse_institutes(pairs: list[str]) -> dict[int, str]:
         if institutes.setdefault(int(number), database_name(name)) != name:
             raise UsageError(f"Institute {number} is given two databases.")
     return institutes
-
-
-def read_scripts(pairs: list[str]) -> list[tuple[str, Path, str]]:
-    scripts = []
-    for pair in pairs:
-        database, _, name = pair.partition("=")
-        if not name:
-            raise UsageError(f"Write --script DATABASE=FILE, as in Shop=shop.sql, not {pair!r}.")
-        file = Path(name).expanduser()
-        scripts.append((database_name(database), file, read_text_file(file, file)))
-    return scripts
 
 
 def as_tsql(institutes: dict[int, str]) -> str:
@@ -57,7 +43,7 @@ def as_tsql(institutes: dict[int, str]) -> str:
 def apply(scripts: list[tuple[str, Path, str]], institutes: dict[int, str]) -> None:
     needs, registry = _needs(institutes)
     for database, file, text in scripts:
-        _run_script(database, file, text)
+        run_once(database, file, text)
     for database, needed in needs.items():
         _create_absent(database, needed)
     _create_for_steps()
@@ -121,33 +107,3 @@ def _create_absent(name: str, scripts: list[str]) -> None:
         created = sql_objects.create_absent(database, scripts)
     done = f"created {', '.join(created)}" if created else "nothing to create"
     say(f"{'New database' if is_new else 'Database'} {name}: {done}")
-
-
-def _run_script(name: str, file: Path, text: str) -> None:
-    sql.server(name).create(name)
-    with sql.connect(name) as database, database.transaction():
-        ran, digest = _scripts_table(database), sha256(text.strip().encode()).hexdigest()
-        if list(database.select(f"SELECT name FROM {ran} WHERE digest = ?", [digest])):
-            say(f"Database {name}: {file} has run already")
-            return
-        for number, batch in enumerate(batches(text), 1):
-            try:
-                database.run_batch(batch)
-            except PermanentError as error:
-                raise PermanentError(
-                    f"Batch {number} of {file} failed, and none of the file was kept. {error}"
-                ) from None
-        # Only a file's latest version counts, so that one which is changed back runs again.
-        path = file.resolve().as_posix().removeprefix(f"{Path.cwd().resolve().as_posix()}/")[-400:]
-        database.execute(f"DELETE FROM {ran} WHERE name = ?", [path])
-        database.execute(f"INSERT INTO {ran} (name, digest) VALUES (?, ?)", [path, digest])
-    say(f"Database {name}: ran {file}")
-
-
-def _scripts_table(database: sql.Database) -> str:
-    """Of the scripts that have run. Another `init` waits until this transaction ends."""
-    database.bulk.lock(_SCRIPTS)
-    table, text = database.quote(_SCRIPTS), "nvarchar" if database.dialect == "tsql" else "varchar"
-    if not database.object_type(_SCRIPTS):
-        database.execute(f"CREATE TABLE {table} (name {text}(400) PRIMARY KEY, digest varchar(64))")
-    return table

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from local import sql_setup
+from local import sql_scripts, sql_setup
 from local.checks import findings
 from local.known_settings import FIELDS, SETTINGS, near_misses
 from shared import settings
@@ -132,7 +132,7 @@ def test_a_script_runs_again_only_when_it_has_changed(db):
 
     def init(name, text):
         Path(name).write_text(text)
-        sql_setup.apply(sql_setup.read_scripts([f"{db.name}={name}"]), {})
+        sql_setup.apply(sql_scripts.read_scripts([f"{db.name}={name}"]), {})
         return sorted(n for (n,) in db.rows("SELECT n FROM t"))
 
     for _ in range(2):
@@ -155,7 +155,7 @@ def test_a_script_and_a_query_may_name_any_schema_on_sqlite(scratch):
         "CREATE INDEX ix ON Mgmt.X (note); INSERT INTO mgmt.x VALUES (1, 'FROM a.b')\nGO\n"
         'CREATE PROCEDURE Mgmt.Fill AS INSERT INTO "Mgmt"."Y z" SELECT n FROM Mgmt.X'
     )
-    sql_setup.apply(sql_setup.read_scripts(["dw=setup.sql"]), {})
+    sql_setup.apply(sql_scripts.read_scripts(["dw=setup.sql"]), {})
     call_procedure("dw", "Mgmt.Fill", {})
     query = "SELECT x.note FROM Mgmt.X x JOIN Mgmt.[Y z] y ON y.n = x.n"
     assert scratch.query("dw", query) == [{"note": "FROM a.b"}]

@@ -22,13 +22,13 @@ def init(
     ] = False,
 ) -> None:
     """Create the containers, tables and SQL objects that pipelines need. Safe to repeat."""
-    from local import sql_setup
+    from local import sql_scripts, sql_setup
     from local.environment import describe_stores
     from local.storage_setup import create_storage
     from local.terminal import note
 
     institutes = sql_setup.parse_institutes(institute or [])
-    scripts = sql_setup.read_scripts(script or [])
+    scripts = sql_scripts.read_scripts(script or [])
     if print_sql:
         print(sql_setup.as_tsql(institutes))
         return

@@ -86,7 +86,8 @@ def run_and_show(request: "RunRequest", as_json: bool) -> None:
     from local.environment import describe_stores
     from local.functions import load_pipelines
     from local.host import embedded_host
-    from local.run_views import show_run, showing_progress
+    from local.progress import showing_progress
+    from local.run_views import show_run
     from local.terminal import note
     from shared.runs.ledger import Status
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from local.assignments import parse_assignments
-from local.sql_setup import read_scripts
+from local.sql_scripts import read_scripts
 from shared.errors import UsageError
 from shared.parameters import Parameters
 from shared.samples.weather.cities import read_cities
