@@ -88,11 +88,11 @@ def run_copy(
         if not phase.opened and not phase.report:
             _open(job, copy, phase, old_key)
         if phase.opened and not phase.report:
-            _go_on(job, phase, checkpoints.load(phase.opened, Opened))
+            _continue_load(job, phase, checkpoints.load(phase.opened, Opened))
     except _Busy as busy:
         return Outcome(more=True, pause=_WAIT_SECONDS, output={"note": str(busy)})
     except PermanentError:
-        job.save({})  # So that a retry begins again. It raises if a twin has gone further.
+        job.save({})  # So that a retry begins again. It raises if a duplicate is further on.
         _release_locks(job)
         raise
     if phase.report is None:
@@ -115,11 +115,11 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
     origin = fingerprint(first.id, job.path, job.input_hash, *cleared)
     last = streams.state_of(receipt)
     params = copy.params
-    # With nothing else to know its rows by, a rerun must see that its run did commit.
+    # An append with no watermark or file list would double its rows, if its run has committed.
     knows_files = params.source_address.holds_files and not copy.extension
-    is_blind = load.mode == "append" and not (params.watermark or knows_files)
-    is_blind &= not (copy.extension and copy.extension.replaces)
-    if is_blind and last.origin == origin:
+    cannot_tell_new_rows = load.mode == "append" and not (params.watermark or knows_files)
+    cannot_tell_new_rows &= not (copy.extension and copy.extension.replaces)
+    if cannot_tell_new_rows and last.origin == origin:
         phase.report = last.outcome
     else:
         if mark := legacy_watermarks.watermark_at(old_key):
@@ -152,7 +152,7 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
     job.save(phase)
 
 
-def _go_on(job: Job, phase: Phase, opened: Opened) -> None:
+def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:
     from shared.copy.committing import report_again
     from shared.copy.load_checks import CheckedLoad, check_load
 

@@ -132,8 +132,8 @@ def _outcome(work: FileWork, plan: FilePlan, tally: FileTally) -> Outcome:
         shown = shown if len(shown) <= _FILES_SHOWN else [target.path]
         files = [target.address_of(path).removeprefix("lake:") for path in shown] * bool(tally.done)
         error = _merged_names(work, plan)
-    told = f"{count_of(tally.done, 'file')} {verb}, {tally.bytes:,} bytes"
-    told += f"; {tally.unchanged:,} unchanged." if tally.unchanged else "."
+    summary = f"{count_of(tally.done, 'file')} {verb}, {tally.bytes:,} bytes"
+    summary += f"; {tally.unchanged:,} unchanged." if tally.unchanged else "."
     return Outcome(
         rows_read=tally.done + tally.unchanged + tally.failed,
         rows_written=tally.done,
@@ -143,7 +143,7 @@ def _outcome(work: FileWork, plan: FilePlan, tally: FileTally) -> Outcome:
         output={
             "files": tally.done,
             "bytes": tally.bytes,
-            "note": f"{told} {plan.note or ''}".strip(),
+            "note": f"{summary} {plan.note or ''}".strip(),
         },
         error=error,
     )

@@ -24,7 +24,7 @@ from shared.runs import catalog, ledger
 from shared.runs.ledger import Status
 from shared.runs.ledger.model import FailedExpression
 
-_LOOK_AGAIN_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class Action(Message):
@@ -69,7 +69,7 @@ def must_queue(job: Job) -> bool:
     limit, run = program_of_run(job).graph.runs_at_once or 0, ledger.get_run(job.run.id)
     earlier = ledger.list_runs(run.pipeline, Status.RUNNING, before=run.started)
     if is_full := sum(map(ledger.is_live, earlier)) >= limit:
-        time.sleep(_LOOK_AGAIN_SECONDS)  # A test's timers fire at once, and would fill the history.
+        time.sleep(_POLL_SECONDS)  # A test's timers fire at once, and would fill the history.
     return is_full
 
 
@@ -77,8 +77,8 @@ def must_queue(job: Job) -> bool:
 def note_what_is_hidden(job: Job) -> None:
     """Say what the run's status doesn't: its mocks, and the failures that were handled."""
     run, handled = ledger.get_run(job.run.id), sorted(_handled_in(job.run.id))
-    sentences = [f"Mocked: {_some(run.mocked)}."] * bool(run.mocked)
-    sentences += [f"Failed, and handled by the pipeline: {_some(handled)}."] * bool(handled)
+    sentences = [f"Mocked: {_first_few(run.mocked)}."] * bool(run.mocked)
+    sentences += [f"Failed, and handled by the pipeline: {_first_few(handled)}."] * bool(handled)
     sentences = [each for each in sentences if each not in (run.note or "")]
     job.note(" ".join([*sentences, run.note or ""]).strip())
 
@@ -89,7 +89,7 @@ def _handled_in(run_id: str) -> Iterator[str]:
         yield from (f"{row.path}/{path}" for path in (_handled_in(row.child) if row.child else ()))
 
 
-def _some(names: list[str]) -> str:
+def _first_few(names: list[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if names[5:] else "")
 
 
@@ -114,8 +114,8 @@ def _action_for(job: Job, node: Node, state: State) -> Action:
             return Action(kind="nothing")
         return _ACTIONS[node.kind](job, node, state)
     except PermanentError as error:  # As a step of its own, so that the others see it fail.
-        fault = {"message": redact(str(error)), "expression": expression_in(error)}
-        given = Prepared(arguments=fault, shown={}, reuse=False)
+        failure = {"message": redact(str(error)), "expression": expression_in(error)}
+        given = Prepared(arguments=failure, shown={}, reuse=False)
         arguments = stored_values.prepare(job.run, _value_name(node, state, "error"), given)
         return Action(kind="step", name=node.name, uses=fail_step.name, arguments=arguments)
 

@@ -78,7 +78,7 @@ def convert_once(
         return _skipped(done)
     try:
         with conversions.holding(main, source, job.run.id, ledger.is_running) as held:
-            if done := conversions.up_to_date(main, source, options):  # A twin has just finished.
+            if done := conversions.up_to_date(main, source, options):  # A duplicate has finished.
                 return _skipped(done)
             with lake.open(path, source.version) as stream:
                 outcome = write(stream, held)

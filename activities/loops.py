@@ -1,4 +1,4 @@
-"""The frame's own activities for loops and groups: the steps that hold other steps."""
+"""The activities that begin and end loops and groups: the steps that hold other steps."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -54,7 +54,7 @@ def begin_loop(
         for item, done in earlier.unlisted_items(loop, new, input_hash):
             new.append(item)
             reused.append(done)
-    number, reused = _agreed(job, loop, reused)
+    number, reused = _stored_plan(job, loop, reused)
     to_do = [item for item, done in zip(new, reused, strict=True) if not done]
     ordered = [*to_do, *filter(None, reused)]
     for index, item in enumerate(ordered):
@@ -82,7 +82,7 @@ def _item_rows(
         )
 
 
-def _agreed(job: Job, loop: Item, reused: list[Item | None]) -> tuple[int, list[Item | None]]:
+def _stored_plan(job: Job, loop: Item, reused: list[Item | None]) -> tuple[int, list[Item | None]]:
     """The loop's number and reused items, as the first try of this activity settled them."""
     name = f"loop-{loop.position}"
     plan = [each and each.model_dump(mode="json", exclude_defaults=True) for each in reused]

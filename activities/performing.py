@@ -1,6 +1,6 @@
 """One activity's work on a named step or an item, from its ledger row to its reply.
 
-It never raises. It answers with what to do next, so that the orchestrator can tell a failure
+It never raises. Its reply says what to do next, so that the orchestrator can tell a failure
 worth retrying from one that is not, and no secret reaches Durable's history.
 """
 
@@ -44,7 +44,7 @@ def perform(name: str, function: Callable[..., Any], reuse: bool, call: Call) ->
             return step_records.reply_of(call, item)
         # Only now, so that a cancel either stops this step or finds it at work.
         if _has_ended(call):
-            ledger.update_item(call.run.id, item.position, partial(_unbegun, was))
+            ledger.update_item(call.run.id, item.position, partial(_undo_begin, was))
             return _STOPPED
         with masking(given.secrets):
             return _work(function, call, item, given)
@@ -77,7 +77,7 @@ def _begin(call: Call, position: str, new: Callable[[], Item] | None) -> tuple[I
     return ledger.update_item(call.run.id, position, begin, new), before[-1]
 
 
-def _unbegun(was: Item, item: Item) -> Item:
+def _undo_begin(was: Item, item: Item) -> Item:
     if was.status == Status.PENDING:
         return was
     ended = {"status": Status.CANCELLED, "ended": settings.now(), "working_since": None}
@@ -89,7 +89,7 @@ def _work(function: Callable[..., Any], call: Call, item: Item, given: Prepared)
     job, used = Job(call.run, item), step_records.usage_so_far(item)
     is_own = not function.__module__.startswith("activities.")
     used.is_own = is_own and given.reuse and item.kind == "step"
-    job.used = partial(rows.read_so_far, item, used, given)
+    job.used = partial(step_records.read_so_far, item, used, given)
     runs_sql = is_own or function.__module__ == "activities.sql_step"
     try:
         if item.about_to and (call.retries is None or given.at_most_once) and not call.continuing:
@@ -97,7 +97,7 @@ def _work(function: Callable[..., Any], call: Call, item: Item, given: Prepared)
         if item.kind == "clean-up" and given.reuse:
             ledger.set_run_fields(call.run.id, undone=True)
         with watching_tables(job, used) if runs_sql else nullcontext():
-            value = _in_time(item, call.timeout, used, partial(function, job, **arguments))
+            value = _with_timeout(item, call.timeout, used, partial(function, job, **arguments))
         if call.retries and isinstance(value, Outcome) and value.error:
             raise PermanentError(value.error)
         given.reuse_sealed |= job.has_acted
@@ -116,7 +116,9 @@ def _work(function: Callable[..., Any], call: Call, item: Item, given: Prepared)
     return reply
 
 
-def _in_time(item: Item, timeout: float | None, used: usage.Usage, work: Callable[[], Any]) -> Any:
+def _with_timeout(
+    item: Item, timeout: float | None, used: usage.Usage, work: Callable[[], Any]
+) -> Any:
     def tracked() -> Any:
         with usage.tracked(used):
             return work()

@@ -19,7 +19,7 @@ from shared.runs.ledger import RunRecord, Status
 from shared.runs.reuse import is_overtaken
 
 _TIME_TO_CLEAN_UP = timedelta(seconds=5)
-_LOOK_AGAIN_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 _OMITTED_IF_UNSET = ("rerun_by", "parent", "run_date", "backfill")  # From Durable's history.
 
@@ -75,7 +75,7 @@ def cancelled_work_goes_on(job: Job) -> bool:
         ledger.is_at_work(run.id, step.position) for step in steps if step.working_since
     )
     if is_busy:
-        time.sleep(_LOOK_AGAIN_SECONDS)  # A test's timers fire at once, and would fill the history.
+        time.sleep(_POLL_SECONDS)  # A test's timers fire at once, and would fill the history.
     return is_busy
 
 

@@ -14,7 +14,7 @@ from shared.copy.sources.sql_query import bound_query, database_and_table
 from shared.data.outputs import rows_output
 from shared.data.text import read_text_file
 from shared.errors import PermanentError, UsageError
-from shared.graph.placeholder_mistakes import misplaced_in
+from shared.graph.placeholder_mistakes import placeholder_as_table
 from shared.parameters import CommaList, Parameters, RunDate
 from shared.rest.placeholders import Placeholders
 from shared.runs import catalog
@@ -90,9 +90,9 @@ def _run(job: Job, database: str, script: str, placeholders: Placeholders) -> Re
     try:
         return run_script(database, script, job.about_to, partial(_bound, placeholders))
     except PermanentError as error:
-        if not (fault := misplaced_in(script)):
+        if not (hint := placeholder_as_table(script)):
             raise
-        raise PermanentError(f"{str(error).rstrip('.')}. {fault}") from None
+        raise PermanentError(f"{str(error).rstrip('.')}. {hint}") from None
 
 
 def _bound(placeholders: Placeholders, statement: str, dialect: Dialect) -> tuple[str, list[Any]]:

@@ -124,7 +124,7 @@ def fields_of(call: Call, item: Item, value: Any, used: Usage, given: Prepared) 
     if value.more:
         return fields | counted
     ended: dict[str, Any] = {"status": Status.SUCCEEDED, "result": value.digest or result}
-    ended |= _traces(call.run, item, value, given)
+    ended |= _for_previews(call.run, item, value, given)
     if value.error:
         ended |= {"status": Status.FAILED, "error": redact(value.error)}
     elif value.rows_rejected and not value.allow_rejects:
@@ -132,8 +132,8 @@ def fields_of(call: Call, item: Item, value: Any, used: Usage, given: Prepared) 
     return fields | counted | ended
 
 
-def _traces(run: RunRef, item: Item, outcome: Outcome, given: Prepared) -> dict[str, Any]:
-    """By which the monitor tells what this step wrote from a later run's work."""
+def _for_previews(run: RunRef, item: Item, outcome: Outcome, given: Prepared) -> dict[str, Any]:
+    """The file versions and sample by which the monitor tells its rows from a later run's."""
     if given.secure_output or given.secrets or MASK in item.input.values():
         return {}
     name = None

@@ -17,7 +17,7 @@ from shared.graph import placeholders, toml_steps
 from shared.graph.item_keys import item_keys
 from shared.graph.languages import Evaluated, Language, languages
 from shared.graph.model import Graph, Node
-from shared.graph.placeholder_mistakes import misplaced_in
+from shared.graph.placeholder_mistakes import placeholder_as_table
 from shared.graph.placeholders import (
     OF_A_COPY,
     PLACEHOLDER,
@@ -119,8 +119,8 @@ def _check_values(used: BuiltIn, arguments: dict[str, Any]) -> None:
     model: Any = used.model if known == arguments else fields_of(used.model, tuple(known))
     validate(model, known, "Wrong parameters")
     for key in ("query", "script") if "url" not in arguments else ():
-        if isinstance(text := arguments.get(key), str) and (fault := misplaced_in(text)):
-            raise UsageError(fault)
+        if isinstance(text := arguments.get(key), str) and (mistake := placeholder_as_table(text)):
+            raise UsageError(mistake)
 
 
 def _is_whole(template: Any) -> bool:

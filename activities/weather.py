@@ -59,10 +59,10 @@ def land_weather(
         if keep and old:
             return _kept(job, path)
         asked = _as_wide_as(old, day, days, daily) if old and not overwrite else (days, daily)
-        answer = open_meteo.fetch(city, day, *asked)
+        response = open_meteo.fetch(city, day, *asked)
         replaces = None if overwrite else old.version if old else ABSENT
         with lake.create(path, replaces) as file:
-            file.write(answer)
+            file.write(response)
         # Waiting to write the CSV must not spend another request.
         job.save({"days": asked[0], "widened": asked != (days, daily)})
     days = job.progress.get("days", days)

@@ -24,14 +24,14 @@ def here(pipeline: str, asked: dict[str, Any], assignments: list[str] | None) ->
     addresses.local_paths_allowed = True
     parameters = parse_assignments(assignments, catalog.pipeline(pipeline).orchestrator.model)
     request = validate(BackfillRequest, asked | {"parameters": parameters}, "Wrong backfill")
-    plan, told = plan_backfill(pipeline, request)
+    plan, summary = plan_backfill(pipeline, request)
     if request.dry_run or not plan.dates:
-        return told, []
+        return summary, []
     note(describe_stores())
     plan.retry_seconds = RETRY_SECONDS
     with embedded_host(functions) as host, showing_progress(pipeline):
         host.finish("backfill_dates", plan.id, plan.model_dump_json())
-    return told, list(filter(None, (ledger.find_run(each["id"]) for each in told["runs"])))
+    return summary, list(filter(None, (ledger.find_run(each["id"]) for each in summary["runs"])))
 
 
 def in_app(
@@ -39,15 +39,15 @@ def in_app(
 ) -> Backfilled:
     app = deployed_app(url)
     parameters = parse_assignments(assignments, app.parameters_of(pipeline))
-    told = app.post("pipelines", pipeline, "backfill", body=asked | {"parameters": parameters})
+    summary = app.post("pipelines", pipeline, "backfill", body=asked | {"parameters": parameters})
     runs: list[RunRecord] = []
-    if asked["dry_run"] or not told["runs"]:
-        return told, runs
+    if asked["dry_run"] or not summary["runs"]:
+        return summary, runs
     note("It runs in the app, and goes on if you stop waiting. Cancelling one of its runs ends it.")
-    for start in range(0, len(told["runs"]), told["concurrency"]):
-        for each in told["runs"][start : start + told["concurrency"]]:
+    for start in range(0, len(summary["runs"]), summary["concurrency"]):
+        for each in summary["runs"][start : start + summary["concurrency"]]:
             runs.append(app.wait_for(each["id"]))
             note(f"{each['run_date']}: {runs[-1].status}")
         if any(run.status == Status.CANCELLED for run in runs):
             break
-    return told, runs
+    return summary, runs

@@ -1,4 +1,4 @@
-"""What `lakefeed check` looks at. One fault doesn't hide the others."""
+"""What `lakefeed check` looks at. One failure doesn't hide the others."""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ from shared.copy.parameters import CopyParameters
 from shared.copy.rest_plan import RestCopyParameters
 from shared.documents import Documents
 from shared.errors import LakefeedError, NotFoundError, PermanentError, UsageError
-from shared.graph.placeholder_mistakes import refuse_other_spellings
+from shared.graph.placeholder_mistakes import refuse_other_syntax
 from shared.lake.store_settings import store_names, store_settings
 from shared.monitor.overview import overview
 from shared.parameters import Parameters
@@ -54,8 +54,8 @@ class _Probe(BaseModel):
 def findings(*, alert: bool, built_in: bool) -> Iterator[Finding]:
     ready: dict[str, Parameters] = {}
     known = Catalog()
-    for name, fault in near_misses():
-        yield Finding(f"Setting {name}", "failed", fault, 2)
+    for name, problem in near_misses():
+        yield Finding(f"Setting {name}", "failed", problem, 2)
     yield _try("Time zone", lambda: settings.time_zone().key)
     for name in filter(settings.get, ("RETRY_SECONDS", "RETENTION_DAYS")):
         yield _try(name, partial(_whole_number, name))
@@ -103,7 +103,7 @@ def _read_pipelines(known: Catalog) -> str:
 def _validate(pipeline: Pipeline, ready: dict[str, Parameters]) -> str:
     model = pipeline.orchestrator.model
     for key, value in pipeline.params.items() if issubclass(model, CopyParameters) else ():
-        refuse_other_spellings(key, value)
+        refuse_other_syntax(key, value)
     if wanted := _only_lacks(model, pipeline):  # Its trigger, if it has one, gives them.
         return f"Each run must give {', '.join(wanted)}."
     ready[pipeline.name] = model.model_validate(pipeline.resolve({}))
@@ -116,8 +116,8 @@ def _only_lacks(model: type[Parameters], pipeline: Pipeline) -> list[str]:
     try:
         model.model_validate(pipeline.params)
     except ValidationError as error:
-        if all(fault["type"] == "missing" for fault in error.errors()):
-            return [str(fault["loc"][0]) for fault in error.errors()]
+        if all(problem["type"] == "missing" for problem in error.errors()):
+            return [str(problem["loc"][0]) for problem in error.errors()]
     return []
 
 
@@ -212,13 +212,13 @@ def _reach(name: str) -> str:
     response = client.request_once(api, "GET", links.url_of(api, "", {}))
     if response.status in (401, 403, 407) or response.status >= 500:
         raise client.refusal(api, response)
-    told = f"{response.endpoint} responds ({response.status})"
+    message = f"{response.endpoint} responds ({response.status})"
     if response.is_html and name not in built_in_apis:
         raise _DoubtError(
-            f"{told} with {response.excerpt()}, not JSON. Check {api.setting}__URL, and try a "
+            f"{message} with {response.excerpt()}, not JSON. Check {api.setting}__URL, and try a "
             f"path: lakefeed preview api:{name}/PATH"
         )
-    return f"{told}."
+    return f"{message}."
 
 
 def _send_alert() -> str:

@@ -15,7 +15,7 @@ from shared.runs.ledger import RunRecord
 
 KEY = "LAKEFEED_APP_KEY"
 _LONGEST_PAUSE_SECONDS = 5
-_PATIENCE_SECONDS = 600
+_RETRY_BUDGET_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,17 @@ class DeployedApp:
 
     def wait_for(self, run_id: str) -> RunRecord:
         """Through a restart of the app, and while a run that is about to start is unknown."""
-        pause, heard = 0.05, time.monotonic()
+        pause, last_response = 0.05, time.monotonic()
         while True:
             try:
-                run, heard = RunRecord(**self.get("runs", run_id, limit=1)), time.monotonic()
+                run, last_response = (
+                    RunRecord(**self.get("runs", run_id, limit=1)),
+                    time.monotonic(),
+                )
                 if run.status.ended:
                     return run
             except (NotFoundError, TransientError):
-                if time.monotonic() - heard > _PATIENCE_SECONDS:
+                if time.monotonic() - last_response > _RETRY_BUDGET_SECONDS:
                     raise
             time.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE_SECONDS))
 
@@ -61,12 +64,12 @@ class DeployedApp:
                 f"keys in {KEY}."
             )
         try:
-            answer = json.loads(response.body)
+            parsed = json.loads(response.body)
         except ValueError:
-            answer = None
-        if response.ok and isinstance(answer, dict):
-            return answer
-        raise _refusal(response, answer)
+            parsed = None
+        if response.ok and isinstance(parsed, dict):
+            return parsed
+        raise _refusal(response, parsed)
 
 
 def deployed_app(url: str) -> DeployedApp:
@@ -88,14 +91,14 @@ def deployed_app(url: str) -> DeployedApp:
     return app
 
 
-def _refusal(response: http.Response, answer: Any) -> Exception:
-    if isinstance(answer, dict) and isinstance(answer.get("error"), str):
+def _refusal(response: http.Response, parsed: Any) -> Exception:
+    if isinstance(parsed, dict) and isinstance(parsed.get("error"), str):
         kinds: dict[int, type[Exception]] = {
             400: UsageError,
             404: NotFoundError,
             503: TransientError,
         }
-        return kinds.get(response.status, PermanentError)(answer["error"])
+        return kinds.get(response.status, PermanentError)(parsed["error"])
     if response.status < 500:
         return UsageError(
             f"{response.failure()}. Check that --app names a Lakefeed app of this version."

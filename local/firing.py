@@ -111,15 +111,15 @@ def _subject(trigger: dict[str, Any]) -> str:
 
 
 def _keep_following(triggers: Firing, stop: threading.Event) -> None:
-    pause, last_fault = _POLL_SECONDS, None
+    pause, last_error = _POLL_SECONDS, None
     while not stop.wait(pause):
-        began, fault = time.thread_time(), None
+        began, message = time.thread_time(), None
         try:
             triggers.follow_the_project()
         except Exception as error:  # A file may be half saved, and the next save must be seen.
-            if (fault := message_of(error)) != last_fault:
-                log.warning("The triggers can't be updated: %s", redact(fault))
-        last_fault, spent = fault, time.thread_time() - began
+            if (message := message_of(error)) != last_error:
+                log.warning("The triggers can't be updated: %s", redact(message))
+        last_error, spent = message, time.thread_time() - began
         pause = min(
             max(_POLL_SECONDS, 50 * spent), _LONGEST_POLL_SECONDS
         )  # A big project, less often.
@@ -141,15 +141,15 @@ def _keep_time(host: Host, name: str, schedule: str, stop: threading.Event) -> N
 
 
 def _keep_watch(host: Host, name: str, watcher: Watcher, stop: threading.Event) -> None:
-    pause, last_fault = _POLL_SECONDS, None
+    pause, last_error = _POLL_SECONDS, None
     while not stop.wait(pause):
         began = time.monotonic()
         try:
-            landed, last_fault = watcher.newly_landed(), None
+            landed, last_error = watcher.newly_landed(), None
         except LakefeedError as error:
-            if str(error) != last_fault:
+            if str(error) != last_error:
                 log.warning("%s: %s", name, redact(str(error)))
-            landed, last_fault = [], str(error)
+            landed, last_error = [], str(error)
         pause = max(_POLL_SECONDS, 10 * (time.monotonic() - began))  # A big folder, less often.
         for path in landed:
             container, _, blob_name = path.partition("/")

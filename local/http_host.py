@@ -30,7 +30,7 @@ def http_app(host: Host) -> WSGIApplication:
     triggers = host.triggers("httpTrigger")
     routes = Map([_rule(name, trigger) for name, trigger in triggers.items()], merge_slashes=False)
 
-    def answer(request: Request) -> Any:
+    def respond(request: Request) -> Any:
         _refuse_other_names(request)
         if request.path == "/":
             return redirect("/api/monitor")
@@ -51,7 +51,7 @@ def http_app(host: Host) -> WSGIApplication:
     def app(request: Request) -> Any:
         request.max_content_length = MAX_BODY_BYTES
         try:
-            return answer(request)
+            return respond(request)
         except HTTPException as refusal:
             return _error(refusal.description, refusal.code or 500)
         except Exception:
@@ -82,7 +82,7 @@ def _rule(name: str, trigger: dict[str, Any]) -> Rule:
 
 
 def _invoke(host: Host, name: str, request: Request, route_params: dict[str, str]) -> Response:
-    asked = func.HttpRequest(
+    http_request = func.HttpRequest(
         request.method,
         request.url,
         headers=dict(request.headers),
@@ -90,13 +90,13 @@ def _invoke(host: Host, name: str, request: Request, route_params: dict[str, str
         route_params=route_params,
         body=request.get_data(),
     )
-    answer: func.HttpResponse = host.invoke(name, asked)
-    headers = dict(answer.headers)
-    return Response(answer.get_body(), answer.status_code, headers, _mimetype(answer))
+    response: func.HttpResponse = host.invoke(name, http_request)
+    headers = dict(response.headers)
+    return Response(response.get_body(), response.status_code, headers, _mimetype(response))
 
 
-def _mimetype(answer: func.HttpResponse) -> str | None:
-    return None if "Content-Type" in answer.headers else answer.mimetype
+def _mimetype(response: func.HttpResponse) -> str | None:
+    return None if "Content-Type" in response.headers else response.mimetype
 
 
 def _error(message: str | None, status: int) -> Response:

@@ -54,10 +54,12 @@ class Instance:
         stamp = self.now().isoformat()
         return {"EventType": kind, "EventId": -1, "IsPlayed": False, "Timestamp": stamp} | fields
 
-    def replay(self, orchestrator: Callable[[str], str], news: Event) -> tuple[bool, list[Action]]:
+    def replay(
+        self, orchestrator: Callable[[str], str], new_event: Event
+    ) -> tuple[bool, list[Action]]:
         """Run it on its history and one new event. Returns whether it is done, and new actions."""
         played = len(self.history)
-        self.history += [self.event(EventType.ORCHESTRATOR_STARTED), news]
+        self.history += [self.event(EventType.ORCHESTRATOR_STARTED), new_event]
         self.status, self.updated = "Running", datetime.now(UTC)
         context = {
             "history": self.history,

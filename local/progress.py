@@ -12,7 +12,7 @@ from local.terminal import err, note
 
 @contextmanager
 def showing_progress(pipeline: str) -> Iterator[None]:
-    """A bar fed by the steps' log records, with each transient error told once."""
+    """A bar fed by the steps' log records, with each transient error shown once."""
     title = TextColumn("{task.description}", markup=False)
     columns = title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     progress = Progress(*columns, console=err, transient=True, disable=not err.is_terminal)
@@ -34,7 +34,7 @@ class _ProgressHandler(logging.Handler):
         self._row_bar = progress.add_task("", total=None, visible=False)
         self._rows: Counter[str] = Counter()
         self._total = 0
-        self._told: set[str] = set()
+        self._shown_errors: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         if added := getattr(record, "items_added", 0):
@@ -45,9 +45,11 @@ class _ProgressHandler(logging.Handler):
         elif rows := getattr(record, "rows_copied", None):
             self._rows.update(rows)
             self._show_rows(self._rows["read"], self._rows["written"], self._rows["to write"])
-        elif (fault := getattr(record, "transient_error", None)) and fault not in self._told:
-            self._told.add(fault)
-            note(f"Trying again: {fault}", "yellow")
+        elif (
+            error := getattr(record, "transient_error", None)
+        ) and error not in self._shown_errors:
+            self._shown_errors.add(error)
+            note(f"Trying again: {error}", "yellow")
         elif record.levelno >= logging.ERROR:
             note(record.getMessage(), "red")
 

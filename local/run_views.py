@@ -36,9 +36,11 @@ def show_whole_run(whole: dict[str, Any], as_json: bool = False) -> None:
     if run.note:
         say(run.note, "dim")
     # The run's error repeats the first failures, and counts the rest.
-    told = [line for step in shown for line in (step.error or "").splitlines()]
+    shown_errors = [line for step in shown for line in (step.error or "").splitlines()]
     for line in (run.error or "").splitlines():
-        if not any(line.endswith(each) for each in told if each) and not line.startswith("And "):
+        if not any(line.endswith(each) for each in shown_errors if each) and not line.startswith(
+            "And "
+        ):
             say(line, "red")
     _show_links(run, whole["chain"])
 
@@ -75,8 +77,8 @@ def show_runs(runs: list[RunRecord]) -> None:
     )
 
 
-def local_time(moment: datetime) -> str:
-    return f"{moment.astimezone(settings.time_zone()):%Y-%m-%d %H:%M %Z}"
+def local_time(timestamp: datetime) -> str:
+    return f"{timestamp.astimezone(settings.time_zone()):%Y-%m-%d %H:%M %Z}"
 
 
 def _show_steps(run: RunRecord, tree: Tree, path: str, indent: str) -> Iterator[Item]:
@@ -143,8 +145,8 @@ def _counts(counts: Counts, unit: str) -> str:
     if not counts.rows_read:
         return ""
     others = {"rejected": counts.rows_rejected, "skipped": counts.rows_skipped}
-    told = "".join(f", {count:,} {name}" for name, count in others.items() if count)
-    return f"; {unit}: {counts.rows_read:,} read, {counts.rows_written:,} written{told}"
+    rest = "".join(f", {count:,} {name}" for name, count in others.items() if count)
+    return f"; {unit}: {counts.rows_read:,} read, {counts.rows_written:,} written{rest}"
 
 
 def _status(status: Status) -> Text:

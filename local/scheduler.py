@@ -67,12 +67,12 @@ class Scheduler:
         with suppress(RuntimeError):  # We have closed.
             self._replays.submit(self._advance, instance, instance.event(kind, **fields))
 
-    def _advance(self, instance: Instance, news: Event) -> None:
+    def _advance(self, instance: Instance, new_event: Event) -> None:
         if instance.ended.is_set():
             return
         try:
             orchestrator = self._function(instance.name, "orchestrationTrigger").call
-            done, actions = instance.replay(orchestrator, news)
+            done, actions = instance.replay(orchestrator, new_event)
             for task, action in enumerate(actions, len(instance.actions) - len(actions)):
                 self._dispatch(instance, task, action)
             instance.history.append(instance.event(EventType.ORCHESTRATOR_COMPLETED))

@@ -78,9 +78,9 @@ def _properties(model: type[BaseModel], *, is_filled: bool = True) -> Schema:
             field = _only({name: as_written(each) for name, each in inner.items()}) | {
                 key: field[key] for key in ("description",) if key in field
             }
-        told = {k: field[k] for k in ("description", "default") if field.get(k) is not None}
+        notes = {k: field[k] for k in ("description", "default") if field.get(k) is not None}
         choices = [
-            {k: v for k, v in each.items() if k not in (*told, "title", "default", "format")}
+            {k: v for k, v in each.items() if k not in (*notes, "title", "default", "format")}
             for each in field.get("anyOf", [field])
             if each.get("type") != "null"  # TOML has none.
         ]
@@ -88,7 +88,7 @@ def _properties(model: type[BaseModel], *, is_filled: bool = True) -> Schema:
             choices = list(map(_loosened, choices))
             if not any("string" in each["type"] and "enum" not in each for each in choices):
                 choices.append(_PLACEHOLDER)
-        return told | (choices[0] if len(choices) == 1 else {"anyOf": choices})
+        return notes | (choices[0] if len(choices) == 1 else {"anyOf": choices})
 
     return {name: as_written(field) for name, field in whole["properties"].items()}
 

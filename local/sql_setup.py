@@ -85,10 +85,10 @@ def _needs(institutes: dict[int, str]) -> tuple[dict[str, list[str]], str]:
     """The shipped scripts that each pipeline's database needs, and where institutes are listed."""
     load_functions()
     pipelines = _sql_pipelines()
-    spellings: dict[str, str] = {}
+    names_as_written: dict[str, str] = {}
     objects: dict[str, list[str]] = {}
     for params in pipelines.values():
-        database = spellings.setdefault(fold(params.database), params.database)
+        database = names_as_written.setdefault(fold(params.database), params.database)
         objects.setdefault(database, []).extend(params.sql_objects())
     listing = pipelines.get("institutes")
     if institutes and not (listing and sql_objects.uses_registry(listing.sql_objects())):
@@ -98,7 +98,7 @@ def _needs(institutes: dict[int, str]) -> tuple[dict[str, list[str]], str]:
             "its lookup_procedure looks."
         )
     needs = {database: sql_objects.scripts_for(names) for database, names in objects.items()}
-    return needs, spellings[fold(listing.database)] if listing else ""
+    return needs, names_as_written[fold(listing.database)] if listing else ""
 
 
 def _create_absent(name: str, scripts: list[str]) -> None:

@@ -6,7 +6,7 @@ from shared.lake import File
 
 
 class Watcher:
-    """Files that are there already are not news: the app's own sweep finds those."""
+    """Files that are there already are left out: the app's own sweep finds those."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -15,7 +15,7 @@ class Watcher:
         self.newly_landed()
 
     def newly_landed(self) -> list[str]:
-        """Each version of a file is told once, the oldest first."""
+        """Each version of a file is given once, the oldest first."""
         files = set(self._lake.list(self._folder))
         ready = arrivals(self._lake, files - self._landed).ready
         self._landed = (self._landed & files) | set(ready)

@@ -104,8 +104,8 @@ class Run:
     @property
     def now(self) -> datetime:
         """The time, which is the same on each replay."""
-        moment: datetime = self._scope.context.current_utc_datetime
-        return moment
+        timestamp: datetime = self._scope.context.current_utc_datetime
+        return timestamp
 
     def _pending(self, operation: Operation) -> Flow[Any]:
         def flow() -> Flow[Any]:
@@ -123,18 +123,18 @@ class Run:
 
 def _without_stray_yields(flow: Flow[Any]) -> Flow[Any]:
     resume: Callable[[Any], Any] = flow.send
-    news: Any = None
+    result: Any = None
     while True:
         try:
-            task = resume(news)
+            task = resume(result)
         except StopIteration as end:
             return end.value
         if isinstance(task, Pending):  # `yield`, without its `from`.
             refuse_unused(task.operation.name or task.operation.kind)
         try:
-            resume, news = flow.send, (yield task)
+            resume, result = flow.send, (yield task)
         except Exception as failure:
-            resume, news = flow.throw, failure
+            resume, result = flow.throw, failure
 
 
 def run_group(scope: Scope, step: Step, arguments: dict[str, Any]) -> Flow[Any]:
@@ -165,7 +165,7 @@ def pipeline(steps: Callable[[Run, P], Flow[None]]) -> Callable[[Run, P], Flow[N
                 yield from run.follow(steps(run, model.model_validate(begun.parameters)))
             except Exception as failure:
                 error = message_of(failure)
-        ended: dict[str, Any] = yield from scope.keep_books(end_run, always=True, error=error)
+        ended: dict[str, Any] = yield from scope.bookkeeping(end_run, always=True, error=error)
         if ended["status"] != Status.SUCCEEDED:
             raise PermanentError(f"{ended['status']}: {ended['error']}")
         return ended
@@ -184,13 +184,13 @@ def _begin(context: Context, orchestrator: str) -> Flow[tuple[Scope, Begun]]:
     ref = RunRef(id=context.instance_id, started=started, **request.model_dump())
     arguments = {"request": request.model_dump(exclude_none=True), "orchestrator": orchestrator}
     scope = Scope(context, ref, run_group)
-    begun = Begun(**(yield from scope.keep_books(begin_run, always=True, **arguments)))
+    begun = Begun(**(yield from scope.bookkeeping(begin_run, always=True, **arguments)))
     scope.run = begun.run
     return scope, begun
 
 
 def _wait_for_cancelled_work(scope: Scope) -> Flow[None]:
     for tries in count():
-        if not (scope.run.rerun_of and (yield from scope.keep_books(cancelled_work_goes_on))):
+        if not (scope.run.rerun_of and (yield from scope.bookkeeping(cancelled_work_goes_on))):
             return
         yield from sleep(scope.context, min(0.5 * 1.3**tries, _LONGEST_PAUSE_SECONDS))

@@ -101,13 +101,15 @@ def graph_until(run: Run, first: int, frames: list[Frame], is_judged: bool = Fal
     started, done = run.now.timestamp(), 0
     while done < _MOST_ROUNDS:
         size = max(done, 1)
-        if (yield from _apart(run, body, started, done, size)):
+        if (yield from _in_sub_orchestration(run, body, started, done, size)):
             return
         done += size
     raise PermanentError(f"It has not ended after {done:,} rounds.")
 
 
-def _apart(run: Run, body: dict[str, Any], started: float, done: int, size: int) -> Flow[bool]:
+def _in_sub_orchestration(
+    run: Run, body: dict[str, Any], started: float, done: int, size: int
+) -> Flow[bool]:
     name, call = (
         f"{done}+{size}",
         graph_rounds(run, body=body, started=started, done=done, size=size),
@@ -124,7 +126,11 @@ def graph_rounds(
     if size > 1:
         share = -(-size // LONGEST_SEQUENCE)
         for first in range(done, done + size, share):
-            if (yield from _apart(run, body, started, first, min(share, done + size - first))):
+            if (
+                yield from _in_sub_orchestration(
+                    run, body, started, first, min(share, done + size - first)
+                )
+            ):
                 return True
         return False
     name = round_name(done + 1)

@@ -73,8 +73,8 @@ def _through_the_body(context: Context, lane: Lane, budget: float) -> Flow[Reply
             lane.call.item or "", steps[lane.step], lane.call.arguments
         )
     except PermanentError:
-        return Reply(state=scope.trouble or "failed")
-    return Reply(state=scope.trouble or ("failed" if ended["failed"] else "done"))
+        return Reply(state=scope.cut_short or "failed")
+    return Reply(state=scope.cut_short or ("failed" if ended["failed"] else "done"))
 
 
 @blueprint.orchestration_trigger("context")

@@ -14,9 +14,9 @@ T = TypeVar("T")
 Flow = Generator[Any, Any, T]  # A piece of an orchestrator: use it with `yield from`.
 
 LONGEST_BACKOFF_SECONDS = 300
-# A service that names a short wait is believed a few times, however small the retry budget is.
-_BELIEVED_SECONDS = 120
-_BELIEVED_TIMES = 3
+# A short Retry-After is honoured a few times, however small the retry budget is.
+_SHORT_RETRY_AFTER_SECONDS = 120
+_SHORT_RETRIES = 3
 
 
 def call_step(context: Context, step: str, call: Call, budget: float) -> Flow[Reply]:
@@ -36,8 +36,10 @@ def call_step(context: Context, step: str, call: Call, budget: float) -> Flow[Re
         waited = (context.current_utc_datetime - failing_since).total_seconds()
         delay = max(reply.wait or 0, min(2**failures, LONGEST_BACKOFF_SECONDS))
         delay = reply.wait if call.retries and reply.wait else delay  # Its own interval.
-        believed = reply.wait and reply.wait <= _BELIEVED_SECONDS and failures < _BELIEVED_TIMES
-        if call.retries == 0 or (call.retries is None and waited + delay > budget and not believed):
+        is_short = (
+            reply.wait and reply.wait <= _SHORT_RETRY_AFTER_SECONDS and failures < _SHORT_RETRIES
+        )
+        if call.retries == 0 or (call.retries is None and waited + delay > budget and not is_short):
             break
         yield from sleep(context, delay)
         left = call.retries and call.retries - 1

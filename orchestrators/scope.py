@@ -52,7 +52,7 @@ class Scope:
     ) -> None:
         self.context, self.run, self.path, self.upstream = context, run, path, upstream
         self.last: list[str] = []
-        self.trouble: Literal["retry", "stopped"] | None = None
+        self.cut_short: Literal["retry", "stopped"] | None = None
         """A step ran out of retry time, or the run has ended. A lane must know of both."""
         self.lists = 0
         self.position = ""  # Of the group's own row.
@@ -65,7 +65,7 @@ class Scope:
         if operation.kind == "parallel":
             return (yield from self._parallel(operation.name, operation.branches))
         if operation.kind == "question":
-            return (yield from self.keep_books(steps[operation.function], **operation.arguments))
+            return (yield from self.bookkeeping(steps[operation.function], **operation.arguments))
         if operation.kind == "step" and (step := steps[operation.function]).inline:
             return (yield from self._run_group(self, step, restored(operation.arguments)))
         place = self._place(operation.name)
@@ -78,7 +78,7 @@ class Scope:
         self._follow(place.name, result)
         return restored(value)
 
-    def keep_books(self, step: Step, /, *, always: bool = False, **arguments: Any) -> Flow[Any]:
+    def bookkeeping(self, step: Step, /, *, always: bool = False, **arguments: Any) -> Flow[Any]:
         """Call one of the frame's own activities, `always` or only while the run is running."""
         call = Call(run=self.run, arguments=to_jsonable_python(arguments), even_if_ended=always)
         reply = yield from call_step(self.context, step.name, call, self.run.retry_seconds)
@@ -89,7 +89,7 @@ class Scope:
     ) -> Flow[tuple[Any, dict[str, Any]]]:
         """Run a step made of steps. Gives its value, its `result` and whether it `failed`."""
         wanted = list(inspect.signature(step.function).parameters)[1:]
-        begun = yield from self.keep_books(loops.begin_group, at=at, place=place, wanted=wanted)
+        begun = yield from self.bookkeeping(loops.begin_group, at=at, place=place, wanted=wanted)
         inner = Scope(self.context, self.run, self._run_group, begun["path"], self.upstream)
         inner.position = at
         value = error = None
@@ -97,8 +97,8 @@ class Scope:
             value = yield from self._run_group(inner, step, restored(arguments | begun["input"]))
         except Exception as failure:
             error = message_of(failure)
-        self.trouble = inner.trouble or self.trouble
-        ended = yield from self.keep_books(
+        self.cut_short = inner.cut_short or self.cut_short
+        ended = yield from self.bookkeeping(
             loops.end_group, always=True, at=at, value=value, error=error
         )
         if error:
@@ -141,7 +141,7 @@ class Scope:
         place.kind = "loop"
         given = operation.model_dump(include={"function", "arguments"})
         items = operation.items and operation.items.payload()
-        loop, count = yield from self.keep_books(
+        loop, count = yield from self.bookkeeping(
             loops.begin_loop, place=place, items=items, **given
         )
         upstream = self.upstream if steps[operation.function].is_group else ""
@@ -154,14 +154,14 @@ class Scope:
             upstream=upstream,
         )
         failed = yield from in_lanes(self.context, first)
-        ended = yield from self.keep_books(loops.end_loop, always=True, at=place.position)
+        ended = yield from self.bookkeeping(loops.end_loop, always=True, at=place.position)
         return failed, ended["result"]
 
     def _child(self, place: StepRef, operation: Operation) -> Flow[tuple[Any, str]]:
         place.kind = "pipeline"
         given: dict[str, Any] = {"pipeline": operation.function, "parameters": operation.arguments}
         child = child_runs.ChildRun(
-            **(yield from self.keep_books(child_runs.begin_child, place=place, **given))
+            **(yield from self.bookkeeping(child_runs.begin_child, place=place, **given))
         )
         crash = None
         if child.request:
@@ -170,7 +170,7 @@ class Scope:
                 yield self.context.call_sub_orchestrator(child.orchestrator, request, child.id)
             except Exception as failure:
                 crash = str(failure)[:500]
-        ended = yield from self.keep_books(
+        ended = yield from self.bookkeeping(
             child_runs.end_child, always=True, position=place.position, crash=crash
         )
         return ended["value"], ended["result"]
@@ -219,7 +219,7 @@ class Scope:
 
     def _value(self, reply: Reply) -> Any:
         if reply.state == "retry" or reply.state == "stopped":
-            self.trouble = reply.state
+            self.cut_short = reply.state
         if reply.state != "done":
             raise PermanentError(reply.error)
         return reply.value

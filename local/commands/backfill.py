@@ -26,29 +26,29 @@ def backfill(
 
     asked = {"from": first, "to": last, "concurrency": concurrency, "dry_run": dry_run}
     if app_url:
-        told, runs = backfilling.in_app(app_url, pipeline, asked, assignments)
+        summary, runs = backfilling.in_app(app_url, pipeline, asked, assignments)
     else:
-        told, runs = backfilling.here(pipeline, asked, assignments)
-    _show_backfill(told, runs, dry_run, as_json)
+        summary, runs = backfilling.here(pipeline, asked, assignments)
+    _show_backfill(summary, runs, dry_run, as_json)
     succeeded = sum(run.status == "Succeeded" for run in runs)
-    raise typer.Exit(0 if dry_run or succeeded == len(told["runs"]) else 1)
+    raise typer.Exit(0 if dry_run or succeeded == len(summary["runs"]) else 1)
 
 
 def _show_backfill(
-    told: dict[str, Any], runs: "list[RunRecord]", dry_run: bool, as_json: bool
+    summary: dict[str, Any], runs: "list[RunRecord]", dry_run: bool, as_json: bool
 ) -> None:
     from local.run_views import show_runs
     from local.terminal import print_json, say
     from shared.wording import count_of
 
-    due = [each["run_date"] for each in told["runs"]]
+    due = [each["run_date"] for each in summary["runs"]]
     if as_json:
-        print_json({"dates": due, "done": told["done"], "runs": [run.shown() for run in runs]})
+        print_json({"dates": due, "done": summary["done"], "runs": [run.shown() for run in runs]})
         return
     if runs:
         show_runs(runs)
-    if told["done"]:
-        say(f"{count_of(len(told['done']), 'date')} had a successful or running run already.")
+    if summary["done"]:
+        say(f"{count_of(len(summary['done']), 'date')} had a successful or running run already.")
     left = sorted(set(due) - {run.run_date for run in runs if run.status == "Succeeded"})
     if dry_run:
         say(f"It would run: {', '.join(due) or 'nothing'}.")

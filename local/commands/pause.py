@@ -23,13 +23,13 @@ def _set_paused(pipeline: str, wanted: bool, app_url: str | None, as_json: bool)
     from shared.scheduling.pausing import set_paused
 
     if app_url:
-        told = deployed_app(app_url).post("pipelines", pipeline, "pause" if wanted else "resume")
+        state = deployed_app(app_url).post("pipelines", pipeline, "pause" if wanted else "resume")
     else:
         load_pipelines()
         note(describe_stores())
-        told = set_paused(pipeline, wanted)
+        state = set_paused(pipeline, wanted)
     if as_json:
-        print_json(told)
+        print_json(state)
     elif wanted:
         say(f"{pipeline} is paused: its schedule is passed over, and new files wait.")
     else:

@@ -26,7 +26,7 @@ _AS_A_NAME = re.compile(
 )
 
 
-def refuse_other_spellings(key: str, template: Any) -> None:
+def refuse_other_syntax(key: str, template: Any) -> None:
     """Those of Jinja and of the shell would leave a brace or a dollar sign beside the value."""
     for text in strings_in(template):
         in_an_address = _DOLLAR_IN_AN_ADDRESS.search(text) if key in _ADDRESSES else None
@@ -49,7 +49,7 @@ def refuse_bare_names(key: str, template: Any, parameters: Collection[str]) -> N
             raise UsageError(f"{{{name}}} is not a placeholder.{hint}")
 
 
-def misplaced_in(script: str) -> str | None:
+def placeholder_as_table(script: str) -> str | None:
     """What to say, if a placeholder stands where SQL needs a table's name."""
     found = _AS_A_NAME.search(_FROM_A_VALUE.sub(" ", NO_CODE.sub("''", script)))
     return found and (

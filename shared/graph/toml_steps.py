@@ -15,7 +15,7 @@ from shared.data.counts import Counts
 from shared.errors import UsageError
 from shared.graph.model import Graph, Node
 from shared.graph.order import ancestors_of
-from shared.graph.placeholder_mistakes import refuse_bare_names, refuse_other_spellings
+from shared.graph.placeholder_mistakes import refuse_bare_names, refuse_other_syntax
 from shared.graph.placeholders import OF_A_COPY, OF_EVERY_STEP, PLACEHOLDER, of_the_run, references
 from shared.graph.shared_targets import loop_concurrency
 from shared.parameters import CommaList, Concurrency, describes_fields, validate
@@ -104,8 +104,8 @@ class StepsReader:
         for at, (name, entry) in enumerate(entries.items()):
             after = names[max(at - 1, 0) : at] if entry.after is None else entry.after
             for other in (other for other in after if other not in names):
-                fault = f"There is no step {other!r} beside it.{nearest(other, names)}"
-                raise self._wrong([*outer, "steps", name], "after", fault)
+                message = f"There is no step {other!r} beside it.{nearest(other, names)}"
+                raise self._wrong([*outer, "steps", name], "after", message)
             if entry.on == "failure" and not after:
                 raise self._wrong(
                     [*outer, "steps", name], "on", "It waits for no step that could fail."
@@ -123,10 +123,10 @@ class StepsReader:
 
     def _entry(self, place: list[str], table: Any) -> StepEntry:
         if not _NAME.fullmatch(place[-1]) or place[-1] in _RESERVED:
-            fault = (
+            message = (
                 f"A step's name is letters, digits, _ and -, and none of {', '.join(_RESERVED)}."
             )
-            raise self._wrong(place, "", fault)
+            raise self._wrong(place, "", message)
         if not isinstance(table, dict):
             raise self._wrong(place[:-1], place[-1], f"Write each step as [{'.'.join(place)}].")
         with self._at(place, ""):  # Only then is its line looked for.
@@ -190,8 +190,8 @@ class StepsReader:
     ) -> None:
         uses, arguments = entry.uses or "", dict(entry.model_extra or {})
         if (used := self.usable(uses)) is None:
-            fault = f"There is no other step or pipeline {uses!r}."
-            raise self._wrong(place, "uses", fault + nearest(uses, self.usable_names()))
+            message = f"There is no other step or pipeline {uses!r}."
+            raise self._wrong(place, "uses", message + nearest(uses, self.usable_names()))
         if uses == self.pipeline and used.kind == "pipeline":
             raise self._wrong(place, "uses", "A pipeline can't run itself. Give it another name.")
         with self._at(place, ""):
@@ -229,7 +229,7 @@ class StepsReader:
         of_a_copy: bool = False,
     ) -> None:
         with self._at(place, key):
-            refuse_other_spellings(key, template)
+            refuse_other_syntax(key, template)
             for name in of_the_run(template):
                 Placeholders("run", settings.today()).in_json(f"{{{name}}}", strict=True)
             for name in references(template):
@@ -244,8 +244,8 @@ class StepsReader:
                 raise UsageError(f"{{{name}}} needs a for_each.")
         elif root == "params":
             if first not in self.parameters:
-                fault = f"{{{name}}} is not among the pipeline's params."
-                raise UsageError(fault + nearest(first, list(self.parameters)))
+                message = f"{{{name}}} is not among the pipeline's params."
+                raise UsageError(message + nearest(first, list(self.parameters)))
         elif root not in seen:
             raise UsageError(f"{{{name}}} names no step.{nearest(root, ['item', 'params', *seen])}")
         elif (node := seen[root]) is None:
@@ -264,8 +264,8 @@ class StepsReader:
         except UsageError as error:
             raise self._wrong(place, key, str(error)) from None
 
-    def _wrong(self, place: list[str], key: str, fault: str) -> UsageError:
-        return UsageError(f"{self._place(place, key)}: {fault}")
+    def _wrong(self, place: list[str], key: str, message: str) -> UsageError:
+        return UsageError(f"{self._place(place, key)}: {message}")
 
     def _place(self, table: list[str], key: str) -> str:
         line = self.line_of(table, key)

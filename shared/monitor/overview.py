@@ -72,9 +72,9 @@ def overview(pipeline: Pipeline, pauses: dict[str, datetime] | None = None) -> O
     model = pipeline.orchestrator.model
     schema = found.parameters = model.model_json_schema()
     fields = schema["properties"]
-    spelled = {name.lower(): name for name in fields}  # A factory's ignore letter case.
+    by_lower_case = {name.lower(): name for name in fields}  # A factory's ignore letter case.
     for given, value in redact_json(pipeline.params).items():
-        name = given if given in fields else spelled.get(given.lower(), given)
+        name = given if given in fields else by_lower_case.get(given.lower(), given)
         found.configured.append(name)
         if not (field := fields.get(name, {})).get("writeOnly"):
             field["default"] = _as_it_runs(model, name, value)

@@ -137,7 +137,7 @@ class _Planner:
         elif not row.status.is_fine:
             own = self._by_itself(row)
         onward = _worst([each.onward for each in inside])
-        # With `redo`, `start` is no news for later steps: only what the items then give is.
+        # With `redo`, later steps run again only if the items' results change.
         fate = max(_effect(self._run, each) for each in rows) if row.redo else onward.fate
         return Outlook(own, _worst([before, _because_of(row, fate)]))
 

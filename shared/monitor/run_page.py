@@ -1,4 +1,4 @@
-"""All that the page of a run draws, in one answer."""
+"""All that the page of a run draws, in one response."""
 
 from contextlib import suppress
 from typing import Any

@@ -240,8 +240,8 @@ def pipeline(name: str) -> Pipeline:
     """UsageError if its entry is in error."""
     known = read()
     if name not in known.pipelines and name not in known.errors:  # ADF's ignore letter case.
-        spellings = name.lower(), unquote(name).lower()
-        name = next((each for each in known.of_the_factory if each.lower() in spellings), name)
+        wanted = name.lower(), unquote(name).lower()
+        name = next((each for each in known.of_the_factory if each.lower() in wanted), name)
     if name in known.pipelines:
         return known.pipelines[name]
     if error := known.errors.get(name) or known.errors.get(catalog_file.NAME):
@@ -289,7 +289,7 @@ def _checked(name: str, entry: Any, included: set[str], earlier: Catalog) -> Pip
         checked.schedule = checked.watch = None
     for other in earlier.pipelines.values():
         # Azure ignores case, and would refuse two triggers of one name.
-        is_twin = other.name.lower() == name.lower()
-        if is_twin and other.trigger_functions.keys() & checked.trigger_functions.keys():
+        is_same_name = other.name.lower() == name.lower()
+        if is_same_name and other.trigger_functions.keys() & checked.trigger_functions.keys():
             raise UsageError(f"{subject}: only case tells it from [{other.name}]. Rename one.")
     return checked

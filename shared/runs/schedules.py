@@ -54,14 +54,14 @@ def occurrences(schedule: str, zone: ZoneInfo, after: datetime) -> Iterator[date
         # an occurrence when it starts near one.
         start = start.replace(tzinfo=None) - timedelta(hours=2)
     for local in CronSim(" ".join([*fields, "*"]), start):
-        moment = local.replace(tzinfo=zone).astimezone(UTC)
-        if moment > previous and weekdays & {local.isoweekday(), local.isoweekday() % 7}:
-            previous = moment
-            yield moment
+        timestamp = local.replace(tzinfo=zone).astimezone(UTC)
+        if timestamp > previous and weekdays & {local.isoweekday(), local.isoweekday() % 7}:
+            previous = timestamp
+            yield timestamp
 
 
 def between(times: Times, after: datetime, until: datetime) -> Iterator[datetime]:
-    return takewhile(lambda moment: moment <= until, times(after))
+    return takewhile(lambda timestamp: timestamp <= until, times(after))
 
 
 def latest(times: Times, after: datetime, until: datetime, count: int) -> list[datetime]:

@@ -41,7 +41,7 @@ async function send(method, path, body) {
   const isJson = response.headers.get("Content-Type")?.includes("json");
   const value = isJson ? JSON.parse(text, keepLongNumbers) : {};
   if (response.ok) return value;
-  const error = new Error(value.error ?? `The server answered ${response.status}.`);
+  const error = new Error(value.error ?? `The server responded with ${response.status}.`);
   throw Object.assign(error, { fields: value.fields });
 }
 

@@ -53,7 +53,7 @@ async function refresh() {
     trouble.textContent = error.message;
     trouble.hidden = false;
   }
-  // A slow answer is asked for less often, and a hidden tab asks for nothing.
+  // A slow server is polled less often, and a hidden tab asks for nothing.
   const backOff = Math.min(3 * (performance.now() - began), PAUSES.ended);
   if (!document.hidden) timer = setTimeout(refresh, Math.max(pause, backOff));
 }

@@ -13,7 +13,7 @@ export function count(number, noun) {
   return noun ? `${digits} ${noun}${number === 1 ? "" : "s"}` : digits;
 }
 
-export function moment(iso, timeStyle = "short") {
+export function dateTime(iso, timeStyle = "short") {
   return new Date(iso).toLocaleString("en-GB", { timeZone, dateStyle: "medium", timeStyle });
 }
 

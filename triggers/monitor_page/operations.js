@@ -17,7 +17,7 @@ const RELOADS = {
 const ANY_RELOAD = "If it appends, what it delivered before is replaced, and rows that the source no "
   + "longer has are lost. If it upserts, rows are updated by their key.";
 
-/** `done(text)` is told what has been started. */
+/** `done(text)` is called with what has been started. */
 export function offerBackfill(name, done) {
   let reviewed;
   const [from, to] = [1, 2].map(() => h("input", { type: "date" }));
@@ -27,10 +27,10 @@ export function offerBackfill(name, done) {
   const asked = () => ({ from: from.value, to: to.value, concurrency: concurrency.value || null });
   const send = (body) => post(`${pipelinePath(name)}/backfill`, JSON.stringify(body));
 
-  function review(told) {
-    reviewed = told?.runs.length ? JSON.stringify(asked()) : null;
-    plan.replaceChildren(told ? planned(told) : "");
-    button.textContent = reviewed ? `Start ${count(told.runs.length, "run")}` : REVIEW;
+  function review(dryRun) {
+    reviewed = dryRun?.runs.length ? JSON.stringify(asked()) : null;
+    plan.replaceChildren(dryRun ? planned(dryRun) : "");
+    button.textContent = reviewed ? `Start ${count(dryRun.runs.length, "run")}` : REVIEW;
   }
 
   const close = openDialog({
@@ -51,8 +51,8 @@ export function offerBackfill(name, done) {
         close();
         return done(`The backfill of ${count(runs.length, "date")} has started.`);
       }
-      const told = await send({ ...asked(), dry_run: true });
-      if (shown === JSON.stringify(asked())) review(told);
+      const dryRun = await send({ ...asked(), dry_run: true });
+      if (shown === JSON.stringify(asked())) review(dryRun);
     },
   });
 }

@@ -3,7 +3,7 @@
 import { get, pipelinePath, post, queryString } from "./api.js";
 import { h, show } from "./dom.js";
 import { openRunForm } from "./form.js";
-import { count, moment } from "./format.js";
+import { count, dateTime } from "./format.js";
 import { NARROW, pipelineGraph } from "./graph.js";
 import { offerBackfill, offerReset } from "./operations.js";
 import { notice, runLink } from "./parts.js";
@@ -15,8 +15,8 @@ const LISTED_RUNS = 5;
 const LISTED_WATERMARKS = 200;
 
 export function pipelineView(name, refresh) {
-  const [title, buttons, fault, steps, chart, triggers, marks] = [...Array(7)].map(() => h("div", {}));
-  const news = h("div", { role: "alert" });
+  const [title, buttons, blockers, steps, chart, triggers, marks] = [...Array(7)].map(() => h("div", {}));
+  const messages = h("div", { role: "alert" });
   const table = runsTable();
   const allRuns = h("a", { href: `#/runs?${queryString({ pipeline: name })}` }, "All runs");
   const sections = h("div", { hidden: "" },
@@ -26,7 +26,7 @@ export function pipelineView(name, refresh) {
     marks);
 
   function tell(text, status = "Succeeded") {
-    news.replaceChildren(notice(text, status));
+    messages.replaceChildren(notice(text, status));
     refresh();
   }
 
@@ -44,14 +44,14 @@ export function pipelineView(name, refresh) {
 
   return {
     title: name,
-    element: h("div.pipeline", {}, h("div.heading", {}, title, buttons), news, fault, sections),
+    element: h("div.pipeline", {}, h("div.heading", {}, title, buttons), messages, blockers, sections),
     load: () => get(`${pipelinePath(name)}/page`),
     draw({ runs, graph, watermarks, ...pipeline }) {
       const { folder, description, error } = pipeline;
       const minute = Math.floor(Date.now() / 60000); // "3 min ago" ages.
       show(title, { name: pipeline.name, folder, description }, heading);
       show(buttons, offered(pipeline), (kinds) => toolbar(kinds, actions));
-      show(fault, error, () => h("div.blockers", {}, error && notice(error.replace(/\. (?=[A-Z])/g, ".\n"))));
+      show(blockers, error, () => h("div.blockers", {}, error && notice(error.replace(/\. (?=[A-Z])/g, ".\n"))));
       show(steps, { graph, error, isNarrow: NARROW.matches }, stepsSection);
       show(chart, runs.filter((run) => run.ended), trend);
       table.draw(runs.slice(0, LISTED_RUNS));
@@ -115,7 +115,7 @@ function position({ column, watermark, changed_from, loaded }) {
       ? h("span.badge.Interrupted", {}, "Reset")
       : h("code", {}, `${column ?? "watermark"} = ${watermark}`),
     h("small", {}, changed_from === null
-      ? loaded && `Loaded ${moment(loaded)}`
+      ? loaded && `Loaded ${dateTime(loaded)}`
       : `It was ${changed_from}. The next run carries the change out.`),
   ];
 }

@@ -5,7 +5,7 @@
 import { get, post, queryString } from "./api.js";
 import { h, showAll } from "./dom.js";
 import { openRunForm } from "./form.js";
-import { count, moment, relative } from "./format.js";
+import { count, dateTime, relative } from "./format.js";
 import { badge, outcomeOf, pipelineLink, runLink } from "./parts.js";
 import { nextRun } from "./triggers.js";
 
@@ -135,14 +135,14 @@ function lastResult(runs) {
   const run = runs?.[0];
   if (!run) return h("span.muted", {}, runs ? "No runs yet" : "…");
   return h("a.last", { href: runLink(run.id) },
-    badge(run.status), h("span.muted", { title: moment(run.started) }, relative(run.started)));
+    badge(run.status), h("span.muted", { title: dateTime(run.started) }, relative(run.started)));
 }
 
 /** Oldest on the left. The keyboard reaches the same runs through the pipeline's name. */
 function strip(runs) {
   return h("div.strip", {}, runs.toReversed().map((run) => {
     const rows = run.ended ? `, ${count(run.rows_written, "row")}` : "";
-    const title = `${outcomeOf(run)}, ${moment(run.started)}${rows}`;
+    const title = `${outcomeOf(run)}, ${dateTime(run.started)}${rows}`;
     return h(`a.${outcomeOf(run)}`, { href: runLink(run.id), title, tabindex: -1 });
   }));
 }

@@ -3,7 +3,7 @@
 import { get, post, runPath } from "./api.js";
 import { weatherChart } from "./chart.js";
 import { h, show } from "./dom.js";
-import { count, duration, moment, secondsBetween } from "./format.js";
+import { count, duration, dateTime, secondsBetween } from "./format.js";
 import { badge, eventually, facts, notice, pipelineLink, runLink } from "./parts.js";
 import { offerRerun } from "./rerun.js";
 import { stepsSection } from "./steps.js";
@@ -65,7 +65,7 @@ function heading(run) {
       repairOf(run) && h("span.badge.Succeeded", {}, "Repaired"),
       run.mocked.length > 0 && h("span.badge.Mocked", {}, "Mocked")),
     h("p.muted", {},
-      h("code", {}, run.id), ` · ${moment(run.started, "medium")} · ${run.trigger}`,
+      h("code", {}, run.id), ` · ${dateTime(run.started, "medium")} · ${run.trigger}`,
       run.parent && [" in ", link(run.parent)]),
     run.chain.length > 0 && h("p.muted", {}, "Reruns: ", run.chain.map(({ id, status }, at) =>
       [at > 0 && " → ", id === run.id ? "this run" : link(id), ` (${status})`])));
@@ -88,7 +88,7 @@ function noticesOf(run) {
   const repair = repairOf(run);
   // The items below give their own causes.
   const error = run.error?.replace(/(?<=^[\d,]+ of [\d,]+ items failed\.)\n.*/s, "");
-  const noticed = run.noticed && h("small", {}, `This was noticed on ${moment(run.noticed)}.`);
+  const noticed = run.noticed && h("small", {}, `This was noticed on ${dateTime(run.noticed)}.`);
   return h("div", {},
     repair && notice(["Repaired by the rerun ", link(repair.id), "."], "Succeeded"),
     error && notice([error, noticed, alertSent(run.alert)], repair ? "Pending" : run.status),

@@ -2,7 +2,7 @@
 
 import { get, queryString } from "./api.js";
 import { h, showAll } from "./dom.js";
-import { count, duration, moment, secondsBetween } from "./format.js";
+import { count, duration, dateTime, secondsBetween } from "./format.js";
 import { badge, outcomeOf, runLink } from "./parts.js";
 
 const STATUSES = ["Running", "Succeeded", "Failed", "Cancelled", "Interrupted"];
@@ -111,7 +111,7 @@ function row(run) {
         `${run.status}, then repaired by `, h("a", { href: runLink(run.repaired_by) }, "a rerun"), ".")),
     h("td", {}, badge(outcomeOf(run))),
     h("td", {}, run.trigger),
-    h("td", {}, moment(run.started)),
+    h("td", {}, dateTime(run.started)),
     h("td.number", {}, duration(run.took)),
     rows("read", run.rows_read),
     rows("written", run.rows_written),

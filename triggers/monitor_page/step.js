@@ -2,7 +2,7 @@
 
 import { get, runPath } from "./api.js";
 import { h } from "./dom.js";
-import { count, duration, moment, secondsBetween } from "./format.js";
+import { count, duration, dateTime, secondsBetween } from "./format.js";
 import { dataTable, eventually, facts, notice, runLink } from "./parts.js";
 
 export function stepDetails(runId, step, { definition = {} }) {
@@ -38,7 +38,7 @@ function history(step) {
   return [
     step.reused_from && ["Reused from ", link(step.reused_from)],
     step.child && ["Child run ", link(step.child)],
-    step.started ? `Started ${moment(step.started, "medium")}` : "Not started",
+    step.started ? `Started ${dateTime(step.started, "medium")}` : "Not started",
     step.started && step.ended && `took ${duration(secondsBetween(step.started, step.ended))}`,
     step.attempts > 0 && count(step.attempts, "attempt"),
     (step.rows_read > 0 || step.files.length > 0) && `rows: ${rows}`,

@@ -26,7 +26,7 @@ export function stepsSection(refresh) {
 
   /** The levels around it stay as they are shown, and those within it are left to the server. */
   function choose(depth, change) {
-    const now = (at) => chosen[at] ?? levels[at]; // A second click may come before the answer.
+    const now = (at) => chosen[at] ?? levels[at]; // A second click may come before the response.
     chosen = [...Array(depth).keys()].map(now).concat({ ...now(depth), ...change });
     remember("open", chosen.map(({ open, status = "", offset = 0 }) =>
       (open ?? NOTHING) + (status || offset ? `~${status}~${offset}` : "")).join());

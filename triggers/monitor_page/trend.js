@@ -1,7 +1,7 @@
 // A pipeline's recent runs as bars: the rows that each wrote, and how long it took.
 
 import { h } from "./dom.js";
-import { count, duration, moment, secondsBetween } from "./format.js";
+import { count, duration, dateTime, secondsBetween } from "./format.js";
 import { notice, outcomeOf, runLink } from "./parts.js";
 
 const COMPARED_WITH = { least: 3, most: 10 };
@@ -22,7 +22,7 @@ export function trend(runs) {
       plot("Rows written", bars, whole, "rows", count),
       plot("Duration", bars, whole, "seconds", duration),
       h("p.span.muted", {},
-        h("span", {}, moment(bars[0].started)), bars.length > 1 && h("span", {}, moment(last.started)))));
+        h("span", {}, dateTime(bars[0].started)), bars.length > 1 && h("span", {}, dateTime(last.started)))));
 }
 
 /** A rerun writes only what was left, so it says nothing of what is usual. */
@@ -66,7 +66,7 @@ function plot(title, bars, whole, measure, format) {
 function bar(run, share, usual) {
   const drop = usual !== false && run.drop;
   const title = [
-    outcomeOf(run), moment(run.started), count(run.rows, "row"), duration(run.seconds),
+    outcomeOf(run), dateTime(run.started), count(run.rows, "row"), duration(run.seconds),
     run.rerun_of && "a rerun", run.drop && `${percent(run.drop)} fewer rows than usual`,
   ].filter(Boolean).join(", ");
   return h(`a.${outcomeOf(run)}${drop ? ".drop" : ""}`, {

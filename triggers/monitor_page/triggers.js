@@ -1,7 +1,7 @@
 // A pipeline's triggers, and whether they are live.
 
 import { h } from "./dom.js";
-import { moment, relative } from "./format.js";
+import { dateTime, relative } from "./format.js";
 
 const STATES = {
   live: ["Succeeded", "Live"],
@@ -25,7 +25,7 @@ export function nextRun({ liveness, next_run, schedule, watch, triggers }) {
   if (liveness.state !== "live") return [stateBadge(liveness), h("small", {}, liveness.reason)];
   return [
     next_run && h("div", { title: schedule },
-      `Next ${relative(next_run)}`, h("small", {}, moment(next_run))),
+      `Next ${relative(next_run)}`, h("small", {}, dateTime(next_run))),
     watch && h("div", {}, "When a file lands", h("small", {}, watch)),
     !next_run && triggers.map((each) => h("small", {}, each)),
   ];
@@ -35,7 +35,7 @@ export function triggersCard({ liveness, paused, next_run, schedule, watch, trig
   if (!liveness || liveness.state === "none") {
     return h("p.card.padded.muted", {}, "It has no trigger, and runs on demand.");
   }
-  const when = (iso) => iso && `${moment(iso)} (${relative(iso)})`;
+  const when = (iso) => iso && `${dateTime(iso)} (${relative(iso)})`;
   const rows = [
     ["Schedule", schedule && h("code", {}, schedule)],
     ["Watches", watch && h("code", {}, watch)],

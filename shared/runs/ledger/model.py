@@ -42,11 +42,11 @@ class Status(StrEnum):
 
 
 class Delivery(BaseModel):
-    """An alert's fate on one channel."""
+    """An alert's delivery to one channel."""
 
     channel: str
     error: str | None = None
-    owed: bool = False  # Its fault may pass, so it will be tried again.
+    owed: bool = False  # Its error is transient, so it will be tried again.
     unconfirmed: bool = False  # It was sent and got no response, so it may have arrived.
 
     @computed_field  # type: ignore[prop-decorator]

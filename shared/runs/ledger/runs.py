@@ -230,5 +230,5 @@ def _list_name(pipeline: str | None, status: Status | None) -> str:
     return f"list:{name if len(name) <= _LONGEST_NAME else safe_name(name)}:{status or ''}:"
 
 
-def _countdown(moment: datetime) -> str:
-    return f"{_END_OF_TIME - round(moment.timestamp() * 1_000_000):018d}"
+def _countdown(timestamp: datetime) -> str:
+    return f"{_END_OF_TIME - round(timestamp.timestamp() * 1_000_000):018d}"
