@@ -56,7 +56,7 @@ def begin_child(job: Job, place: StepRef, pipeline: str, parameters: dict[str, A
         return ChildRun()
     try:
         if not is_graph and MASK in (given.shown or {}).values():
-            step_records.refuse_secrets(pipeline, parameters)
+            stored_values.refuse_secrets(pipeline, parameters)
         request = _child_request(job.run, row, earlier, pipeline, parameters)
     except UsageError as error:
         fields = {"status": Status.FAILED, "error": redact(str(error)), "child": None}

@@ -177,7 +177,7 @@ def _call(job: Job, node: Node, state: State) -> Action:
     name = _value_name(node, state, "arguments")
     if node.kind == "step" and steps[node.uses].is_group:  # Its function is in the orchestrator.
         if is_secret:
-            step_records.refuse_secrets(node.uses, arguments)
+            stored_values.refuse_secrets(node.uses, arguments)
         passed = {
             key: stored_values.stored_if_large(job.run, f"{name}-{fingerprint(key)}", value)
             for key, value in arguments.items()

@@ -18,7 +18,6 @@ from activities.stored_values import stored_if_large
 from shared import settings
 from shared.data.counts import Counts
 from shared.data.digests import fingerprint
-from shared.errors import UsageError
 from shared.lake.base import ABSENT
 from shared.redaction import MASK, redact, redact_json
 from shared.runs import ledger
@@ -215,13 +214,3 @@ def used_by(steps: list[Item]) -> dict[str, Any]:
     stores = sorted({store for step in steps for store in step.stores})
     tables = first_done_to_tables(steps)
     return {"stores": stores, "read": read if is_whole else None, "tables": tables}
-
-
-def refuse_secrets(taker: str, arguments: dict[str, Any]) -> None:
-    """Python that runs in an orchestrator gets its arguments through Durable's history."""
-    shown = redact_json(arguments)
-    if secret := [name for name in arguments if shown.get(name) != arguments[name]]:
-        raise UsageError(
-            f"{secret[0]} holds a secret, and the arguments of {taker} are stored in the clear. "
-            "Fetch the secret in one of its own steps."
-        )

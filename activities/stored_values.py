@@ -13,6 +13,8 @@ from activities.calls import (
     is_stored,
 )
 from shared.data.digests import fingerprint
+from shared.errors import UsageError
+from shared.redaction import redact_json
 from shared.runs import ledger
 
 
@@ -41,3 +43,13 @@ def stored_if_large(run: RunRef, name: str, value: Any) -> Any:
         return value
     ledger.save_value(run.id, name, value)
     return asdict(StoredOutput(name, fingerprint(value)))
+
+
+def refuse_secrets(taker: str, arguments: dict[str, Any]) -> None:
+    """Python that runs in an orchestrator gets its arguments through Durable's history."""
+    shown = redact_json(arguments)
+    if secret := [name for name in arguments if shown.get(name) != arguments[name]]:
+        raise UsageError(
+            f"{secret[0]} holds a secret, and the arguments of {taker} are stored in the clear. "
+            "Fetch the secret in one of its own steps."
+        )
