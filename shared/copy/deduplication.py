@@ -17,6 +17,8 @@ from shared.data.digests import digest_of
 from shared.errors import PermanentError
 
 _LAYOUTS_REMEMBERED = 20
+_LAST_ZEROS = r"^(-?\d+|[\d-]{10}[T ][\d:]{8})(?:(\.\d*[1-9])|\.)0*$"
+_MIDNIGHT = r"^([\d-]{10})[T ]00:00:00$"
 
 Row = tuple[str | None, str]
 """Its rank and its digest: the watermark need not be among the columns. An appended JSON record's
@@ -62,8 +64,11 @@ class KnownRows:
             return seen
         rest = [n for n, row in enumerate(seen) if not self._take(row, places[n])]
         rest = [n for n in rest if self._is_append and ranks[n] in self._ranks]
-        for layout in reversed(self._earlier):
-            earlier = {name: [values[name][n] for n in rest] for name in layout if name in values}
+        tries = [(values, layout) for layout in reversed(self._earlier)]
+        if rest and (spelt := self._values(rows, as_spelt=True)) != values:  # As stored earlier.
+            tries += [(spelt, layout) for layout in reversed(self.layouts)]
+        for cells, layout in tries:
+            earlier = {name: [cells[name][n] for n in rest] for name in layout if name in cells}
             digests = _digests(earlier, len(rest))
             pairs = zip(rest, digests, strict=True)
             rest = [n for n, digest in pairs if not self._take((ranks[n], digest), places[n])]
@@ -76,6 +81,9 @@ class KnownRows:
         self._checksums |= {places[n]: checksums[n] for n in rest}
         pairs_seen = zip(seen, checksums, strict=True)
         return [(rank, f"{digest}:{text}") for (rank, digest), text in pairs_seen]
+
+    def digests(self, rows: pa.RecordBatch) -> list[str]:
+        return _digests(self._values(rows), rows.num_rows)
 
     def delivered(self) -> list[Position]:
         """Once every row has been looked up."""
@@ -142,9 +150,11 @@ class KnownRows:
         self._found.append(place)
         return True
 
-    def _values(self, rows: pa.RecordBatch) -> dict[str, list[Any]]:
+    def _values(self, rows: pa.RecordBatch, *, as_spelt: bool = False) -> dict[str, list[Any]]:
         """In the order of their names. Added columns count only if they are a parent's."""
         shown = visible(rows)
+        if self._is_append and self._is_of_files and not as_spelt:
+            shown = _without_last_zeros(shown)
         added = {n for n, text in self._params.add_columns.items() if not parent_fields(text)}
         return {name: _plain_values(shown, name) for name in sorted({*shown.schema.names} - added)}
 
@@ -163,6 +173,15 @@ def _digests(values: dict[str, list[Any]], count: int) -> list[str]:
     rows = zip(*values.values(), strict=True) if values else [()] * count
     cells = ([p for p in zip(values, row, strict=True) if p[1] is not None] for row in rows)
     return [digest_of(repr(each).encode()).hex() for each in cells]
+
+
+def _without_last_zeros(rows: pa.RecordBatch) -> pa.RecordBatch:
+    """An export writes 20 as 20.0, or a date with a time, once another row needs it."""
+    for at, field in enumerate(rows.schema):
+        if origin_of(field) in ("csv", "literal"):
+            texts = pc.replace_substring_regex(rows.column(at), _LAST_ZEROS, r"\1\2")
+            rows = rows.set_column(at, field, pc.replace_substring_regex(texts, _MIDNIGHT, r"\1"))
+    return rows
 
 
 def _plain_values(rows: pa.RecordBatch, name: str) -> list[Any]:

@@ -16,6 +16,7 @@ from shared.copy import watermark
 from shared.copy.deduplication import KnownRows, Row, without_checksums
 from shared.copy.model import Copy
 from shared.copy.older_versions import older_versions
+from shared.copy.overlapping_files import repeated_rows
 from shared.copy.selection import joined_keys
 from shared.copy.spool import read_chunk
 from shared.copy.streams import Delivered
@@ -46,6 +47,8 @@ class IncrementalFilter:
     columns: list[str]
     seconds_read: float
     advances: bool
+    files: list[int]
+    """For each chunk, the number of its file, if the source is files."""
     new_files: dict[int, str]
     """For each chunk of a file that was never loaded, its path."""
     target_keeps_newer: bool
@@ -138,11 +141,17 @@ class IncrementalFilter:
         skipped: list[list[int]] = [[] for _ in self.chunks]
         seen, late_files = [], []
         sent_whole = self.new_files if self.target_keeps_newer else {}
+        repeats = repeated_rows(self._batches, self.files * self._is_append, known.digests)
         for number, offset, rows in self._batches():
             ranks, _ = ranks_of(watermarks(rows))
             too_old = self._too_old(ranks, None if number in sent_whole else old_floor)
             if number in self.new_files and too_old != self._too_old(ranks, None):
                 late_files.append(self.new_files[number])
+            if number in repeats:
+                is_repeat = pc.is_in(
+                    pa.arange(offset, offset + rows.num_rows), pa.array(repeats[number])
+                )
+                too_old = pc.or_(too_old, is_repeat)
             skipped[number] += (offset + at for at in pc.indices_nonzero(too_old).to_pylist())
             matters = pc.or_(_at_least(ranks, floor), pc.invert(_above(ranks, top)))
             if old_floor is not None and not self._is_append:

@@ -135,6 +135,7 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         columns=sorted(columns),
         seconds_read=(settings.now() - opened.load.began).total_seconds(),
         advances=not opened.backfill,
+        files=[chunk.part for chunk in checked.chunks] * params.source_address.holds_files,
         new_files=_new_files(opened, checked),
         target_keeps_newer=opened.keeps_newer_rows and bool(_copied_as(params)),
     ).apply()
