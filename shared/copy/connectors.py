@@ -85,10 +85,19 @@ def check_parameters(params: "CopyParameters") -> None:
         raise UsageError(
             "a file can't be upserted. Leave key out, or set mode to append or replace"
         )
+    _check_corrections(params)
     if source.kind == "api":
         from shared.copy.api_request import check_request
 
         check_request(params)
+
+
+def _check_corrections(params: "CopyParameters") -> None:
+    if params.changed_files == "corrected" and params.watermark and params.write_mode == "append":
+        raise UsageError(
+            "with a watermark, a corrected row would be added beside the old one. Give key, to "
+            "upsert into a table, or leave watermark out"
+        )
 
 
 def _module(package: str, address: Address) -> Any:

@@ -20,6 +20,7 @@ from shared.copy.streams import Delivered
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
+from shared.data.numbers import DecimalMark
 
 _KEYS_TRIED = 100
 
@@ -36,6 +37,7 @@ class CheckedLoad(BaseModel):
     found: list[Column] = []
     """The columns before the sink has put them in its own terms."""
     sources: dict[str, list[str]] = {}
+    decimal_marks: dict[str, set[DecimalMark]] = {}
     may_reject: bool = False
     added: list[str] = []
     ignored: list[str] = []
@@ -69,6 +71,7 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
         layout.may_reject,
     )
     checked.added, checked.ignored, load.outgrown = layout.added, layout.ignored, layout.outgrown
+    checked.decimal_marks = _share_decimal_marks(opened.state.decimal_marks, reads, layout)
     load.lacking = {
         name: [chunk.number for chunk in chunks if chunk.part in parts]
         for name, parts in layout.parts_lacking().items()
@@ -85,6 +88,20 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     ):  # So that the others need not fail with it.
         checked.may_reject |= any(read.profile.may_be_ambiguous() for read in reads)
     return checked
+
+
+def _share_decimal_marks(
+    before: dict[str, set[DecimalMark]], reads: list[PartRead], layout: LoadColumns
+) -> dict[str, set[DecimalMark]]:
+    """A file whose only numbers are like 1.234 must not pass for one with decimal points."""
+    marks = dict(before)
+    for name, aliases in layout.sources.items():
+        seen = [each for read in reads for n in aliases if (each := read.profile.seen.get(n))]
+        if shown := marks.get(name, set()).union(*(each.marks for each in seen)):
+            marks[name] = shown
+        for each in seen:
+            each.had_commas = shown == {","}
+    return marks
 
 
 def _new_files(opened: Opened, checked: CheckedLoad) -> dict[int, str]:

@@ -19,6 +19,7 @@ from shared.copy.model import Copy, Receipt, Source
 from shared.copy.sources.sql_query import database_and_table
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
+from shared.data.numbers import DecimalMark
 from shared.documents import Documents
 from shared.errors import PermanentError
 from shared.sql.names import split_name
@@ -69,6 +70,8 @@ class StreamState(BaseModel):
     delivered: Delivered = Delivered()
     memory: dict[str, Any] = {}
     columns: list[Column] = []
+    decimal_marks: dict[str, set[DecimalMark]] = {}
+    """Those that each column's values have shown."""
     recent_rows: list[int] = []
     request: str = ""
     """The last of the operator's requests that has been carried out."""

@@ -46,6 +46,8 @@ class Seen(BaseModel):
     width: int = 0
     is_json: bool = False
     has_semicolons: bool = False
+    had_commas: bool = False
+    """Its stream's other files have shown a decimal comma in it, and none a point."""
     declared: Column | None = None
     """What a typed source says of it."""
     has_empty_strings: bool = False
@@ -243,7 +245,8 @@ class Profile(BaseModel):
                 lambda: sorted(seen.currencies),
                 min(seen.marks) if len(seen.marks) == 1 else mark,
                 min(seen.orders) if len(seen.orders) == 1 else order,
-                expects_points=seen.is_json or not (seen.has_semicolons or has_commas),
+                expects_points=seen.is_json
+                or not (seen.has_semicolons or seen.had_commas or has_commas),
             )
 
         return format_of

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from shared.copy.sinks.sql import SqlSink
-from shared.errors import TransientError
+from shared.errors import TransientError, UsageError
 from shared.runs.requests import checked_request
 
 DATED = {"source": "lake:raw/in", "target": "sql:dw/landed", "watermark": "day"}
@@ -78,3 +78,51 @@ def test_a_reload_that_cannot_read_one_file_keeps_that_files_rows(scratch):
     scratch.run("copy", **given)
     scratch.write("raw/in/a.csv", "id,v\n1,a,surplus\n")
     assert (scratch.run("copy", reload=True, **given).status, landed(scratch)) == ("Failed", [1, 2])
+
+
+@pytest.mark.parametrize("runs_after", [(0, 1, 2), (2,), (0, 2)])
+def test_exports_that_overlap_give_each_row_once_whenever_the_copy_runs(scratch, runs_after):
+    rows = ["1,2026-03-01", "2,2026-03-02", "2,2026-03-02", "3,", "4,2026-03-02", "5,2026-03-05"]
+    for number, window in enumerate([rows[:4], rows[1:5], rows[1:]]):
+        scratch.write(f"raw/in/{number}.csv", "\n".join(["id,day", *window]))
+        if number in runs_after:
+            assert scratch.run("copy", **DATED).error is None
+    assert landed(scratch) == [1, 2, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second"),
+    [
+        (
+            "a.csv",
+            "id,day,n,m\n1,2026-03-01,20,1.5\n",
+            "id,day,n,m\n1,2026-03-01 00:00:00,20.0,1.50\n2,2026-03-01 09:30:00,,1.25\n",
+        ),
+        (
+            "a.jsonl",
+            '{"id": 1, "day": "2026-03-01", "n": 20}\n',
+            '{"id": 1, "day": "2026-03-01", "n": 20.0}\n{"id": 2, "day": "2026-03-01"}\n',
+        ),
+    ],
+    ids=["csv", "json"],
+)
+def test_a_row_that_is_exported_again_with_more_zeros_is_not_doubled(scratch, name, first, second):
+    for content in (first, second):
+        scratch.write(f"raw/in/{name}", content)
+        assert scratch.run("copy", **DATED).error is None
+    assert landed(scratch) == [1, 2]
+
+
+def test_thousands_in_a_column_that_had_decimal_commas_are_not_taken_for_decimals(scratch):
+    given = {"source": "lake:raw/in", "target": "sql:dw/landed", "mode": "append"}
+    scratch.write("raw/in/a.tsv", "id\tn\n1\t1.234,50\n")
+    scratch.run("copy", **given)
+    scratch.write("raw/in/b.tsv", "id\tn\n2\t1.234\n")
+    assert "decimal_mark" in scratch.run("copy", **given).error
+    scratch.run("copy", decimal_mark=",", **given)
+    assert landed(scratch, "n") == ["1234.50", "1234.00"]
+
+
+def test_a_correction_is_refused_where_a_watermark_would_add_it_beside_the_old_rows():
+    with pytest.raises(UsageError, match="Give key"):
+        checked_request("copy", DATED | {"changed_files": "corrected"}, "manual")
