@@ -172,6 +172,17 @@ def test_a_users_pipeline_takes_the_watched_folder_as_its_source(host):
     assert paths("cleansed") == ["cleansed/partner/2027/a.parquet"]
 
 
+def test_a_run_by_hand_reads_the_watched_folder_and_not_the_samples_own(run):
+    configure(
+        '[partner]\nuses = "json_to_csv"\nwatch = "raw/partner"\n'
+        'params = { target = "cleansed/partner" }\n'
+    )
+    put("raw/partner/a.json", '[{"n":1}]')
+    put(STOCK, '[{"n":2}]')
+    assert run("partner").status == Status.SUCCEEDED
+    assert paths("cleansed") == ["cleansed/partner/a.csv"]
+
+
 def test_a_source_outside_the_watched_folder_is_named_and_stops_no_other(host):
     configure('[odd]\nuses = "json_to_csv"\nwatch = "raw/a"\nparams = { source = "raw/b" }\n')
     put(STOCK, "[]")

@@ -22,6 +22,7 @@ from shared.runs.catalog_triggers import (
     function_names,
     watched_copy,
     watched_folder,
+    watched_source,
 )
 from shared.runs.schedules import check_schedule
 from shared.runs.sealing import is_sealed, sealed, unsealed
@@ -285,6 +286,8 @@ def _checked(name: str, entry: Any, included: set[str], earlier: Catalog) -> Pip
             raise UsageError(broken.error)
     if issubclass(checked.orchestrator.model, CopyParameters) and checked.watch:
         checked.params = watched_copy(checked.watch, checked.params)
+    elif checked.watch:
+        checked.params = watched_source(checked.watch, checked.params, checked.orchestrator.model)
     if not checked.enabled:
         checked.schedule = checked.watch = None
     for other in earlier.pipelines.values():

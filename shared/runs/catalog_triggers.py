@@ -3,10 +3,10 @@
 import difflib
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from shared.copy.addresses import parse_address
-from shared.lake import LakePath
+from shared.lake import LakePath, fixed_part, matches
 
 
 def watched_folder(folder: str) -> str:
@@ -33,6 +33,18 @@ def watched_copy(watch: str, params: dict[str, Any]) -> dict[str, Any]:
     """The defaults of every run, however it starts. A new file must not replace earlier ones."""
     source = watch if _is_other_store(watch) else f"lake:{watch}"
     return {"source": source} | ({} if params.get("key") else {"mode": "append"}) | params
+
+
+def watched_source(watch: str, params: dict[str, Any], model: type[BaseModel]) -> dict[str, Any]:
+    """Even a run by hand reads the watched folder, if the default `source` is somewhere else."""
+    field = model.model_fields.get("source")
+    if not field or _is_other_store(watch) or overlap(fixed_part(watch), str(field.default)):
+        return params
+    return {"source": watch} | params
+
+
+def overlap(folder: str, source: str) -> bool:
+    return matches(folder, fixed_part(source)) or matches(fixed_part(source), folder)
 
 
 def asks_for_a_schedule(entry: Any) -> bool:

@@ -25,6 +25,7 @@ from shared.lake.temporary import final_path
 from shared.parameters import Parameters, validate
 from shared.rest.placeholders import Placeholders
 from shared.runs.catalog import Pipeline, RunRequest, Trigger
+from shared.runs.catalog_triggers import overlap
 
 _SLOW_LISTING_SECONDS = 0.5
 _KEPT_FOR = timedelta(minutes=20)  # Until the next sweep, with time to spare.
@@ -87,14 +88,9 @@ class WatchedFolder:
                 f"[{pipeline.name}] in pipelines.toml watches {folder}, but only `copy` can watch "
                 "a store other than the lake."
             )
-        overrides = {}
-        if field := model.model_fields.get("source"):
-            source = pipeline.params.get("source", field.default)
-            if "source" not in pipeline.params and not _overlap(folder, str(source)):
-                overrides = {"source": pipeline.watch}
         subject = f"Wrong parameters for {pipeline.name}"
-        params = validate(model, pipeline.params | overrides, subject)
-        if not _overlap(folder, getattr(params, "source", folder)):
+        params = validate(model, pipeline.params, subject)
+        if not overlap(folder, getattr(params, "source", folder)):
             raise _source_is_elsewhere(pipeline)
         return cls(pipeline, folder, params)
 
@@ -189,7 +185,7 @@ class WatchedCopy(WatchedFolder):
         watched = parse_address(watch if watch.startswith("files:") else f"lake:{watch}")
         source = params.source_address
         folder, pattern = fixed_part(watched.path.strip("/")), any_values(source.path)
-        if not is_one_store(watched, source) or not _overlap(folder, pattern):
+        if not is_one_store(watched, source) or not overlap(folder, pattern):
             raise _source_is_elsewhere(pipeline)
         return cls(pipeline, folder, params, watched.path.strip("/"), pattern)
 
@@ -230,7 +226,3 @@ def _source_is_elsewhere(pipeline: Pipeline) -> UsageError:
         f"[{pipeline.name}] in pipelines.toml watches {fixed_part(pipeline.watch or '')}, but its "
         'source is somewhere else. Make them agree, or turn the trigger off with watch = "".'
     )
-
-
-def _overlap(folder: str, source: str) -> bool:
-    return matches(folder, fixed_part(source)) or matches(fixed_part(source), folder)
