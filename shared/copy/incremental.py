@@ -16,7 +16,7 @@ from shared.copy import watermark
 from shared.copy.deduplication import KnownRows, Row, without_checksums
 from shared.copy.model import Copy
 from shared.copy.older_versions import older_versions
-from shared.copy.overlapping_files import repeated_rows
+from shared.copy.overlapping_files import FileOfChunk, repeated_rows
 from shared.copy.selection import joined_keys
 from shared.copy.spool import read_chunk
 from shared.copy.streams import Delivered
@@ -47,8 +47,8 @@ class IncrementalFilter:
     columns: list[str]
     seconds_read: float
     advances: bool
-    files: list[int]
-    """For each chunk, the number of its file, if the source is files."""
+    files: list[FileOfChunk]
+    """Empty unless the source is files."""
     new_files: dict[int, str]
     """For each chunk of a file that was never loaded, its path."""
     target_keeps_newer: bool

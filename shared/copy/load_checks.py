@@ -12,6 +12,7 @@ from shared.copy.file_conflicts import order_conflict
 from shared.copy.incremental import IncrementalFilter
 from shared.copy.model import Load, Sink, Source
 from shared.copy.opening import Opened
+from shared.copy.overlapping_files import FileOfChunk
 from shared.copy.parameters import CopyParameters
 from shared.copy.reading import PartRead
 from shared.copy.schema import LoadColumns
@@ -139,6 +140,7 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
     params = opened.copy_.params
     flat = {name for read in checked.reads for name, kind in read.origins.items() if kind != "json"}
     columns = {name for read in checked.reads for name in read.origins}
+    own = [frozenset(read.origins.keys() - params.add_columns.keys()) for read in checked.reads]
     before = opened.state.delivered
     filtered = IncrementalFilter(
         copy=opened.copy_,
@@ -152,7 +154,11 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         columns=sorted(columns),
         seconds_read=(settings.now() - opened.load.began).total_seconds(),
         advances=not opened.backfill,
-        files=[chunk.part for chunk in checked.chunks] * params.source_address.holds_files,
+        files=[
+            FileOfChunk(c.part, own[c.part])
+            for c in checked.chunks
+            if params.source_address.holds_files
+        ],
         new_files=_new_files(opened, checked),
         target_keeps_newer=opened.keeps_newer_rows and bool(_copied_as(params)),
     ).apply()

@@ -126,3 +126,10 @@ def test_thousands_in_a_column_that_had_decimal_commas_are_not_taken_for_decimal
 def test_a_correction_is_refused_where_a_watermark_would_add_it_beside_the_old_rows():
     with pytest.raises(UsageError, match="Give key"):
         checked_request("copy", DATED | {"changed_files": "corrected"}, "manual")
+
+
+def test_exports_that_overlap_may_gain_and_lose_a_column_within_one_load(scratch):
+    scratch.write("raw/in/a.csv", "id,day\n1,2026-03-01\n")
+    scratch.write("raw/in/b.csv", "id,day,n\n1,2026-03-01,5\n2,2026-03-01,6\n")
+    scratch.write("raw/in/c.csv", "id,day,m\n2,2026-03-01,7\n3,2026-03-01,8\n")
+    assert (scratch.run("copy", **DATED).error, landed(scratch)) == (None, [1, 2, 3])
