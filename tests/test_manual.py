@@ -10,7 +10,7 @@ from werkzeug import Request, Response
 
 from local import commands
 from shared import settings
-from shared.copy.parameters import CopyParameters
+from shared.copy.parameters import CopyParameters, Expectations
 from shared.copy.rest_plan import RestCopyParameters
 from shared.discovery import import_modules
 from shared.runs import catalog
@@ -128,6 +128,10 @@ def test_a_removed_row_is_missed_though_the_name_is_elsewhere(page, parameter, p
 @pytest.mark.parametrize("title", REFERENCE)
 def test_copys_reference_agrees_with_its_model(title):
     assert table_faults(section(DOCS["reference-copy.md"], title), REFERENCE[title]) == []
+
+
+def test_every_expectation_has_a_row():
+    assert table_faults(section(DOCS["copy.md"], "Expectations"), Expectations) == []
 
 
 class Fetch(BaseModel):
