@@ -78,7 +78,7 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
                 not_data += _read(file, csv, columns, keys, rows, rejects)
             if plan.key:
                 keep_lock()
-                dropped = leave_out_replaced(plan, rows, order.first_places)
+                dropped = leave_out_replaced(plan, rows, order)
                 check_order(plan, order, rows, dropped)
             with database.transaction():
                 lock.renew()

@@ -32,6 +32,8 @@ class LoadOrder:
     changes: dict[str, LoadedFile | None]
     first_places: list[int]
     """Of each of `files`."""
+    paths: dict[int, str]
+    """By first place, those of the files that have gone too."""
 
     def save(self) -> None:
         """Once the load has committed, and before another into the same target begins."""
@@ -67,7 +69,8 @@ def load_order(
     paths = [path for path in {**record, **before} if path not in others]
     changes = {prefix + p: record.get(p) for p in paths if record.get(p) != before.get(p)}
     first_places = [record[file.path].first_place for file in ordered]
-    return LoadOrder(ordered, new, corrected, changes, first_places)
+    named = {entry.first_place: path for path, entry in (before | record).items()}
+    return LoadOrder(ordered, new, corrected, changes, first_places, named)
 
 
 def first_conflict(

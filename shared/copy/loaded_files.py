@@ -155,6 +155,12 @@ def next_place(record: Mapping[str, LoadedFile]) -> int:
     return max((old.place for old in record.values()), default=0) + 1
 
 
+def is_later_by_name(path: str, other: str) -> bool:
+    """Only within a folder or a series of folders: one such as done/ says nothing of the order."""
+    folders = {re.sub(r"\d+", "0", each.rpartition("/")[0]) for each in (path, other)}
+    return len(folders) == 1 and path > other
+
+
 def _may_have_moved(
     path: str, old: LoadedFile, file: File, successor: File | None, equal_is_new: bool
 ) -> bool:

@@ -488,3 +488,15 @@ def test_a_merge_that_returns_a_failure_fails_unless_the_value_is_listed(load, i
     land("7,S1,Asha")
     assert "Gives returned 4" in load(merge_procedure="Gives").error
     assert load(merge_procedure="Gives", ok_return_values="3,4").status == "Succeeded"
+
+
+def test_a_late_file_does_not_undo_one_that_is_later_by_name_and_has_gone(load, institute):
+    north = institute(7)
+    balance("04", "4.00")
+    load(file_order="name")
+    remove("04")
+    balance("03", "3.00")
+    for given in ({"file_order": "name"}, {}):
+        assert (load(**given).status, balances(north)) == ("Succeeded", ["4.00"])
+    balance("05", "5.00")
+    assert (load(file_order="name").status, balances(north)) == ("Succeeded", ["5.00"])

@@ -7,11 +7,14 @@ version beside it, and the institute's merge puts that in its place.
 import shutil
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from functools import cache
 from itertools import accumulate, groupby
 
 import msgspec
 
 from shared import stores
+from shared.copy.load_order import LoadOrder
+from shared.copy.loaded_files import is_later_by_name
 from shared.copy.receipts import CONTAINER
 from shared.data.columns import Value
 from shared.data.digests import fingerprint
@@ -24,19 +27,30 @@ Line = tuple[bytes, int, int]
 """A key, the number of the file that set it, and the highest number among the files it beat."""
 
 
-def leave_out_replaced(
-    plan: StagingPlan, rows: RowSpool, numbers: Sequence[int]
-) -> dict[int, bytes]:
+def leave_out_replaced(plan: StagingPlan, rows: RowSpool, order: LoadOrder) -> dict[int, bytes]:
     """Drop each row that has lost to a file which is not in this load, or no longer has its key.
 
-    `numbers` are those of the files added to `rows`, and rise with when each was first loaded.
+    A file's number is its first place, which rises with when it was first loaded.
     Returns one dropped key for each file, by its index, that had any.
     """
-    dropped = {}
+    dropped, waiting = {}, 0
+
+    def counted(winners: Iterable[Winner]) -> Iterator[Winner]:
+        nonlocal waiting
+        for winner in winners:
+            waiting += 1
+            yield winner
 
     def drop(key: bytes, part: int) -> None:
+        nonlocal waiting
+        waiting -= 1
         rows.leave_out(key)
         dropped[part] = key
+
+    @cache
+    def is_late(part: int, setter: int) -> bool:
+        path = order.files[part].path
+        return plan.file_order == "name" and is_later_by_name(order.paths.get(setter, ""), path)
 
     def institute_of(winner: Winner) -> Value:
         return msgspec.json.decode(winner[0])[0] if plan.id_column else None
@@ -44,8 +58,11 @@ def leave_out_replaced(
     for institute, winners in groupby(rows.winners_by_key(), institute_of):
         path = _path(plan, institute)
         with closing(_read(path)) as merged, stores.lake().create(f"{path}.staged") as out:
-            for line in _next_lines(merged, winners, numbers, drop):
+            waiting = 0
+            for line in _next_lines(merged, counted(winners), order.first_places, is_late, drop):
                 out.write(b"%s %d %d\n" % line)
+        if not waiting:  # With no row staged, no merge will record it.
+            record_merge(plan, institute)
     return dropped
 
 
@@ -62,6 +79,7 @@ def _next_lines(
     merged: Iterator[Line],
     winners: Iterable[Winner],
     numbers: Sequence[int],
+    is_late: Callable[[int, int], bool],
     drop: Callable[[bytes, int], None],
 ) -> Iterator[Line]:
     parts = {number: part for part, number in enumerate(numbers)}
@@ -75,9 +93,9 @@ def _next_lines(
         if old and old[0] == key:
             _, setter, beaten = old
             setter_lacks_it = setter != numbers[part] and parts.get(setter, len(numbers)) > part
-            if setter_lacks_it and numbers[part] <= beaten:
+            if setter_lacks_it and (numbers[part] <= beaten or is_late(part, setter)):
                 drop(key, part)
-                line = (key, setter, beaten)
+                line = (key, setter, max(beaten, numbers[part]))
             else:
                 line = (key, numbers[part], max(beaten, highest[part]))
             old = next(merged, None)
