@@ -48,6 +48,7 @@ def call_for_each_element(
     changed_files: ChangedFiles | None,
     key: list[str] | None = None,
     files_in_order: bool = True,
+    by_name: bool = False,
 ) -> Outcome:
     def read(stream: IO[bytes], name: str) -> Iterator[Any]:
         return read_records(stream, records, lines=is_lines_name(name), encoding=encoding)
@@ -66,7 +67,7 @@ def call_for_each_element(
                 default_key(opened, procedure, mapping, mapper.arguments) if key is None else given
             )
 
-        order = CallOrder(log, mapper, read, find_key, files_in_order)
+        order = CallOrder(log, mapper, read, find_key, files_in_order, by_name)
         with _opened(log, read) as version, _reporting(job, log) as report:
             notes = start_version(log, version, order, changed_files)
             caller = Caller(

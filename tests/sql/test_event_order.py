@@ -241,3 +241,10 @@ def test_a_procedure_of_ones_own_under_the_shipped_name_is_not_called_twice(own)
 def test_a_key_must_name_mapped_arguments(own):
     assert own.load(11, key="job") == ("Failed", [])
     assert "'job'" in own.ended.error
+
+
+@pytest.mark.parametrize(("order", "rows"), [("name", ["a3", "b2"]), ("modified", ["a2", "b2"])])
+def test_a_file_that_arrives_late_takes_its_place_by_name(shipped, order, rows):
+    for day, *events in [["1", "a1", "b1"], ["3", "a3"], ["2", "a2", "b2"]]:
+        found = shipped.load(*events, path=f"raw/events/{day}.json", file_order=order)
+    assert found == ("Succeeded", rows)

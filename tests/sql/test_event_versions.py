@@ -274,3 +274,10 @@ def test_a_new_file_that_shares_an_element_with_that_releases_records_asks(box):
     assert box.load(2, *range(10, 20)) == []
     assert "changed_files" in box.ended.error
     assert box.load(changed_files="new") == [2, *range(10, 20)]
+
+
+def test_a_file_may_be_renamed_as_its_rejected_elements_are_corrected(box):
+    assert box.load(1, 2, 3, 4, -5, 6) == [1, 2, 3, 4, 6]
+    stores.lake().delete(FILE)
+    assert box.load(1, 2, 3, 4, 5, 6, path="raw/events/fixed.json") == [5]
+    assert box.load() == []

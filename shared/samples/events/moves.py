@@ -6,6 +6,7 @@ Each version that is recorded leaves a small row, found by the hashes of its fir
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import msgspec
 
@@ -75,6 +76,19 @@ def find_origin(
                 "corrected. If it is another, set it to new."
             )
         return _origin(log, row, content)
+    return _corrected_origin(log, version) if grown else None
+
+
+def _corrected_origin(log: CallLog, version: FileVersion) -> Origin | None:
+    """A file that has left, and differs from this one only in the elements that were rejected."""
+    for row, content in _with_same_start(log.table, version):
+        is_alike = content.count == len(version.hashes) and content.replaced is None
+        if is_alike and stores.lake().stat(row.path) is None:
+            origin = _origin(log, row, content)
+            pairs = zip(origin.log.hashes() if origin.log else [], version.hashes, strict=True)
+            kept = [old == new for old, new in compress(pairs, origin.called)]
+            if FEW < len(kept) < content.count and all(kept):
+                return origin
     return None
 
 
@@ -104,11 +118,17 @@ def claim(log: CallLog, origin: Origin) -> None:
     log.table.swap(origin.row, origin.row._replace(text=_MOVED + secrets.token_hex(8)))
 
 
+def _with_same_start(
+    table: ProgressTable, version: FileVersion
+) -> list[tuple[ProgressRow, Content]]:
+    path, rows = version.file.path, table.rows(_source(table, version.hashes), 0)
+    return [(r, _content(r)) for r in rows if r.path != path and not r.text.startswith(_MOVED)]
+
+
 def _starts_of(table: ProgressTable, version: FileVersion) -> Iterator[tuple[ProgressRow, Content]]:
     """Other paths' versions that this one equals or begins with, the likeliest first."""
     path, hashes = version.file.path, version.hashes
-    rows = table.rows(_source(table, hashes), 0)
-    found = [(r, _content(r)) for r in rows if r.path != path and not r.text.startswith(_MOVED)]
+    found = _with_same_start(table, version)
     found.sort(key=lambda f: (-f[1].count, _name(f[0].path) != _name(path), -f[1].modified))
     fingerprints = {len(hashes): version.fingerprint}
     for row, content in found:

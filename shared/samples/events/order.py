@@ -15,8 +15,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from shared import stores
+from shared.copy.loaded_files import is_later_by_name
 from shared.errors import PermanentError, TransientError
-from shared.samples.events.call_log import NOT_CALLED, CallLog
+from shared.samples.events.call_log import NOT_CALLED, CallLog, Head
 from shared.samples.events.changes import Marks, carried_over, is_in_order
 from shared.samples.events.history import History, Span
 from shared.samples.events.keys import CallKey
@@ -49,6 +50,7 @@ class CallOrder:
     read: ReadElements
     find_key: Callable[[], CallKey | None]
     across_files: bool
+    by_name: bool
     _late: dict[int, ElementCall] = field(default_factory=dict)
     _made: dict[Hashable, list[ElementCall]] = field(default_factory=lambda: defaultdict(list))
     """By key, in order, the calls that were made for the keys of late elements."""
@@ -56,6 +58,14 @@ class CallOrder:
     @cached_property
     def key(self) -> CallKey | None:
         return self.find_key()
+
+    def place_by_name(self) -> Span | None:
+        """For a new file: just before the first of the loaded files that it belongs before."""
+        if not (self.by_name and self.across_files) or self.log.head != Head():
+            return None
+        later = (h for p, h in self._other_files.items() if is_later_by_name(p, self.log.path))
+        since = min(filter(None, (history.spans[0].since for history in later)), default=None)
+        return Span(0, since, since) if since else None
 
     def swapped(self, old: Sequence[bytes], called: Marks, version: FileVersion) -> list[int]:
         """The called elements that now stand after one for their key that was called later."""

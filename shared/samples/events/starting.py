@@ -59,6 +59,8 @@ def _record(
         history = _corrected_history(log, old, new, called)
         for position in order.swapped(old, log.called, version):
             called[position] = NOT_CALLED
+    elif not (origin or any(called)) and (span := order.place_by_name()):
+        history = History((span,), {})
     else:
         history = _new_history(log, new, called, origin)
     with log.table.database.transaction():
