@@ -154,7 +154,7 @@ class _Planner:
         if not row.is_item and self._is_still and self._earlier.is_lost(self._run, row):
             return Verdict(Fate.RUN, "Another step has replaced what it staged.")
         if self._is_still and self._earlier.is_stale(row):
-            return Verdict(Fate.RUN, "A file that was loaded into its target has been deleted.")
+            return Verdict(Fate.RUN, "A file that was loaded into its target has gone or changed.")
         return self._changes.get(row.position, Verdict())
 
 

@@ -40,7 +40,8 @@ def was_moved_away(item: Item, chain: Chain) -> bool:
 def holds_a_deleted_file(step: Item, chain: Chain) -> bool:
     """Whether the target that it emptied or replaced has since got rows of a file that is gone.
 
-    Not if emptying it again would lose rows that can't be loaded again.
+    A corrected file's earlier version is gone too. Not if emptying the target again would lose
+    rows that can't be loaded again.
     """
     own = list(_with_children([step])) if step.status == Status.SUCCEEDED else []
     for load in filter(replaces, own):
@@ -53,6 +54,8 @@ def holds_a_deleted_file(step: Item, chain: Chain) -> bool:
     loads = [s for s in [*own[1:], *_with_children(later)] if tables & table_keys(s.files)]
     if not _can_be_repeated(loads, files := _files_read(loads), chain):
         return False
+    if any(_has_changed(load) for load in loads if load.status == Status.SUCCEEDED):
+        return True
     # When all have gone, and none was waiting, the folder has been archived.
     is_unfinished = any(s.is_item and not s.status.is_fine for s in later)
     return 0 < len(_gone(files)) < len(files) + is_unfinished
@@ -69,6 +72,14 @@ def _can_be_repeated(loads: list[Item], files: set[str], chain: Chain) -> bool:
 def _files_read(steps: list[Item]) -> set[str]:
     read = (each for step in steps for each in (step.read or {}).items())
     return {path for path, version in read if version != ABSENT and not path.startswith(LISTED)}
+
+
+def _has_changed(load: Item) -> bool:
+    try:
+        files = ((noted_file(path), (load.read or {})[path]) for path in _files_read([load]))
+        return any(file and file.version != version for file, version in files)
+    except PermanentError:
+        return False
 
 
 def _gone(files: set[str]) -> list[str]:

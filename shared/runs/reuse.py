@@ -48,7 +48,7 @@ class EarlierRuns:
         return None if self.is_lost(run, old) else reused
 
     def is_stale(self, old: Item) -> bool:
-        """Whether it emptied a target that now has the rows of a file which has been deleted."""
+        """Whether it emptied a target that now has the rows of a file which has gone or changed."""
         return holds_a_deleted_file(old, self._key)
 
     def as_it_stands(self, old: Item) -> Item:

@@ -130,8 +130,9 @@ def emptied_in_vain(run_id: str, step: Item, earlier_runs: list[str]) -> bool:
     beside = ledger.named_steps(run_id, step.parent)
     later = [s for s in beside if s.ended and s.ended > step.ended]
     done = [s for s in later if s.status == Status.SUCCEEDED]
-    has_failed = any(s.status == Status.FAILED for s in later)
-    if not (has_failed and done and all(tables & table_keys(s.files) for s in done)):
+    failed = [s for s in later if s.status == Status.FAILED]
+    has_begun = done or tables & table_keys([str(s.input.get("target")) for s in failed])
+    if not (failed and has_begun and all(tables & table_keys(s.files) for s in done)):
         return False
     others = (s for run in earlier_runs for s in ledger.named_steps(run) if s.parent != step.parent)
     return any(s.ended and s.ended > step.ended and tables & emptied_or_cleared(s) for s in others)

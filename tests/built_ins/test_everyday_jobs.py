@@ -232,3 +232,23 @@ def test_archived_files_whose_rows_were_never_merged_are_asked_for(scratch, job)
     assert "raw/done/a.csv" in job(*steps).error
     move("raw/done/a.csv", "raw/in/a.csv")
     assert (job(*steps).error, job(*steps).error, ids(scratch, "final")) == (None, None, [1, 2])
+
+
+def test_an_item_whose_load_failed_empties_the_staging_table_again(scratch, job):
+    scratch.execute("dw", "CREATE TABLE final (id INT)")
+    scratch.write("raw/1.csv", "id\nx\n")
+    scratch.write("raw/2.csv", "id\n2\n")
+    loop, fill = "[job.steps.each]\nfor_each = [1, 2]", FOLDER.replace("in/", "{item}.csv")
+    failed = job(loop, "[job.steps.each.steps]", CLEAR, fill, MERGE)
+    scratch.write("raw/1.csv", "id\n1\n")
+    assert (scratch.rerun(failed).error, ids(scratch, "final")) == (None, [1, 2])
+
+
+@pytest.mark.parametrize("load", [FOLDER, EACH + 'mode = "append"'])
+def test_a_rerun_stages_afresh_when_a_staged_file_was_corrected(scratch, job, load):
+    scratch.write("raw/in/b.csv", "id\n2\n")
+    merge = "[job.steps.merge]", 'uses = "sql"', 'database = "dw"'
+    failed = job(CLEAR, load, *merge, 'query = "INSERT INTO final SELECT id FROM t"')
+    scratch.execute("dw", "CREATE TABLE final (id INT)")
+    scratch.write("raw/in/a.csv", "id\n3\n")
+    assert (scratch.rerun(failed).error, ids(scratch, "final")) == (None, [2, 3])
