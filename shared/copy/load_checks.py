@@ -19,9 +19,11 @@ from shared.copy.schema import LoadColumns
 from shared.copy.selection import matching
 from shared.copy.streams import Delivered
 from shared.copy.writing import SpooledChunk, wanted_rows
+from shared.data.batches import origin_of
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
 from shared.data.numbers import DecimalMark
+from shared.data.tidying import without_null_words
 
 _KEYS_TRIED = 100
 
@@ -178,7 +180,9 @@ def _why_held_back(opened: Opened, checked: CheckedLoad, newest: datetime | None
         )
 
     def batches() -> Iterator[pa.RecordBatch]:
-        return (rows for chunk in checked.chunks for rows, _ in wanted_rows(chunk))
+        for chunk in checked.chunks:
+            read = checked.reads[chunk.part]
+            yield from (_with_nulls(rows, read) for rows, _ in wanted_rows(chunk))
 
     if opened.plan.order_by_age:
         in_order = ((c.part, rows) for c in checked.chunks for rows, _ in wanted_rows(c))
@@ -193,3 +197,12 @@ def _why_held_back(opened: Opened, checked: CheckedLoad, newest: datetime | None
     if unmet:
         return f"The load was held back, as it is not as expected. {' '.join(unmet)}"
     return None
+
+
+def _with_nulls(rows: pa.RecordBatch, read: PartRead) -> pa.RecordBatch:
+    """As they will be written: outside a column of text, a CSV file's NULL is a null."""
+    for column in read.profile.columns() if "csv" in read.origins.values() else ():
+        at = rows.schema.get_field_index(column.name)
+        if at >= 0 and column.kind != "text" and origin_of(rows.field(at)) == "csv":
+            rows = rows.set_column(at, rows.field(at), without_null_words(rows.column(at)))
+    return rows

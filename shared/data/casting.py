@@ -31,6 +31,7 @@ from shared.data.profiles import Profile
 from shared.data.record_batches import cell_texts, json_texts, plain_array
 from shared.data.rounding import rounded
 from shared.data.scanning import have_zones, lost_digits
+from shared.data.tidying import without_null_words
 from shared.data.value_format import AS_PROGRAMS_WRITE, ValueFormat
 from shared.errors import PermanentError
 
@@ -137,6 +138,8 @@ def fit_array(
             return FittedArray(texts, {}, [])
         return _from_texts(texts, column, spelling, allow_rounding=False)
     texts = cell_texts(field, values)
+    if origin == "csv" and column.kind != "text":
+        texts = without_null_words(texts)
     if origin == "literal" and column.kind != "text":
         is_string = pc.starts_with(values, '"')
         if is_string.true_count:  # Only the strings can be written as people write.

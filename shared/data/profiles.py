@@ -23,6 +23,7 @@ from shared.data.guessing import NANOSECOND_YEARS, NOTHING, TEXT, Guess
 from shared.data.numbers import DECIMAL_MARKS, DecimalMark
 from shared.data.record_batches import cell_texts, plain_array
 from shared.data.settling import currencies_used, marks_needed, settled_format
+from shared.data.tidying import without_null_words
 from shared.data.value_format import ValueFormat
 
 _LONGEST_VALUE = 400
@@ -90,6 +91,7 @@ class Seen(BaseModel):
 
     def _texts(self, texts: pa.Array, *, is_csv: bool, from_file: bool) -> None:
         if not self._is_text:
+            texts = without_null_words(texts).drop_null() if is_csv else texts
             self.has_empty_strings |= pc.min(pc.binary_length(texts)).as_py() == 0
             count, texts = len(texts), _filled(texts, trim=from_file)
             self.has_empty_strings |= not is_csv and len(texts) < count

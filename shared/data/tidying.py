@@ -6,11 +6,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.data.batches import marked, origin_of
+from shared.data.csv_cells import NULL_WORDS, TEXT_FORMULA
 from shared.data.json_values import to_json
 from shared.data.names import NO_BREAK_SPACES, tidy
 from shared.data.record_batches import mended, text_bytes
-
-_TEXT_FORMULA = r'^="([^"]*)"$'
 
 
 def tidy_texts(field: pa.Field, texts: pa.Array) -> pa.Array:
@@ -25,12 +24,19 @@ def tidy_texts(field: pa.Field, texts: pa.Array) -> pa.Array:
 
 
 def without_text_formulas(rows: pa.RecordBatch) -> pa.RecordBatch:
-    """A CSV file that is meant for Excel says ="001", so that 001 stays text."""
+    """A column that had one is marked as text."""
     for at, (field, texts) in enumerate(zip(rows.schema, rows.columns, strict=True)):
         if pa.types.is_string(field.type) and b"=" in bytes(text_bytes(texts)):
             if not pc.starts_with(texts, '="').true_count:
                 continue
-            bare = pc.replace_substring_regex(texts, _TEXT_FORMULA, r"\1")
+            bare = pc.replace_substring_regex(texts, TEXT_FORMULA, r"\1")
             if not bare.equals(texts):
                 rows = rows.set_column(at, marked(field, "only_text"), bare)
     return rows
+
+
+def without_null_words(texts: pa.Array) -> pa.Array:
+    """With a null for each of `NULL_WORDS`."""
+    if b"N" not in bytes(text_bytes(texts)):  # Far quicker than the search.
+        return texts
+    return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(texts), pa.array(NULL_WORDS)), None, texts)

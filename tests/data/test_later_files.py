@@ -84,6 +84,49 @@ def test_an_entity_does_not_upsert_beside_its_twin(deliver, scratch):
     assert [(e["RowKey"], e["n"]) for e in scratch.entities("codes")] == [("a", 2)]
 
 
+@pytest.mark.parametrize("ending", ["csv", "json"])
+@pytest.mark.parametrize("keys", [(1, 1.0), (1.0, 1)])
+def test_a_whole_number_is_one_entity_with_or_without_a_point(deliver, scratch, ending, keys):
+    params = {"key": "id", "partition_key": "year", "target": "table:codes"}
+    for n, key in enumerate(keys):
+        assert not deliver(ending, [["id", "year", "n"], [key, key * 2020, n]], **params).error
+    stored = [(e["PartitionKey"], e["RowKey"], e["n"]) for e in scratch.entities("codes")]
+    assert stored == [("2020", "1", 1)]
+
+
+def test_entities_whose_keys_are_text_keep_their_points(deliver, scratch):
+    deliver("csv", [["v"], ["1"], ["1.0"], ["1.0.1"]], key="v", target="table:codes")
+    assert [entity["RowKey"] for entity in scratch.entities("codes")] == ["1", "1.0", "1.0.1"]
+
+
+@pytest.mark.parametrize("key", [" a", decomposed("é"), "1.0"])
+@pytest.mark.parametrize("role", ["key", "partition_key"])
+def test_an_entity_with_an_untidy_key_needs_exact_keys(deliver, scratch, key, role):
+    params = {"key": "x", role: "code", "target": "table:codes"}
+    deliver("csv", [["code", "x", "n"], [key, "x", 1]], exact_keys=True, **params)
+    assert "exact_keys" in deliver("csv", [["code", "x", "n"], [key, "x", 2]], **params).error
+    assert not deliver("csv", exact_keys=True, **params).error
+    assert [entity["n"] for entity in scratch.entities("codes")] == [2]
+
+
+@pytest.mark.parametrize("null", ["NULL", r"\N"])
+def test_a_database_s_word_for_null_is_text_only_among_text(deliver, table, null):
+    names = ["id", "n", "day", "ok", "name", "later"]
+    deliver("csv", [names, [1, *[null] * 5], [2, 5, "2025-03-14", "true", "Ada", null]], key="id")
+    assert not deliver("csv", [names, [3, null, null, null, null, 7]], key="id").error
+    assert [list(row.values()) for row in table()] == [
+        [1, None, None, None, null, None],
+        [2, 5, "2025-03-14", True, "Ada", None],
+        [3, None, None, None, null, 7],
+    ]
+
+
+def test_not_null_goes_by_what_the_word_null_becomes(deliver):
+    rows = [["n", "name"], [1, "Ada"], ["NULL", "NULL"]]
+    error = deliver("csv", rows, expect={"not_null": ["n", "name"]}).error
+    assert ("n is empty in 1 row" in error, "name is empty" in error) == (True, False)
+
+
 def test_a_table_that_holds_an_untidy_key_needs_exact_keys(deliver, db):
     db.script("CREATE TABLE t (code varchar(9) PRIMARY KEY, n int)")
     db.script("INSERT INTO t VALUES (' a', 1)")

@@ -10,7 +10,7 @@ from shared import stores
 from shared.adf.copying.entity_filter import entity_filter
 from shared.adf.copying.spec import CopyPlan, EntityTable
 from shared.copy.entities import EntityMaker
-from shared.copy.model import Batch, Chunk, Copy, Part, Plan, Window
+from shared.copy.model import Batch, Chunk, Copy, Load, Part, Plan, Window
 from shared.copy.selection import matching
 from shared.copy.sinks.table import TableSink
 from shared.copy.sinks.table_values import property_values
@@ -68,7 +68,7 @@ class EntitySink(TableSink):
         super().__init__(copy, _store(table))
         self._given, self.merges = table, table.azure_table_insert_type != "replace"
 
-    def _entities(self, chunk: Chunk, maker: EntityMaker) -> Iterator[Entity | str]:
+    def _entities(self, load: Load, chunk: Chunk, maker: EntityMaker) -> Iterator[Entity | str]:
         given = self._given
         partition = given.azure_table_default_partition_key_value or _DEFAULT_PARTITION
         for batch in (batch for batch in chunk.batches() if batch.num_rows):

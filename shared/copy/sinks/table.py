@@ -1,7 +1,7 @@
 """Rows into Table Storage: upserts by key, which are safe to repeat, and then the watermark."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice, repeat
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ import msgspec
 
 from shared import stores
 from shared.copy import receipts
-from shared.copy.entities import LAST_SEGMENT, EntityMaker, UnfitRowError
+from shared.copy.entities import EntityMaker, UnfitRowError
 from shared.copy.model import Chunk, Copy, Load, Receipt, Target, Written
 from shared.copy.sinks.table_stale_rows import without_stale
 from shared.data.columns import Column
@@ -116,7 +116,7 @@ class TableSink:
     def _upsert(self, load: Load, chunk: Chunk, writer: TableWriter) -> _Upserted:
         maker = EntityMaker(self._table, self._params.key, self._params.partition_key)
         keys, refused, stale = bytearray(), [], 0
-        numbered = enumerate(self._entities(chunk, maker))
+        numbered = enumerate(self._entities(load, chunk, maker))
         with writer:
             while group := list(islice(numbered, _COMPARED_AT_A_TIME)):
                 refused += [(index, each) for index, each in group if isinstance(each, str)]
@@ -135,16 +135,21 @@ class TableSink:
         renamed = {column: name for column, name in names if name != column == redact(column)}
         return _Upserted(bytes(keys), refused, renamed, stale)
 
-    def _entities(self, chunk: Chunk, maker: EntityMaker) -> Iterator[Entity | str]:
+    def _entities(self, load: Load, chunk: Chunk, maker: EntityMaker) -> Iterator[Entity | str]:
         """Each row's entity, or why it can't be one."""
-        for row in (row for batch in chunk.batches() for row in self._rows(batch)):
-            try:
-                yield maker.entity(*row)
-            except UnfitRowError as unfit:
-                yield str(unfit)
+        from shared.copy.sinks.table_keys import EntityKeys
 
-    def _rows(self, batch: "pa.RecordBatch") -> Iterator[tuple[Any, Any, dict[str, Any]]]:
-        """Each row's parts of its partition key, those of its row key, and its values."""
+        keys = EntityKeys(self._params, load)
+        for batch in chunk.batches():
+            for (partition, key), cells in zip(keys.parts(batch), self._cells(batch), strict=True):
+                keys.refuse_twin(self._tables, self._table, maker, partition, key)
+                try:
+                    yield maker.entity(partition, key, cells)
+                except UnfitRowError as unfit:
+                    yield str(unfit)
+
+    def _cells(self, batch: "pa.RecordBatch") -> Iterator[dict[str, Any]]:
+        """Each row's values, without its nulls."""
         from shared.copy.sinks.table_values import property_values
         from shared.data.batches import visible
 
@@ -157,29 +162,9 @@ class TableSink:
             if params.source_address.kind != "table" or own.get(field.name) != [field.name]
         }
         values = zip(*columns.values(), strict=True) if columns else repeat((), batch.num_rows)
-        return zip(
-            _key_parts(batch, "partition", params.partition_key),
-            _key_parts(batch, "key", params.key),
-            ({n: v for n, v in zip(columns, row, strict=True) if v is not None} for row in values),
-            strict=True,
+        return (
+            {n: v for n, v in zip(columns, row, strict=True) if v is not None} for row in values
         )
-
-
-def _key_parts(batch: "pa.RecordBatch", role: str, parts: Sequence[str]) -> Iterator[Any]:
-    """From the source's hidden columns; or else from the row, which has the added ones."""
-    from shared.copy.selection import matching
-    from shared.copy.sinks.table_values import key_values
-    from shared.data.batches import HIDDEN
-
-    columns = []
-    for number, part in enumerate(parts):
-        values: list[Any] = [None] * batch.num_rows
-        for wanted in (f"{HIDDEN}{role}_{number}", part.removesuffix(LAST_SEGMENT)):
-            if None in values and (name := matching(wanted, batch.schema.names)):
-                found = key_values(batch.schema.field(name), batch.column(name))
-                values = [b if a is None else a for a, b in zip(values, found, strict=True)]
-        columns.append(values)
-    return zip(*columns, strict=True) if columns else repeat((), batch.num_rows)
 
 
 def _take_over(load: Load) -> Callable[[], None]:

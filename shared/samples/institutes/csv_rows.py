@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import BinaryIO
 
 from shared.csvfile import CsvTable, read_table
 from shared.csvfile.reader import ignore_row
-from shared.csvfile.rows import OnRow
+from shared.csvfile.rows import CsvRow, OnRow
 from shared.data.columns import Column, Value
+from shared.data.csv_cells import NULL_WORDS, without_text_formula
 from shared.data.dates import DateOrder
 from shared.data.fitting import Convert, converter, shown
 from shared.data.numbers import LOST_DIGITS, DecimalMark, has_lost_digits
@@ -52,7 +53,7 @@ class CsvFile:
         names = [column.name for column in self.columns]
         optional = [c.name for c in self.columns if c.has_default and c not in self.keys]
         with open_text(self.open(), self.format.encoding) as text:
-            yield read_table(
+            table = read_table(
                 text,
                 names,
                 optional=optional,
@@ -60,18 +61,20 @@ class CsvFile:
                 on_bad_row=on_bad_row,
                 on_skipped=on_skipped,
             )
+            yield replace(table, rows=map(_without_formulas, table.rows))
 
     def _convert(
         self, table: CsvTable, columns: list[Column], reject: Reject
     ) -> Iterator[list[Value]]:
         readers = [(self._converter(table, c), self._if_empty(c)) for c in columns]
-        strict = [
-            (convert if column.kind == "float" else partial(_with_every_digit, convert), if_empty)
+        careful: list[tuple[Convert, Convert]] = [
+            (partial(_convert_carefully, column, convert, if_empty), if_empty)
             for column, (convert, if_empty) in zip(columns, readers, strict=True)
         ]
+        null, other_null = NULL_WORDS
         for line, cells, text in table.rows:
             row: list[Value] = []
-            chosen = strict if "E+" in text else readers
+            chosen = careful if "E+" in text or null in text or other_null in text else readers
             try:
                 for (convert, if_empty), cell in zip(chosen, cells, strict=True):
                     row.append(convert(cell) if cell else if_empty(""))
@@ -102,7 +105,14 @@ class CsvFile:
             yield from filter(None, (cells[position] for _, cells, _ in table.rows))
 
 
-def _with_every_digit(convert: Convert, cell: str) -> Value:
-    if has_lost_digits(cell):
+def _without_formulas(row: CsvRow) -> CsvRow:
+    line, cells, text = row
+    return (line, list(map(without_text_formula, cells)), text) if '="' in text else row
+
+
+def _convert_carefully(column: Column, convert: Convert, if_empty: Convert, cell: str) -> Value:
+    if column.kind != "text" and cell in NULL_WORDS:
+        return if_empty("")
+    if column.kind != "float" and has_lost_digits(cell):
         raise ValueError(LOST_DIGITS)
     return convert(cell)
