@@ -3,7 +3,8 @@
 An insertion pushes records that were read onto the next page, where they are left out. A deletion
 pulls unread ones back onto earlier pages. So offsets overlap by one record, and where that doesn't
 show the pages to meet, the earlier ones are read again. An insertion can undo a deletion just
-before that check, so after one, or if the count falls short, the source is read a second time.
+before that check, so once records have moved, or if the count falls short, the source is read a
+second time, with the same checks.
 """
 
 from itertools import pairwise
@@ -26,9 +27,26 @@ def count_repeats(fetched: Fetched, *, keyed: bool) -> int:
 
 def were_pushed_here(state: PagingState, fetched: Fetched, *, keyed: bool) -> bool:
     """Whether all the known records are repeats that spilt over from the pages before."""
+    if state.has_shifted and fetched.known[:1] == [True]:
+        return True
     # Two visits to one url may be equal, so with no change of total to go by, it takes a true id.
     ids = _LIKELY_IDS if state.total_has_changed else _IDS
     return _known_with(ids, fetched, keyed) == sum(fetched.known)
+
+
+def note_equal_records(state: PagingState, fetched: Fetched, *, were_pushed: bool) -> None:
+    is_repeated = len(set(fetched.digests)) < len(fetched.digests)
+    is_repeated |= any(fetched.known) and not were_pushed
+    state.has_equal_records |= is_repeated and not fetched.has_ids
+
+
+def check_equal_records(state: PagingState) -> None:
+    """A record that moves is known only by its values, so these must tell it from the others."""
+    if state.has_shifted and state.has_equal_records:
+        raise PermanentError(
+            "The source changed while it was read, and some of its records are equal and have no "
+            "id, so one may be missing or doubled. Run again, or set `key` if they have one."
+        )
 
 
 def _known_with(ids: frozenset[str], fetched: Fetched, keyed: bool) -> int:
@@ -59,19 +77,28 @@ def may_slip_unseen(fetcher: Fetcher, state: PagingState) -> bool:
     return bool(state.trail) and counts_records(fetcher.source, state.position)
 
 
-def _shows_an_insertion(state: PagingState, again: Fetched) -> bool:
-    """Whether the page before now ends in an earlier record, or has a new one before an old."""
-    if again.familiar[-1] and again.marks[-1].hex() != state.last_mark:
-        return True
-    return again.has_ids and (False, True) in pairwise(again.familiar)
+def note_moves(state: PagingState, again: Fetched) -> None:
+    """From the page before, read again. It may have grown at its end without any moving."""
+    in_last_place = b"".join(again.marks[state.last_count - 1 : state.last_count])
+    state.has_shifted |= in_last_place.hex() != state.last_mark
+    if state.has_equal_records:  # Its twin may have taken that place.
+        state.has_shifted |= not all(again.familiar[: state.last_count])
+    has_insertion = again.has_ids and (False, True) in pairwise(again.familiar)
+    state.has_moved |= state.has_shifted or has_insertion
 
 
-def last_page_has_moved(fetcher: Fetcher, state: PagingState, last: Fetched | None) -> bool:
-    """No later page can show an insertion, so it is asked for again. `last` is None if refused."""
+def may_hide_a_move(earlier: list[Fetched]) -> bool:
+    """With no ids, a deletion and an insertion on one page look like an edit."""
+    return any(not page.has_ids and not all(page.familiar) for page in earlier)
+
+
+def page_has_moved(fetcher: Fetcher, state: PagingState, page: Fetched | None) -> bool:
+    """It is asked for again, where no other page can show an insertion. None if it was refused."""
     if (again := _page_at(fetcher, state, state.position)) is None:
         return False
-    before = last.marks if last else []
-    return not set(again.marks) <= set(before) and (again.has_ids or len(again.marks) > len(before))
+    before = page.marks if page else []
+    is_pushed = len(again.marks) > len(before) or not set(before[:1]).isdisjoint(again.marks[1:])
+    return not set(again.marks) <= set(before) and (again.has_ids or is_pushed)
 
 
 def was_pushed_a_page(fetcher: Fetcher, state: PagingState, fetched: Fetched) -> bool:
@@ -107,18 +134,20 @@ def look_back(fetcher: Fetcher, state: PagingState, *, if_changed: bool = False)
             continue
         pages.append(page := fetcher.read(response, state))
         if any(page.familiar):
-            state.has_moved |= len(pages) == 1 and _shows_an_insertion(state, page)
-            return pages
+            break
         if page.marks and state.is_volatile is None:
             again = fetcher.read(fetcher.ask(position), state).marks
             if len(again) == len(page.marks) and set(page.marks).isdisjoint(again):
                 state.is_volatile = True
                 return []
-    if state.pages > len(state.trail):
-        raise PermanentError(
-            f"The source changed too much while it was read: none of the last {len(state.trail)} "
-            "pages has a record that it had before. Run again."
-        )
+    else:
+        if state.pages > len(state.trail):
+            raise PermanentError(
+                "The source changed too much while it was read: none of the last "
+                f"{len(state.trail)} pages has a record that it had before. Run again."
+            )
+    if pages and counts_records(source, state.position):
+        note_moves(state, pages[0])
     return pages
 
 
@@ -165,6 +194,7 @@ def needs_second_reading(state: PagingState) -> bool:
 def second_reading(state: PagingState, start: Position) -> PagingState:
     """It takes only unseen records, and must reach the total as it now is."""
     kept = {"distinct", "records_path", "total_at", "fell_to", "ids_repeat", "page_size"}
+    kept |= {"has_shifted", "has_equal_records", "is_volatile"}
     return PagingState(
         position=start, first_reading=state.distinct, **state.model_dump(include=kept)
     )

@@ -72,6 +72,8 @@ class Pager:
             self.state = changes.second_reading(self.state, self._fetcher.first_position())
         if self.state.ended:
             endings.check_total(self.state)
+            if not self._keyed:
+                changes.check_equal_records(self.state)
             if self.state.may_be_one_page and self.state.distinct >= self._longest:
                 raise endings.just_a_page(self.state.distinct)
             return None
@@ -85,7 +87,9 @@ class Pager:
         overlapping = changes.overlapping_page(self._fetcher, state)
         if overlapping and overlapping.digests:
             state.note_totals(overlapping.page, self._source.total)
-            return self._read(state, overlapping, total_before, pages_meet=True)
+            batch = self._read(state, overlapping, total_before, pages_meet=True)
+            state.last_body = ""  # From the page's own offset, this body would be a shift.
+            return batch
         pages_meet = overlapping is not None
         state.last_page_is_short |= pages_meet
         response = self._fetcher.ask(state.position)
@@ -93,13 +97,17 @@ class Pager:
             response = self._fetcher.ask(state.position)  # Nothing else can confirm this end.
         if not response.ok:
             return self._end_at_refusal(state, response, pages_meet)
-        return self._read(state, self._fetcher.read(response, state), total_before, pages_meet)
+        fetched = self._fetcher.read(response, state)
+        # Records where there were none a moment ago show that the source has changed since.
+        return self._read(state, fetched, total_before, pages_meet and not fetched.digests)
 
     def _read(
         self, state: PagingState, fetched: Fetched, total_before: int | None, pages_meet: bool
     ) -> PageRecords:
         total = state.last_total
         total_moved = total_before not in (None, total)
+        if changes.may_slip_unseen(self._fetcher, state):
+            state.has_moved |= (total or 0) < (total_before or 0) and state.has_a_true_total
         earlier = self._look_back_if_needed(state, fetched, total_moved, pages_meet)
         is_repeat = fetched.fingerprint == state.last_page and state.trail != [None]
         was_pushed = is_repeat and changes.was_pushed_a_page(self._fetcher, state, fetched)
@@ -125,11 +133,16 @@ class Pager:
         if is_checked and not self._is_read_again(state, fetched):
             in_doubt |= not (pages_meet or changes.count_repeats(fetched, keyed=self._keyed))
             state.has_moved |= any(fetched.familiar[:1]) or fetched.familiar != fetched.known
+        elif is_checked and state.first_reading is not None:
+            in_doubt = not pages_meet
         if not in_doubt:
             return []
         earlier = changes.look_back(self._fetcher, state, if_changed=True)
-        if is_checked and not pages_meet and self._is_last(state, fetched, total_moved):
-            state.has_moved |= changes.last_page_has_moved(self._fetcher, state, fetched)
+        is_open = is_checked and not (pages_meet or state.has_moved or state.first_reading)
+        if is_open and (
+            changes.may_hide_a_move(earlier) or self._is_last(state, fetched, total_moved)
+        ):
+            state.has_moved = changes.page_has_moved(self._fetcher, state, fetched)
         return earlier
 
     def _is_last(self, state: PagingState, fetched: Fetched, total_moved: bool) -> bool:
@@ -147,7 +160,7 @@ class Pager:
             if source.paging in NUMBERED and endings.is_past_the_end(source, state, response):
                 earlier = [] if pages_meet else changes.look_back(self._fetcher, state)
                 if earlier:
-                    state.has_moved |= changes.last_page_has_moved(self._fetcher, state, None)
+                    state.has_moved |= changes.page_has_moved(self._fetcher, state, None)
                 return PageRecords(self._take_missed(state, earlier, True))
             if earlier := changes.pages_if_shrunk(self._fetcher, state):
                 return PageRecords(self._take_missed(state, earlier, False))
@@ -165,14 +178,17 @@ class Pager:
             state.distinct += len(unseen)
             return PageRecords(unseen)
         repeats = changes.count_repeats(fetched, keyed=self._keyed)
+        were_pushed = changes.were_pushed_here(state, fetched, keyed=self._keyed)
+        if were_pushed:
+            repeats = len(records) - len(fresh)
         state.distinct += len(records) - repeats
-        if changes.were_pushed_here(state, fetched, keyed=self._keyed):
-            return PageRecords(fresh, repeats)
-        return PageRecords(records)
+        changes.note_equal_records(state, fetched, were_pushed=were_pushed)
+        return PageRecords(fresh, repeats) if were_pushed else PageRecords(records)
 
     def _take_missed(
         self, state: PagingState, earlier: list[Fetched], only_slipped: bool
     ) -> list[Any]:
+        only_slipped &= state.first_reading is None
         missed = changes.take_missed(self._fetcher, earlier, only_slipped=only_slipped)
         state.distinct += len(missed)
         return missed
@@ -230,6 +246,7 @@ class Pager:
 
     def _note_page(self, state: PagingState, fetched: Fetched, first_again: bool) -> None:
         if first_again:
+            changes.note_moves(state, fetched)
             state.trail = [state.position]
         else:
             state.trail = [*state.trail, state.position][-LOOK_BACK_PAGES:]
@@ -238,6 +255,7 @@ class Pager:
         state.records_path, state.last_page = fetched.page.records_path, fetched.fingerprint
         state.last_body = digest_of(fetched.page.response.body).hex()
         state.last_mark = fetched.marks[-1].hex() if fetched.marks else ""
+        state.last_count = len(fetched.marks)
         state.anchor = changes.anchor_of(self._fetcher, state, fetched.marks)
         overlap = self._source.paging == "offset"
         state.last_page_is_short = len(fetched.marks) + overlap < state.page_size

@@ -23,6 +23,8 @@ class PagingState(BaseModel):
     last_body: str = ""
     last_mark: str = ""
     """The digests of its response, and of its last record's id."""
+    last_count: int = 0
+    """How many records it had."""
     stale_pages: int = 0
     """How many pages in a row have brought nothing new."""
     distinct: int = 0
@@ -43,7 +45,11 @@ class PagingState(BaseModel):
     is_volatile: bool | None = None
     """Whether the records have no id, and differ in every response. None until that shows."""
     has_moved: bool = False
-    """Whether a record has been inserted or moved among those read, which can hide another."""
+    """Whether records may have moved among those read, which can hide another."""
+    has_shifted: bool = False
+    """Whether they surely have: a page that was read again had its last record elsewhere."""
+    has_equal_records: bool = False
+    """Whether two equal records with no id have both been taken."""
     fell_to: int | None = None
     """The total on the last page, if it is lower than before and records may be missing."""
     may_be_one_page: bool = False

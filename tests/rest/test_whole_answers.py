@@ -235,6 +235,45 @@ def test_an_insertion_that_undoes_a_deletion_hides_no_record(api, style, gives_t
             assert sorted(n for n in ids(api) if n > 1) == list(range(2, 9))
 
 
+@pytest.mark.parametrize(
+    ("style", "seed"),
+    [("offset", 84), ("offset", 194), ("page", 115), ("page", 117), ("page", 213)],
+)
+@pytest.mark.parametrize("name", ["id", "number"])
+def test_heavy_churn_loses_and_doubles_no_record(api, style, seed, name):
+    api.style, api.gives_total, api.page_size = style, False, 4
+    dice, api.records = random.Random(seed), [{name: n} for n in range(20)]
+
+    def churn(request):
+        if dice.random() < 0.25:
+            del api.records[dice.randrange(len(api.records))]
+        if dice.random() < 0.25:
+            at = dice.randrange(len(api.records) + 1)
+            api.records.insert(at, {name: 1000 + len(api.requests)})
+
+    api.before = churn
+    read = ids(api, name)
+    assert len(read) == len(set(read))
+    assert {record[name] for record in api.records if record[name] < 1000} <= set(read)
+
+
+@pytest.mark.parametrize("style", ["offset", "page", "next"])
+def test_an_insertion_doubles_no_record_that_has_no_id(api, style):
+    api.style, api.page_size = style, 3
+    for request in range(2, 7):
+        api.records, api.requests, api.gives_total = [{"n": n} for n in SEVEN], [], request % 2
+        api.before = lambda request: None
+        api.on_request(request, lambda: api.records.insert(0, {"n": 0}))
+        assert sorted(n for n in ids(api, "n") if n) == SEVEN
+
+
+def test_equal_records_with_no_id_fail_if_they_move(api):
+    api.records = [{"n": n} for n in (1, 1, 2, 3, 4, 5)]
+    api.on_request(2, lambda: api.records.insert(0, {"n": 0}))
+    with pytest.raises(PermanentError, match="equal and have no id"):
+        ids(api, "n")
+
+
 @pytest.mark.parametrize("style", ["offset", "page"])
 def test_a_page_of_insertions_is_not_the_end(api, style):
     api.style, api.gives_total = style, False
