@@ -1,10 +1,10 @@
 """Whether the order of an upsert's files decides any key's row."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
-from shared.copy.load_order import first_conflict
+from shared.copy.load_order import ask_for_changed_files, ask_for_file_order, first_conflict
 from shared.copy.model import Plan
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import joined_keys
@@ -14,18 +14,19 @@ from shared.data.record_batches import cell_texts
 
 
 def order_conflict(
-    plan: Plan, params: CopyParameters, batches: Iterable[tuple[int, pa.RecordBatch]]
+    plan: Plan, params: CopyParameters, batches: Callable[[], Iterable[tuple[int, pa.RecordBatch]]]
 ) -> str | None:
     """Why the load can't go on, if it can't. `batches` are in order, each with its part's index."""
-    rows = ((part, *row) for part, batch in batches for row in _digests(batch, params))
-    if not (first := first_conflict(rows, plan.order_by_age)):
-        return None
-    key = first[0].replace(b"\x1f", b", ").decode(errors="backslashreplace")
-    return (
-        f"Two new files give different rows for the key {key}: {plan.parts[first[1]].name} is "
-        f"later by name, but {plan.parts[first[2]].name} was modified later. Set file_order to "
-        "name or modified. Nothing was written."
-    )
+    doubts = (plan.order_by_age, ask_for_file_order), (plan.order_if_new, ask_for_changed_files)
+    for other, ask in doubts:
+        if not other:
+            continue
+        rows = ((part, *row) for part, batch in batches() for row in _digests(batch, params))
+        if found := first_conflict(rows, other):
+            key = found[0].replace(b"\x1f", b", ").decode(errors="backslashreplace")
+            winner, other_winner = (plan.parts[at].spec["path"] for at in found[1:])
+            return f"{ask(key, winner, other_winner)} Nothing was written."
+    return None
 
 
 def _digests(rows: pa.RecordBatch, params: CopyParameters) -> Iterator[tuple[bytes, bytes]]:

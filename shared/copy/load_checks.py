@@ -180,14 +180,13 @@ def _why_held_back(opened: Opened, checked: CheckedLoad, newest: datetime | None
         )
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for chunk in checked.chunks:
-            read = checked.reads[chunk.part]
-            yield from (_with_nulls(rows, read) for rows, _ in wanted_rows(chunk))
+        return (_with_nulls(rows, checked.reads[part]) for part, rows in by_part())
 
-    if opened.plan.order_by_age:
-        in_order = ((c.part, rows) for c in checked.chunks for rows, _ in wanted_rows(c))
-        if conflict := order_conflict(opened.plan, params, in_order):
-            return conflict
+    def by_part() -> Iterator[tuple[int, pa.RecordBatch]]:
+        return ((chunk.part, rows) for chunk in checked.chunks for rows, _ in wanted_rows(chunk))
+
+    if conflict := order_conflict(opened.plan, params, by_part):
+        return conflict
     layouts = [list(read.origins) for read in checked.reads if read.origins]
     expect = params.expect
     if not opened.plan.parts:  # No new file is no drop. Only its age can be wrong.

@@ -73,6 +73,28 @@ def load_order(
     return LoadOrder(ordered, new, corrected, changes, first_places, named)
 
 
+def order_with_last(files: Sequence[File], last: Sequence[File]) -> list[int]:
+    """The indexes of `files`, were `last` loaded last, by age. Empty if that is their order."""
+    ages = {file: file.modified.timestamp() for file in last}
+    other = sorted(range(len(files)), key=lambda at: (files[at] in ages, ages.get(files[at], 0)))
+    return [] if other == sorted(other) else other
+
+
+def ask_for_file_order(key: str, last_named: str, newest: str, /) -> str:
+    return (
+        f"Two new files give different rows for the key {key}: {last_named} is later by name, but "
+        f"{newest} was modified later. Set file_order to name or modified."
+    )
+
+
+def ask_for_changed_files(key: str, later: str, changed: str, /) -> str:
+    return (
+        f"{changed} has changed, and has the key {key}, which {later} has set since. If it is a "
+        "correction, and later files should still win, set changed_files to corrected. If it is a "
+        "new delivery, which should win, set it to new."
+    )
+
+
 def first_conflict(
     rows: Iterable[tuple[int, bytes, bytes]], other_order: Sequence[int]
 ) -> tuple[bytes, int, int] | None:

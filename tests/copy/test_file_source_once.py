@@ -180,6 +180,57 @@ def test_the_last_file_to_arrive_wins_a_key_and_one_sent_again_does_not(load):
     assert landed() == [0]
 
 
+def march_then_april(load):
+    put("raw/in/march.csv", "id,n\n1,1250\n2,5\n")
+    load(key="id")
+    put("raw/in/april.csv", "id,n\n1,0\n")
+    load(key="id")
+
+
+@pytest.mark.parametrize(("meaning", "first"), [("corrected", 0), ("new", 1250)])
+def test_a_changed_file_that_would_undo_a_later_one_asks_what_it_is(load, meaning, first):
+    march_then_april(load)
+    put("raw/in/march.csv", "id,n\n1,1250\n2,6\n")
+    error = load("Failed", key="id").error
+    assert all(word in error for word in ("changed_files", "march.csv", "april.csv", "key 1"))
+    assert landed() == [0, 5]
+    for given in ({"changed_files": meaning}, {}):
+        load(key="id", **given)
+        assert landed("id, n") == [(1, first), (2, 6)]
+
+
+def test_a_correction_that_no_later_file_contradicts_loads_and_keeps_its_place(load):
+    march_then_april(load)
+    put("raw/in/march.csv", "id,n\n2,6\n")
+    load(key="id")
+    assert landed() == [0, 6]
+    put("raw/in/march.csv", "id,n\n1,9\n2,6\n")
+    assert "changed_files" in load("Failed", key="id").error
+
+
+def test_a_correction_needs_the_later_files(load):
+    march_then_april(load)
+    stores.lake().delete("raw/in/april.csv")
+    put("raw/in/march.csv", "id,n\n1,1250\n2,6\n")
+    assert "Put raw/in/april.csv back" in load("Failed", key="id").error
+    load(key="id", changed_files="new")
+    assert landed() == [6, 1250]
+
+
+def test_a_file_that_is_overwritten_every_day_wins_over_earlier_ones(load):
+    march_then_april(load)
+    for n in (7, 8, 9):
+        put("raw/in/latest.csv", f"id,n\n1,{n}\n")
+        assert (load(key="id").rows_read, landed()) == (1, [5, n])
+
+
+def test_lines_added_to_an_earlier_file_are_the_last_to_arrive(load):
+    march_then_april(load)
+    put("raw/in/march.csv", "id,n\n1,1250\n2,5\n2,6\n")
+    load(key="id")
+    assert landed() == [0, 6]
+
+
 def test_one_name_may_return_to_an_earlier_state(load):
     for n in (1, 2, 1):
         put("raw/in/a.csv", f"id,n\n1,{n}\n")

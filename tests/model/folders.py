@@ -267,6 +267,8 @@ class Folder(Source):
     def remedy(self, error):
         if self.mode == "upsert" and "Some of the files have the column note" in error:
             return self.give_all_notes()
+        if self.mode == "upsert" and re.search("set (changed_files|it) to new", error):
+            return {"changed_files": "new"}  # A replaced file is the last to arrive.
         # A file that was both renamed and rewritten has gone, as far as anyone can tell.
         gone = re.search(r"Put (\S+) back", error) if "file_order" in self.parameters else None
         for file in self.files if gone else []:

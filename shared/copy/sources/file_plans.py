@@ -6,6 +6,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from shared.copy.file_endings import format_of, is_zip
+from shared.copy.load_order import order_with_last
 from shared.copy.loaded_files import Comparison, LoadedFile, begins_with, has_only_grown
 from shared.copy.model import Part, Plan
 from shared.copy.parameters import CopyParameters
@@ -42,13 +43,42 @@ class FilePlanner:
         params, new = self._params, self._unloaded
         if params.write_mode != "upsert":
             return Plan(parts=[self._part(file) for file in new], replaces=self._replaces)
-        again = self._later_files()
-        files = sorted([*new, *again], key=self._rank) if params.file_order else [*new, *again]
-        plan = Plan(parts=[self._part(file, may_skip=not again) for file in files])
-        by_age = sorted(range(len(new)), key=lambda at: new[at].modified)
-        if not params.file_order and by_age != sorted(by_age):
-            plan.order_by_age = [*by_age, *range(len(new), len(files))]
+        corrected = self._corrected_files()
+        kept = set(corrected)
+        new = [file for file in new if file not in kept]
+        again = self._later_files(new, corrected)
+        loaded = [*corrected, *again]
+        files = self._in_order(new, loaded)
+        may_skip = not (again or corrected)
+        plan = Plan(parts=[self._part(file, may_skip=may_skip) for file in files])
+        if not params.file_order:
+            plan.order_by_age = _with_sorted_by_age(files, new)
+            changed = [file for file in corrected if not self._is_only_unconfirmed(file)]
+            if changed and not params.changed_files:
+                on_time = [f for f in new if not self._is_any_before([f], loaded)]
+                plan.order_if_new = order_with_last(files, [*changed, *on_time])
         return plan
+
+    def _corrected_files(self) -> list[File]:
+        """The changed files that keep their places. Lines that were only added are new rows."""
+        params = self._params
+        if params.file_order or params.watermark or params.changed_files == "new":
+            return []
+        changed = {
+            file: old
+            for file in self._unloaded
+            if (old := self._record.get(file.path)) and not (old.is_gone or old.archive)
+        }
+        is_only_growth = all(self._has_only_grown(file, old) for file, old in changed.items())
+        return [] if is_only_growth else list(changed)
+
+    def _in_order(self, new: list[File], loaded: list[File]) -> list[File]:
+        if self._params.file_order:
+            return sorted([*new, *loaded], key=self._rank)
+        loaded = sorted(loaded, key=lambda file: self._record[file.path].place)
+        late = (at for at, old in enumerate(loaded) if self._is_any_before(new, [old]))
+        at = next(late, len(loaded))
+        return [*loaded[:at], *new, *loaded[at:]]
 
     def _part(self, file: File, *, may_skip: bool = True) -> Part:
         params, old = self._params, self._record.get(file.path)
@@ -60,7 +90,7 @@ class FilePlanner:
             pass
         elif self._follows_an_archived_file(file, old):
             name = self._new_name(file)
-        elif self._has_lines(file) and has_only_grown(self._lake, file, old):
+        elif self._has_only_grown(file, old):
             spec.skip = old.rows
         elif params.write_mode == "upsert":
             pass
@@ -86,13 +116,14 @@ class FilePlanner:
         is_taken = file.path in self._names or file.path in self._record
         return f"{file.path} ({file.modified:%Y-%m-%d %H:%M:%S.%f})" if is_taken else file.path
 
-    def _has_lines(self, file: File) -> bool:
+    def _has_only_grown(self, file: File, old: LoadedFile) -> bool:
         is_packed = is_zip(file.path) or file.path.lower().endswith(".gz")
         kind = format_of(file.path, self._params, is_named=True)
-        return not is_packed and kind in ("csv", "jsonl")
+        return not is_packed and kind in ("csv", "jsonl") and has_only_grown(self._lake, file, old)
 
-    def _later_files(self) -> list[File]:
-        """Loaded files that a new one belongs before. They are read again, so that they win."""
+    def _later_files(self, new: list[File], corrected: list[File]) -> list[File]:
+        """Loaded files that one of these belongs before. They are read again, so that they win."""
+        first = min(corrected, key=lambda file: self._record[file.path].place, default=None)
         unloaded = {file.path for file in self._unloaded}
         loaded = sorted(self._record.items(), key=lambda each: each[1].place)
         later: list[File] = []
@@ -100,7 +131,14 @@ class FilePlanner:
             if path in unloaded or not old.rows:
                 continue
             file = old.at(path)
-            early = next((new for new in self._unloaded if self._is_before(new, file)), None)
+            early = next((each for each in new if self._is_before(each, file)), None)
+            follows = first is not None and self._record[first.path].place < old.place
+            if first and follows and old.is_gone:
+                raise PermanentError(
+                    f"{first.path} has changed. {path} was loaded after it and has gone, so a "
+                    f"correction could overwrite that file's rows. Put {path} back. If it is a "
+                    "new delivery, which should win, set changed_files to new."
+                )
             if early and old.is_gone:
                 other = "name" if self._params.file_order == "modified" else "modified"
                 raise PermanentError(
@@ -108,9 +146,18 @@ class FilePlanner:
                     f"older rows could overwrite that file's. Put {path} back. If the new file "
                     f"should win, upload it again with file_order={other}."
                 )
-            if early or (later and not self._params.file_order and not old.is_gone):
+            if early or follows or (later and not self._params.file_order and not old.is_gone):
                 later.append(file)
         return later
+
+    def _is_only_unconfirmed(self, file: File) -> bool:
+        """Whether it is as it was, and is read again only because a load failed part-way."""
+        old = self._record[file.path]
+        return not old.digest and (old.size, old.modified) == (file.size, file.modified)
+
+    def _is_any_before(self, new: list[File], loaded: list[File]) -> bool:
+        as_loaded = [self._record[file.path].at(file.path) for file in loaded]
+        return any(self._is_before(file, old) for old in as_loaded for file in new)
 
     def _is_before(self, new: File, old: File) -> bool:
         """With no `file_order`, the last to arrive wins, unless both name and age deny it."""
@@ -120,3 +167,11 @@ class FilePlanner:
 
     def _rank(self, file: File) -> tuple[float, str]:
         return file.modified.timestamp() if self._params.file_order == "modified" else 0, file.path
+
+
+def _with_sorted_by_age(files: list[File], new: list[File]) -> list[int]:
+    """The indexes of `files`, were the `new` among them in order of age. Empty if they are."""
+    if not (by_age := order_with_last(new, new)):
+        return []
+    start = files.index(new[0])
+    return [*range(start), *(start + at for at in by_age), *range(start + len(new), len(files))]
