@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.convert.csv_text import MAY_BE_FORMULA, QUOTED_FOR, is_formula
-from shared.data.record_batches import text_bytes
+from shared.data.column_texts import text_bytes
 
 
 class CsvLines:

@@ -1,8 +1,8 @@
 """CSV as RFC 4180 has it, in UTF-8, safe to open in a spreadsheet.
 
 Null is an empty cell and an empty string is `""`, but no row is a blank line, which most readers
-skip. Cells are made a column at a time, so that a
-column with nothing to quote costs a few calls and no loop.
+skip. Cells are made a column at a time, so that a column with nothing to quote costs a few calls
+and no loop.
 """
 
 import re
@@ -128,11 +128,11 @@ def _is_plain(texts: Sequence[str]) -> bool:
 def _unquoted(*columns: tuple[Sequence[Any], set[type]]) -> list[str]:
     """For each row, its cells of neighbouring columns of numbers: JSON spells them as CSV does."""
     if len(columns) == 1:
-        text, separator = encode(columns[0][0]).decode()[1:-1], ","
+        text, delimiter = encode(columns[0][0]).decode()[1:-1], ","
     else:
         rows = list(zip(*(values for values, _ in columns), strict=True))
-        text, separator = encode(rows).decode()[2:-2], "],["
-    return (text.replace("null", "") if "u" in text else text).split(separator)
+        text, delimiter = encode(rows).decode()[2:-2], "],["
+    return (text.replace("null", "") if "u" in text else text).split(delimiter)
 
 
 def _quoted(text: str) -> str:

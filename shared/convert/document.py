@@ -4,23 +4,19 @@
 can be read once, and only until the next one is asked for; unread, it is passed over.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from hashlib import blake2b
 from typing import IO, Any
 
 from msgspec import Raw
 
 from shared.convert.cursor import ARRAY, OBJECT, JsonCursor, skim
+from shared.data.digests import Digests, digest_of
 from shared.data.json_values import parse
 from shared.data.paths import Pattern
 from shared.data.repeats import repeated_key
-from shared.data.survey import ArraySample, open_parsed, rows_by_path, survey
-
-_DIGEST_BYTES = 12
-_SAMPLED = 20
-
+from shared.data.survey import SAMPLED_ELEMENTS, ArraySample, open_parsed, rows_by_path, survey
 
 Read = Callable[[bytes], Any]
 
@@ -90,7 +86,7 @@ def opened(value: Any) -> Any:
     counted: list[Counter[Pattern]] = []
 
     def count(element: Any) -> None:
-        if is_object(element) and len(counted) < _SAMPLED:
+        if is_object(element) and len(counted) < SAMPLED_ELEMENTS:
             repeated = value.document.repeated  # A record may repeat a key.
             counted.append(survey(element, (), opened).rows)
             value.document.repeated = repeated
@@ -98,7 +94,7 @@ def opened(value: Any) -> Any:
     length, of_objects = 0, True
     for run in skim_elements(value, count):
         if not first and isinstance(run[0], Raw):
-            first = [parse(bytes(element)) for element in run[:_SAMPLED]]
+            first = [parse(bytes(element)) for element in run[:SAMPLED_ELEMENTS]]
         length += len(run)
         of_objects = of_objects and all(memoryview(element)[0] in b"{n" for element in run)
     return ArraySample(length, first, of_objects, counted)
@@ -151,13 +147,11 @@ def _members(document: Document, read: Read) -> Iterator[tuple[str, Any]]:
 
 
 def _watched_members(document: Document) -> Iterator[tuple[str, Any]]:
-    """Also looks for a key that is in two runs, by digests: a set would take 8 times the memory."""
-    nested: defaultdict[int, bytearray] = defaultdict(bytearray)
-    plain: defaultdict[int, bytearray] = defaultdict(bytearray)
+    """Also looks for a key that is in two runs."""
+    nested, plain = Digests(), Digests()
     for key, member in _members(document, document.parse_watchfully):
-        digest = blake2b(key.encode(), digest_size=_DIGEST_BYTES).digest()
-        bucket, is_nested = int.from_bytes(digest[:2]) >> 3, type(member) in (dict, list, Large)
-        if digest in nested.get(bucket, b"") or (is_nested and digest in plain.get(bucket, b"")):
+        digest, is_nested = digest_of(key.encode()), type(member) in (dict, list, Large)
+        if digest in nested or (is_nested and digest in plain):
             document.repeated = key
-        (nested if is_nested else plain)[bucket] += digest
+        (nested if is_nested else plain).add(digest)
         yield key, member

@@ -1,4 +1,4 @@
-"""What the converter needs of an output format, and CSV's answer."""
+"""What the converter needs of an output format, and the CSV format."""
 
 from collections.abc import Iterable
 from types import NoneType

@@ -19,7 +19,9 @@ from shared.convert.document import (
 from shared.convert.templates import Learner
 from shared.convert.walk import RecordGroup, Walk, failure
 from shared.data import limits
-from shared.data.finder import best_paths, find_records, is_failure_notice, is_header, under_header
+from shared.data.error_responses import is_failure_notice
+from shared.data.finder import best_paths, find_records
+from shared.data.header_rows import is_header, under_header
 from shared.data.json_values import BrokenJsonError, parse, try_parse_lines
 from shared.data.paths import ANY_KEY, Pattern, format_path, parse_path
 from shared.data.repeats import key_twice, may_have_lost_a_key

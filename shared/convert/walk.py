@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shared.convert.document import Read, batches, is_array, is_object, members, whole
-from shared.data.finder import has_own_id, reported_error
+from shared.data.error_responses import reported_error
+from shared.data.finder import has_own_id
 from shared.data.json_values import parse, text_of
 from shared.data.paths import ANY_KEY, Pattern, format_path, is_index, position_in
 from shared.data.repeats import key_twice, repeated_key

@@ -9,8 +9,8 @@ from shared.copy.model import Plan
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import joined_keys
 from shared.data.batches import visible
+from shared.data.column_texts import cell_texts
 from shared.data.digests import digest_of
-from shared.data.record_batches import cell_texts
 
 
 def order_conflict(

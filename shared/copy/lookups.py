@@ -7,8 +7,8 @@ from typing import Any
 from shared.copy import connectors
 from shared.copy.model import Batch, Copy, Source, Window
 from shared.data.batches import WHOLE_RECORD, visible
+from shared.data.column_texts import json_values
 from shared.data.outputs import RowLimit
-from shared.data.record_batches import json_values
 from shared.errors import PermanentError
 
 

@@ -24,10 +24,10 @@ from shared.csvfile.header import distinct_names
 from shared.csvfile.layout import Layout
 from shared.csvfile.rows import split_rows
 from shared.data.batches import NUMBER, visible
+from shared.data.column_texts import json_values
 from shared.data.column_types import named_type, type_text
 from shared.data.names import tidy_name
 from shared.data.profiles import Profile
-from shared.data.record_batches import json_values
 from shared.errors import LakefeedError, PermanentError
 from shared.parameters import validate
 from shared.redaction import redact, redact_record

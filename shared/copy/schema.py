@@ -5,10 +5,11 @@ from dataclasses import replace
 from shared.copy.model import Copy, Load, Target
 from shared.copy.reading import PartRead
 from shared.copy.selection import matching
-from shared.data.column_types import named_type, wider, with_more_decimals
+from shared.data.column_types import named_type
 from shared.data.columns import Column, Kind
 from shared.data.names import tidy_name
 from shared.data.profiles import Profile
+from shared.data.widening import wider, with_more_decimals
 from shared.errors import PermanentError, UsageError
 
 

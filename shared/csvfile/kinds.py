@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import Literal
 
 from shared.csvfile.rows import Cells
-from shared.data.settling import any_moment, reads_as_number
+from shared.data.settling import any_timestamp, reads_as_number
 
 CellKind = Literal["number", "date", "address", "text"]
 
@@ -21,7 +21,7 @@ def cell_kind(cell: str) -> CellKind:
         return "address"
     if not any(map(str.isdigit, cell)):
         return "text"
-    return "number" if reads_as_number(cell) else "date" if any_moment(cell) else "text"
+    return "number" if reads_as_number(cell) else "date" if any_timestamp(cell) else "text"
 
 
 def filled(cells: Cells) -> list[str]:

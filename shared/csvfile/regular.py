@@ -82,7 +82,7 @@ def parse_untrimmed(block: bytes, delimiter: str, width: int) -> list[pa.Array] 
 @cache
 def _grammar(delimiter: str, unpadded: str) -> str:
     """`unpadded` names the cells, quoted or unquoted, that may have no space at either end."""
-    mark, space = _escaped(delimiter), _escaped(_SPACES)
+    mark, space = escaped_for_arrow(delimiter), escaped_for_arrow(_SPACES)
     inside, free = '(?:[^"]|"")', rf"[^{mark}\r\n]"
     quoted, unquoted = f'"{inside}*"', rf' *(?:[^ "{mark}\r\n]{free}*)?'
     if unpadded == "quoted":
@@ -93,7 +93,8 @@ def _grammar(delimiter: str, unpadded: str) -> str:
     return rf"\A(?:(?:{quoted}|{unquoted})(?:{mark}|\r?\n))*\z"
 
 
-def _escaped(characters: str) -> str:
+def escaped_for_arrow(characters: str) -> str:
+    """As `re.escape`, for Arrow's regular expressions."""
     return "".join(rf"\x{{{ord(each):x}}}" for each in characters)
 
 
@@ -150,7 +151,9 @@ def _without_words(cells: list[pa.Array]) -> pa.Array:
     # One column of words clears nearly every row, and spares the others the search.
     for column in [each for each in cells if _is_words(each[0].as_py())][:2]:
         values = column.filter(rows)
-        could_be = pc.match_substring_regex(values, rf"{_LABEL}|\pN|^[{_escaped(_SPACES)}]*$")
+        could_be = pc.match_substring_regex(
+            values, rf"{_LABEL}|\pN|^[{escaped_for_arrow(_SPACES)}]*$"
+        )
         rows = pc.replace_with_mask(rows, rows, could_be.fill_null(True))
     left = [column.filter(rows) for column in cells]
     labelled = _any(pc.match_substring_regex(column, _LABEL) for column in left)

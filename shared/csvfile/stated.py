@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.csvfile.blocks import lines_of, read_blocks
-from shared.csvfile.regular import parse_untrimmed
+from shared.csvfile.regular import escaped_for_arrow, parse_untrimmed
+from shared.data.column_texts import text_bytes
 from shared.data.limits import MAX_RECORD_BYTES
-from shared.data.record_batches import text_bytes
 from shared.errors import PermanentError
 
 BLOCK_BYTES = 2_000_000
@@ -152,8 +152,7 @@ def _written(texts: pa.Array, always: Any, dialect: Dialect) -> pa.Array:
     delimiter, row_end, quote, escape = dialect
 
     def any_of(*marks: str) -> str:
-        spelt = ("".join(rf"\x{{{ord(c):x}}}" for c in mark) for mark in marks if mark)
-        return f"({'|'.join(spelt)})"
+        return f"({'|'.join(escaped_for_arrow(mark) for mark in marks if mark)})"
 
     def escaped(*marks: str) -> pa.Array:
         before = (escape or quote).replace("\\", "\\\\")

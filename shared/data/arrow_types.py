@@ -7,13 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.data.casting import fit_array
-from shared.data.column_types import arrow_type, column_of, parse_column, type_text, wider
+from shared.data.column_texts import cell_texts
+from shared.data.column_types import arrow_type, column_of, parse_column, type_text
 from shared.data.columns import Column
 from shared.data.dates import DateOrder
 from shared.data.numbers import DecimalMark
-from shared.data.record_batches import cell_texts
 from shared.data.scanning import have_zones
 from shared.data.value_format import ValueFormat
+from shared.data.widening import wider
 from shared.errors import PermanentError, UsageError
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.data.batches import origin_of, text_field, typed_field
+from shared.data.column_texts import cell_texts, json_texts, plain_array
 from shared.data.column_types import arrow_type, column_of, type_text
 from shared.data.columns import Column, Value
 from shared.data.dates import DateOrder
@@ -28,7 +29,6 @@ from shared.data.plain_values import (
     uuids_for,
 )
 from shared.data.profiles import Profile
-from shared.data.record_batches import cell_texts, json_texts, plain_array
 from shared.data.rounding import rounded
 from shared.data.scanning import have_zones, lost_digits
 from shared.data.tidying import without_null_words
@@ -122,7 +122,7 @@ def fit_array(
     field: pa.Field,
     values: pa.Array,
     column: Column,
-    spelling: ValueFormat,
+    value_format: ValueFormat,
     *,
     allow_rounding: bool,
 ) -> FittedArray:
@@ -136,7 +136,7 @@ def fit_array(
         texts = json_texts(field, values)
         if not column.dialect:
             return FittedArray(texts, {}, [])
-        return _from_texts(texts, column, spelling, allow_rounding=False)
+        return _from_texts(texts, column, value_format, allow_rounding=False)
     texts = cell_texts(field, values)
     if origin == "csv" and column.kind != "text":
         texts = without_null_words(texts)
@@ -148,33 +148,33 @@ def fit_array(
                 (field, pc.if_else(is_string, None, texts)),
             ]
             one, other = (
-                fit_array(*p, column, spelling, allow_rounding=allow_rounding) for p in parts
+                fit_array(*p, column, value_format, allow_rounding=allow_rounding) for p in parts
             )
             both = _either(one.values, other.values)
             return FittedArray(both, one.faults | other.faults, one.rounded + other.rounded)
     if origin == "literal" or source.kind != "text":
-        spelling = AS_PROGRAMS_WRITE
+        value_format = AS_PROGRAMS_WRITE
         if column.kind in _NUMBERS and (origin == "literal" or source.kind == "boolean"):
             bits = pa.array(["0", "1"]).take(pc.index_in(texts, pa.array(["false", "true"])))
             texts = _either(bits, texts)
-    return _from_texts(texts, column, spelling, allow_rounding=allow_rounding)
+    return _from_texts(texts, column, value_format, allow_rounding=allow_rounding)
 
 
 def _from_texts(
-    texts: pa.Array, column: Column, spelling: ValueFormat, *, allow_rounding: bool
+    texts: pa.Array, column: Column, value_format: ValueFormat, *, allow_rounding: bool
 ) -> FittedArray:
-    has_points = _has_points(spelling)
+    has_points = _has_points(value_format)
     values = cast_plain(texts, column, has_points=has_points)
     if values.null_count > texts.null_count and column.kind != "text":
         texts = pc.utf8_trim_whitespace(texts)
         texts = pc.if_else(pc.equal(texts, ""), None, texts)
         values = _either(values, cast_plain(_left(texts, values), column, has_points=has_points))
-        plain = made_plain(_left(texts, values), column, spelling.mark)
+        plain = made_plain(_left(texts, values), column, value_format.mark)
         values = _either(values, cast_plain(plain, column, has_points=True))
     if values.null_count == texts.null_count:
         return FittedArray(values, {}, [])
     rest = _left(texts, values).dictionary_encode()
-    distinct = _one_by_one(rest.dictionary.to_pylist(), column, spelling, allow_rounding)
+    distinct = _one_by_one(rest.dictionary.to_pylist(), column, value_format, allow_rounding)
 
     def rows_of(entries: Any) -> pa.Array:
         return pc.indices_nonzero(pc.is_in(rest.indices, pa.array(list(entries), pa.int32())))
@@ -193,9 +193,9 @@ def _left(texts: pa.Array, values: pa.Array) -> pa.Array:
     return pc.if_else(values.is_null(), texts, None)
 
 
-def _has_points(spelling: ValueFormat) -> bool:
+def _has_points(value_format: ValueFormat) -> bool:
     try:
-        return (spelling.mark or spelling.settle_mark("1.234")) == "."
+        return (value_format.mark or value_format.settle_mark("1.234")) == "."
     except (PermanentError, ValueError):
         return False
 
@@ -205,9 +205,12 @@ def _either(one: pa.Array, other: pa.Array) -> pa.Array:
 
 
 def _one_by_one(
-    texts: list[str], column: Column, spelling: ValueFormat, allow_rounding: bool
+    texts: list[str], column: Column, value_format: ValueFormat, allow_rounding: bool
 ) -> FittedArray:
-    convert, convert_rounded = _converter(column, spelling), _converter(column, AS_PROGRAMS_WRITE)
+    convert, convert_rounded = (
+        _converter(column, value_format),
+        _converter(column, AS_PROGRAMS_WRITE),
+    )
     values: list[Value] = [None] * len(texts)
     faults, changed = {}, []
     for at, text in enumerate(texts):
@@ -215,7 +218,7 @@ def _one_by_one(
             values[at] = convert(text)
         except ValueError as fault:
             faults[at] = f"{shown(text)} {fault}"
-            if allow_rounding and (near := rounded(text, column, spelling)):
+            if allow_rounding and (near := rounded(text, column, value_format)):
                 try:
                     values[at] = convert_rounded(near)
                 except ValueError:
@@ -225,9 +228,9 @@ def _one_by_one(
     return FittedArray(_array(values, column), faults, changed)
 
 
-def _converter(column: Column, spelling: ValueFormat) -> Convert:
+def _converter(column: Column, value_format: ValueFormat) -> Convert:
     """`fitting.converter`, for columns in files too."""
-    convert, takes_nan = converter(column, spelling), holds_nan(column)
+    convert, takes_nan = converter(column, value_format), holds_nan(column)
     is_in_ns = column.kind == "datetime" and getattr(arrow_type(column), "unit", "") == "ns"
 
     def convert_any(text: str) -> Value:

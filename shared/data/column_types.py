@@ -1,4 +1,4 @@
-"""Types: their names, the one that holds two others, and their forms in Arrow.
+"""Types: their names, and their forms in Arrow.
 
 Only the functions that deal in Arrow's types import pyarrow.
 """
@@ -34,7 +34,7 @@ _ALIASES = {
 _INTEGERS = {"int8": 3, "int16": 5, "int32": 10, "integer": 19}
 _UNSIZED: tuple[Kind, ...] = ("float", "boolean", "date", "uuid", "json", "null")
 _WIDTHS = {"float": 24, "boolean": 5, "date": 10, "datetime": 35, "time": 18, "uuid": 36}
-_IN_NANOSECONDS = "_ns"
+NANOSECONDS_SUFFIX = "_ns"
 
 
 def plain_column(
@@ -103,99 +103,9 @@ def text_size(column: Column) -> int | None:
         return column.size
     if column.width:
         return column.width
-    if digits := _digits(column):
+    if digits := exact_digits(column):
         return sum(digits) + len("-0.")
     return _WIDTHS.get(column.kind)
-
-
-def wider(old: Column, new: Column) -> Column | None:
-    """`old`, widened as far as it must be to hold `new` too. None if no type holds both."""
-    is_empty = new.kind == "null"
-    if is_empty and not (old.kind == "text" and new.width):  # Text keeps a cell of spaces.
-        both: Column | None = old
-    else:
-        both = new if old.kind == "null" else _holding(old, new)
-    if both is None:
-        return None
-    return replace(
-        both,
-        name=old.name,
-        nullable=old.nullable,
-        has_default=old.has_default,
-        generated=old.generated,
-        width=new.width,
-        whole_digits=_most_whole_digits(old, new),
-        fits_us=new.fits_us or is_empty,
-        fits_ns=new.fits_ns or is_empty,
-    )
-
-
-def with_more_decimals(old: Column, new: Column, whole_digits: int) -> Column | None:
-    """As `wider`, for a table's column of numbers whose values need only these whole digits."""
-    if not {old.kind, new.kind} <= {"integer", "decimal"}:
-        return None
-    return wider(replace(old, dialect="", whole_digits=whole_digits), new)
-
-
-def _most_whole_digits(old: Column, new: Column) -> int | None:
-    if old.whole_digits is None or (new.whole_digits is None and new.kind != "null"):
-        return new.whole_digits
-    return max(old.whole_digits, new.whole_digits or 0)
-
-
-def _holding(old: Column, new: Column) -> Column | None:
-    kinds = {old.kind, new.kind}
-    if old.kind == "text" or kinds == {"binary"}:
-        size = text_size(new) if old.kind == "text" else new.size
-        holds = old.size is None or (size is not None and size <= old.size)
-        holds &= old.is_postgres or old.encoding in ("utf-16-le", "utf-8", new.encoding)
-        return old if holds else plain_column(old.name, old.kind, size)
-    if kinds == {"integer"}:
-        one, other = integer_range(old), integer_range(new)
-        if one.start <= other.start and other.stop <= one.stop:
-            return old
-        return plain_column(old.name, "integer", max(5, len(str(max(one.stop, other.stop)))))
-    if kinds <= {"integer", "decimal"}:
-        return _wider_decimal(old, new)
-    if kinds == {"float"}:
-        return plain_column(old.name, "float") if is_single(old) and not is_single(new) else old
-    if kinds == {"time"} or ("datetime" in kinds and kinds <= {"date", "datetime"}):
-        return _wider_time(old, new)
-    return old if len(kinds) == 1 else None
-
-
-def _wider_decimal(old: Column, new: Column) -> Column | None:
-    one, other = _digits(old), _digits(new)
-    if one is None or other is None:
-        return old if one is None else plain_column(old.name, "decimal")
-    is_found = new.whole_digits is not None
-    if is_found:  # Its precision has been rounded up, which is no reason to widen.
-        other = new.whole_digits or 0, other[1]
-    whole, scale = map(max, one, other)
-    if old.kind == "decimal" and (whole, scale) == one:
-        return old
-    if whole + scale > MAX_DIGITS and old.whole_digits is not None and not old.dialect:
-        whole = MAX_DIGITS - scale  # Its spare digits can go to the other side of the point.
-        if whole < max(old.whole_digits, other[0]):
-            return None
-    if whole + scale > MAX_DIGITS:
-        return None
-    size = roomy(whole + scale) if is_found else whole + scale
-    return plain_column(old.name, "decimal", size, scale)
-
-
-def _wider_time(old: Column, new: Column) -> Column | None:
-    if old.zoned != new.zoned:
-        return None
-    has, needs = (0 if c.kind == "date" else second_decimals(c) for c in (old, new))
-    is_short = old.declared.endswith(_IN_NANOSECONDS) and not (
-        new.fits_ns or new.declared == old.declared
-    )
-    is_coarse = old.declared in ("datetime", "smalldatetime") and old.declared != new.declared
-    if old.kind != "date" and needs <= has and not is_short and not is_coarse:
-        return old
-    kind: Kind = "time" if old.kind == "time" else "datetime"
-    return plain_column(old.name, kind, None, max(has, needs), zoned=old.zoned)
 
 
 def roomy(digits: int) -> int:
@@ -203,7 +113,7 @@ def roomy(digits: int) -> int:
     return 18 if digits <= 18 else MAX_DIGITS
 
 
-def _digits(column: Column) -> tuple[int, int] | None:
+def exact_digits(column: Column) -> tuple[int, int] | None:
     """The digits before and after the point, for an exact number of limited size."""
     if column.kind == "integer":
         return len(str(integer_range(column).stop)), 0
@@ -216,7 +126,7 @@ def as_timestamp(column: Column) -> Column:
     """For a file: a timestamp that would travel as text, as a real one if its values fit."""
     if column.kind != "datetime" or second_decimals(column) <= MICROSECONDS:
         return column
-    if column.fits_us and not column.declared.endswith(_IN_NANOSECONDS):
+    if column.fits_us and not column.declared.endswith(NANOSECONDS_SUFFIX):
         narrow = replace(column, scale=MICROSECONDS, dialect="")
         return replace(narrow, declared=type_text(narrow))
     return _in_nanoseconds(column) if column.fits_ns else column
@@ -224,7 +134,7 @@ def as_timestamp(column: Column) -> Column:
 
 def _in_nanoseconds(column: Column) -> Column:
     name = "timestamptz" if column.zoned else "timestamp"
-    return replace(column, declared=name + _IN_NANOSECONDS, scale=NANOSECONDS, dialect="")
+    return replace(column, declared=name + NANOSECONDS_SUFFIX, scale=NANOSECONDS, dialect="")
 
 
 def arrow_type(column: Column) -> "pa.DataType":
@@ -242,7 +152,7 @@ def arrow_type(column: Column) -> "pa.DataType":
         return pa.time64("us" if second_decimals(column) <= MICROSECONDS else "ns")
     if kind == "datetime":
         zone = "UTC" if column.zoned else None
-        if column.declared.endswith(_IN_NANOSECONDS):
+        if column.declared.endswith(NANOSECONDS_SUFFIX):
             return pa.timestamp("ns", zone)
         if second_decimals(column) <= MICROSECONDS:
             return pa.timestamp("us", zone)

@@ -1,4 +1,4 @@
-"""Dates and times in their usual spellings, read as ISO 8601 text.
+"""Dates and times in their usual formats, read as ISO 8601 text.
 
 Text, because SQL Server and .NET keep a seventh decimal of a second that `datetime` would drop.
 """
@@ -28,7 +28,7 @@ _TIME = (
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
-_SPELLINGS = [
+_FORMATS = [
     re.compile(date + _TIME)
     for date in (
         r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
@@ -46,15 +46,15 @@ _ISO = re.compile(
 
 
 def parse_iso(text: str) -> str | None:
-    """As `parse_moment`, but only for the spelling that programs write, and much quicker."""
+    """As `parse_timestamp`, but only for the format that programs write, and much quicker."""
     if not (match := _ISO.fullmatch(text)):
         return None
     day, time, fraction, offset = match.groups("")
     seconds = f"{day}T{time}"
     try:
-        moment = datetime.fromisoformat(seconds + offset)
+        timestamp = datetime.fromisoformat(seconds + offset)
         if offset:
-            seconds = moment.astimezone(UTC).isoformat()[:19]
+            seconds = timestamp.astimezone(UTC).isoformat()[:19]
     except (ValueError, OverflowError):
         return None
     return seconds + fraction.rstrip("0").rstrip(".")
@@ -63,16 +63,21 @@ def parse_iso(text: str) -> str | None:
 def parse_timestamp(text: str, order: DateOrder) -> str | None:
     """`text` as YYYY-MM-DDTHH:MM:SS[.fraction], in UTC if it has an offset; None if no date."""
     text = " ".join(text.lower().split())
-    for spelling in _SPELLINGS:
-        if match := spelling.fullmatch(text):
+    for pattern in _FORMATS:
+        if match := pattern.fullmatch(text):
             try:
-                return _moment(match.groupdict(""), order)
+                return _timestamp(match.groupdict(""), order)
             except (ValueError, OverflowError):
                 return None
     return None
 
 
-def _moment(found: dict[str, str], order: DateOrder) -> str:
+def parse_time_of_day(text: str) -> str | None:
+    """As `parse_timestamp` gives it, on an arbitrary day."""
+    return parse_timestamp(f"2000-01-01 {text}", "dmy")
+
+
+def _timestamp(found: dict[str, str], order: DateOrder) -> str:
     if "first" not in found:
         day, month = found["day"], found["month"]
     elif order == "dmy":
@@ -87,9 +92,9 @@ def _moment(found: dict[str, str], order: DateOrder) -> str:
         if not 1 <= hour <= 12:
             raise ValueError(hour)
         hour = hour % 12 + 12 * (found["half"] == "pm")
-    moment = datetime(year, _MONTHS.get(month) or int(month), int(day), hour, minute, second)  # noqa: DTZ001
+    timestamp = datetime(year, _MONTHS.get(month) or int(month), int(day), hour, minute, second)  # noqa: DTZ001
     if found["sign"]:
         offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
-        moment += -offset if found["sign"] == "+" else offset
+        timestamp += -offset if found["sign"] == "+" else offset
     fraction = found["part"].rstrip("0")
-    return f"{moment.isoformat()}.{fraction}" if fraction else moment.isoformat()
+    return f"{timestamp.isoformat()}.{fraction}" if fraction else timestamp.isoformat()

@@ -5,7 +5,7 @@ array is today can make it refuse to choose, but never makes it choose another.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from shared.data.paths import ANY_KEY, KeyPath, Pattern, format_path
@@ -20,13 +20,7 @@ _ABOUT_THE_RECORDS = re.compile(
     r"|aggregations|columns|fields|schema)"
 )
 _LIST_OF_WORDS = re.compile(r"tags|labels|keywords|(.*_)?ids")
-_ABOUT_A_FAILURE = re.compile(
-    r".*(error|message|status|code|request|trace|time).*|success|ok|details?|reason|path|type|title"
-)
 _OWN_ID = re.compile(r"(?!(?i:request|trace|correlation))(.*[-_ ](?i:id)|.*[a-z]I[dD]|(?i:id))")
-_ERROR_TEXTS = ("error", "error_message", "errorMessage", "errorMessages")
-_NO_ERROR = ("0", "false", "no", "none", "null", "ok")
-_NOT_A_NAME = re.compile(r"\s*$|[-+$.(]?\d")
 _MAX_CHOICES = 12
 
 
@@ -96,71 +90,3 @@ def _matches(pattern: Pattern, path: Pattern) -> bool:
 def has_own_id(wrapper: Mapping[str, Any]) -> bool:
     """Whether an object is a record itself, as an order with its `order_id` is."""
     return any(map(_OWN_ID.fullmatch, wrapper))
-
-
-def reported_error(objects: Iterable[Any], records: Pattern, *, has_records: bool = False) -> Any:
-    """The failure that a wrapper reports, if any. `objects` are those on the way to `records`."""
-    for depth, (wrapper, key) in enumerate(zip(objects, records or [ANY_KEY], strict=False)):
-        if not isinstance(wrapper, dict) or (depth and (has_records or has_own_id(wrapper))):
-            continue
-        names = ["errors"] if has_records else ["errors", *_ERROR_TEXTS]
-        for error in (wrapper.get(name) for name in names if name != key):
-            if error and not (isinstance(error, str) and error.lower() in _NO_ERROR):
-                return error
-        status = str(wrapper.get("status")).lower()
-        is_denied = wrapper.get("success") is False or wrapper.get("ok") is False
-        is_denied |= _is_http_refusal(wrapper)
-        if not has_records and (is_denied or status in ("error", "fail", "failed", "failure")):
-            return wrapper
-    return None
-
-
-def _is_http_refusal(wrapper: dict[str, Any]) -> bool:
-    """A gateway's whole response: a message and a status. A log's entry has more."""
-    if len(wrapper) != 2 or "message" not in map(str.lower, wrapper):
-        return False
-    texts = {key.lower().replace("_", ""): str(value)[:9] for key, value in wrapper.items()}
-    status = texts.get("statuscode") or texts.get("status") or texts.get("code") or ""
-    return bool(re.fullmatch(r"[45]\d\d", status))
-
-
-def is_failure_notice(wrapper: dict[str, Any]) -> bool:
-    """Whether an object with no array of records was sent in place of one, and is no record."""
-    nulls = {key.lower() for key, value in wrapper.items() if value is None}
-    has_data = any(
-        value not in (None, []) and not _ABOUT_A_FAILURE.fullmatch(key.lower())
-        for key, value in wrapper.items()
-    )
-    if has_own_id(wrapper):
-        return False
-    if reported_error([wrapper], ()):
-        return bool(nulls) or not has_data
-    return not has_data and bool(nulls & (USUAL_NAMES - {"value"}))
-
-
-def is_header(rows: list[Any]) -> bool:
-    """Whether the first of some arrays names the columns of the rest: [["NAME"], ["Ash"]]."""
-    names = rows[0] if rows else None
-    if not (isinstance(names, list) and names and all(isinstance(n, str) for n in names)):
-        return False
-    if len(set(names)) < len(names) or any(map(_NOT_A_NAME.match, names)):
-        return False
-    return all(
-        isinstance(row, list) and len(row) == len(names) and not any(map(_same, names, row))
-        for row in rows[1:2]
-    )
-
-
-def _same(name: str, value: Any) -> bool:
-    return isinstance(value, str) and name == value
-
-
-def under_header(names: list[str], rows: list[Any], first: int = 2) -> Iterator[dict[str, Any]]:
-    """Arrays as records. `first` is the number of the first row, where the header's is 1."""
-    for number, row in enumerate(rows, first):
-        if not isinstance(row, list) or len(row) > len(names):
-            raise PermanentError(
-                f"Row {number:,} doesn't fit the {len(names)} names in the first row. If that "
-                "row is no header, set `records` to $."
-            )
-        yield dict(zip(names, row, strict=False))

@@ -18,8 +18,9 @@ from uuid import UUID
 import msgspec
 
 from shared.data.columns import Column, Value, integer_range, second_decimals
-from shared.data.dates import parse_timestamp
+from shared.data.dates import parse_time_of_day
 from shared.data.json_values import parse
+from shared.data.numbers import FLOAT_DIGITS
 from shared.data.value_format import AS_PROGRAMS_WRITE, ValueFormat
 from shared.errors import PermanentError
 
@@ -31,13 +32,12 @@ _YEARS = {"datetime": range(1753, 10000), "smalldatetime": range(1900, 2079)}
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "y"), 1) | dict.fromkeys(
     ("0", "false", "no", "n"), 0
 )
-_FLOAT_DIGITS = 15
 _POSTGRES_DIGITS = 131_072
 _REMEMBERED_DATES = 20_000
 
 
-def converter(column: Column, spelling: ValueFormat) -> Convert:
-    return _CONVERTERS[column.kind](column, spelling)
+def converter(column: Column, value_format: ValueFormat) -> Convert:
+    return _CONVERTERS[column.kind](column, value_format)
 
 
 def convert_plain(column: Column, texts: list[str]) -> list[str] | None:
@@ -47,10 +47,12 @@ def convert_plain(column: Column, texts: list[str]) -> list[str] | None:
         fits = max(map(len, texts)) <= (column.size or math.inf)
         return texts if fits and joined.isascii() and "\0" not in joined else None
     if column.kind == "datetime" and column.declared not in _YEARS:
-        moments = [text.removesuffix("Z") for text in texts]
+        timestamps = [text.removesuffix("Z") for text in texts]
         with suppress(msgspec.ValidationError):
-            rewritten = msgspec.to_builtins(msgspec.convert(moments, list[datetime]))
-            return moments if rewritten == moments and max(map(len, moments)) == 19 else None
+            rewritten = msgspec.to_builtins(msgspec.convert(timestamps, list[datetime]))
+            return (
+                timestamps if rewritten == timestamps and max(map(len, timestamps)) == 19 else None
+            )
     return None
 
 
@@ -87,13 +89,13 @@ def _text(column: Column, _: ValueFormat) -> Convert:
     return convert
 
 
-def _integer(column: Column, spelling: ValueFormat) -> Convert:
+def _integer(column: Column, value_format: ValueFormat) -> Convert:
     allowed = integer_range(column)
 
     def convert(text: str) -> int:
         if text.isascii() and text.isdigit() and len(text) < 20:
             whole = int(text)
-        elif (number := spelling.number(text)) != (whole := int(number)):
+        elif (number := value_format.number(text)) != (whole := int(number)):
             raise ValueError(f"is not a whole number, as {column.declared} needs")
         if whole not in allowed:
             raise ValueError(f"is out of range for {column.declared}")
@@ -106,8 +108,12 @@ def decimal_limit(column: Column) -> Decimal:
     """The least size of number that is too large."""
     if column.declared in _MONEY_LIMITS:
         return _MONEY_LIMITS[column.declared] * (100 if column.is_postgres else 1)
-    size = column.size or (_POSTGRES_DIGITS if column.is_postgres else 38)
+    size = _precision(column)
     return Decimal(10) ** (size - (column.scale or 0))
+
+
+def _precision(column: Column) -> int:
+    return column.size or (_POSTGRES_DIGITS if column.is_postgres else 38)
 
 
 def is_single(column: Column) -> bool:
@@ -115,19 +121,19 @@ def is_single(column: Column) -> bool:
     return column.declared == "real" or (column.size or 53) <= 24
 
 
-def _decimal(column: Column, spelling: ValueFormat) -> Convert:
-    size, scale = column.size or (_POSTGRES_DIGITS if column.is_postgres else 38), column.scale
+def _decimal(column: Column, value_format: ValueFormat) -> Convert:
+    size, scale = _precision(column), column.scale
     limit = decimal_limit(column)
-    most_digits = min(size, _FLOAT_DIGITS) if column.as_float else size
+    most_digits = min(size, FLOAT_DIGITS) if column.as_float else size
     # Most values come as they are stored. Three decimals could be a thousands separator.
     spare = most_digits - (scale or 0) - 2
-    is_plain = scale and scale != 3 and spare >= 0 and spelling.mark != ","
+    is_plain = scale and scale != 3 and spare >= 0 and value_format.mark != ","
     as_stored = re.compile(rf"(?:-?[1-9][0-9]{{0,{spare}}}|0)\.[0-9]{{{scale}}}").fullmatch
 
     def convert(text: str) -> str:
         if is_plain and as_stored(text):
             return text
-        number = spelling.number(text) or Decimal(0)
+        number = value_format.number(text) or Decimal(0)
         if number.copy_abs() >= limit:
             raise ValueError(f"is out of range for {column.declared}")
         stored = f"{number:f}" if scale is None else f"{number:.{scale}f}"
@@ -140,14 +146,14 @@ def _decimal(column: Column, spelling: ValueFormat) -> Convert:
     return convert
 
 
-def _float(column: Column, spelling: ValueFormat) -> Convert:
+def _float(column: Column, value_format: ValueFormat) -> Convert:
     single = is_single(column)
     smallest, largest = (
         (1.1754943e-38, 3.4028235e38) if single else (float_info.min, float_info.max)
     )
 
     def convert(text: str) -> float:
-        number = spelling.number(text)
+        number = value_format.number(text)
         if number and not smallest <= abs(float(number)) <= largest:
             raise ValueError(f"is out of range for {column.declared}")
         kept = struct.unpack("f", struct.pack("f", number))[0] if single else float(number)
@@ -170,10 +176,10 @@ def _boolean(column: Column, _: ValueFormat) -> Convert:
     return convert
 
 
-def _date(column: Column, spelling: ValueFormat) -> Convert:
+def _date(column: Column, value_format: ValueFormat) -> Convert:
     @lru_cache(_REMEMBERED_DATES)
     def convert(text: str) -> str:
-        day, _, time = spelling.moment(text).partition("T")
+        day, _, time = value_format.timestamp(text).partition("T")
         if time != "00:00:00":
             raise ValueError(f"has a time of day, which {column.declared} would drop")
         return day
@@ -181,34 +187,34 @@ def _date(column: Column, spelling: ValueFormat) -> Convert:
     return convert
 
 
-def _datetime(column: Column, spelling: ValueFormat) -> Convert:
+def _datetime(column: Column, value_format: ValueFormat) -> Convert:
     years = _YEARS.get(column.declared)
 
     def convert(text: str) -> str:
-        moment = _check_decimals(spelling.moment(text), column)
-        if years and int(moment[:4]) not in years:
+        timestamp = _check_decimals(value_format.timestamp(text), column)
+        if years and int(timestamp[:4]) not in years:
             raise ValueError(f"is out of range for {column.declared}")
-        if column.declared == "smalldatetime" and not moment.endswith(":00"):
+        if column.declared == "smalldatetime" and not timestamp.endswith(":00"):
             raise ValueError("has seconds, which smalldatetime would round")
-        if column.declared == "datetime" and moment[22:] not in ("", "3", "7"):
+        if column.declared == "datetime" and timestamp[22:] not in ("", "3", "7"):
             raise ValueError("would be rounded by datetime, whose milliseconds end in 0, 3 or 7")
-        return moment
+        return timestamp
 
     return convert
 
 
-def _check_decimals(moment: str, column: Column) -> str:
-    if len(moment.partition(".")[2]) > second_decimals(column):
+def _check_decimals(timestamp: str, column: Column) -> str:
+    if len(timestamp.partition(".")[2]) > second_decimals(column):
         raise ValueError(f"has more decimals of a second than {column.declared} keeps")
-    return moment
+    return timestamp
 
 
 def _time(column: Column, _: ValueFormat) -> Convert:
     def convert(text: str) -> str:
-        moment = parse_timestamp(f"2000-01-01 {text}", "dmy")
-        if moment is None:
+        timestamp = parse_time_of_day(text)
+        if timestamp is None:
             raise ValueError("is not a time of day; write it like 09:30:00")
-        return _check_decimals(moment, column)[11:]
+        return _check_decimals(timestamp, column)[11:]
 
     return convert
 

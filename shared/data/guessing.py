@@ -13,17 +13,19 @@ from typing import NamedTuple
 
 from shared.data.column_types import MAX_DIGITS, MICROSECONDS, NANOSECONDS, plain_column, roomy
 from shared.data.columns import Column, Kind
-from shared.data.dates import parse_timestamp
+from shared.data.dates import parse_time_of_day
 from shared.data.fitting import converter
-from shared.data.numbers import NOT_FINITE, DecimalMark, currency_of, parse_number
-from shared.data.settling import any_moment
+from shared.data.numbers import FLOAT_DIGITS, NOT_FINITE, DecimalMark, currency_of, parse_number
+from shared.data.settling import any_timestamp
 from shared.data.value_format import AS_PROGRAMS_WRITE
 
 NANOSECOND_YEARS = range(1678, 2262)
 EXPONENT = r"\d[.,]?[eE][-+\d]"
 ISO_DATE = r"\d{4}-\d\d-\d\d"
 ISO_ZONE = r"(?:Z|[+-]\d\d(?::?\d\d)?)"
-ISO_MOMENT = re.compile(rf"{ISO_DATE}([T ]\d\d:\d\d(?::\d\d(?:\.(\d+))?)?({ISO_ZONE})?)?", re.ASCII)
+ISO_TIMESTAMP = re.compile(
+    rf"{ISO_DATE}([T ]\d\d:\d\d(?::\d\d(?:\.(\d+))?)?({ISO_ZONE})?)?", re.ASCII
+)
 
 # +44207946, 007, SAR100 and 1.10.250.
 _CODE = re.compile(r"\+.*|[^\d.,]*0 ?\d.*|[A-Z]{3}\d+|\d\d?(?:\.\d\d)+\.\d{3}")
@@ -40,7 +42,6 @@ WITH_ZONE = rf"(?i){_CLOCK}.*?(?:z|utc|gmt|[+-]\d\d:?(?:\d\d)?)\s*$"
 _DECIMALS = re.compile(r":\d\d:\d\d[.,](\d+)")
 _TIME = re.compile(rf"{_CLOCK}(:\d\d(?:\.\d+)?)?( ?[ap]m)?", re.ASCII)
 _ISO_TIME = re.compile(r"\d\d:\d\d:\d\d(?:\.\d+)?", re.ASCII)
-_FLOAT_DIGITS = 15
 _to_float = converter(plain_column("", "float"), AS_PROGRAMS_WRITE)
 
 
@@ -140,7 +141,7 @@ def guess_number(text: str, mark: DecimalMark, *, is_json: bool = False) -> Gues
         kind,
         whole,
         scale,
-        fits_float=(len(digits) <= _FLOAT_DIGITS and not has_exponent) or _survives_float(number),
+        fits_float=(len(digits) <= FLOAT_DIGITS and not has_exponent) or _survives_float(number),
         currency=currency,
         has_exponent=has_exponent,
         is_doubtful=is_doubtful,
@@ -155,9 +156,9 @@ def _survives_float(number: Decimal) -> bool:
     return False
 
 
-def guess_moment(text: str, *, only_iso: bool) -> Guess:
+def guess_timestamp(text: str, *, only_iso: bool) -> Guess:
     """A date, a timestamp or a time of day."""
-    is_iso = bool(ISO_MOMENT.fullmatch(text) or _ISO_TIME.fullmatch(text))
+    is_iso = bool(ISO_TIMESTAMP.fullmatch(text) or _ISO_TIME.fullmatch(text))
     if only_iso and not is_iso:
         return TEXT
     text = text.lower()
@@ -165,10 +166,10 @@ def guess_moment(text: str, *, only_iso: bool) -> Guess:
     if time := _TIME.fullmatch(text):  # 12:45 may be a score, or minutes and seconds.
         is_sure = any(time.groups())
         guess = Guess("time", scale=scale, is_doubtful=not is_sure, is_sure=is_sure)
-        return guess if parse_timestamp(f"2000-01-01 {text}", "dmy") else TEXT
-    if not _DATE.match(text) or not (moment := any_moment(text)):
+        return guess if parse_time_of_day(text) else TEXT
+    if not _DATE.match(text) or not (timestamp := any_timestamp(text)):
         return TEXT
-    year, has_time = int(moment[:4]), ":" in text
+    year, has_time = int(timestamp[:4]), ":" in text
     if not (is_iso or has_time or 1800 <= year < 2200 or year == 9999):  # As in version 6.1.7601.
         return TEXT
     return Guess(

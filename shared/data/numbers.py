@@ -7,6 +7,8 @@ from typing import Literal
 
 DecimalMark = Literal[".", ","]
 DECIMAL_MARKS: tuple[DecimalMark, ...] = (".", ",")
+FLOAT_DIGITS = 15
+"""A 64-bit float holds any number of this many digits."""
 NOT_FINITE = ("NaN", "nan", "Infinity", "-Infinity", "inf", "-inf")
 
 

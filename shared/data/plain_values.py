@@ -13,7 +13,7 @@ from shared.data.column_types import arrow_type
 from shared.data.columns import Column, integer_range, second_decimals
 from shared.data.fitting import decimal_limit, is_single
 from shared.data.guessing import ISO_DATE
-from shared.data.numbers import DecimalMark
+from shared.data.numbers import FLOAT_DIGITS, DecimalMark
 from shared.data.scanning import utf16_lengths, years_of
 
 _CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d"
@@ -79,7 +79,7 @@ def holds_nan(column: Column) -> bool:
 def _digits_kept(column: Column) -> int:
     """A number of so many digits, counting all of the column's decimals, always fits."""
     digits = decimal_limit(column).adjusted() + (column.scale or 0)
-    return min(digits, 15) if column.as_float else digits
+    return min(digits, FLOAT_DIGITS) if column.as_float else digits
 
 
 def _matching(texts: pa.Array, pattern: str) -> pa.Array:
@@ -128,7 +128,7 @@ def _numbers(texts: pa.Array, column: Column, *, has_points: bool) -> pa.Array:
 
 
 def _floats(texts: pa.Array, column: Column, *, has_points: bool) -> pa.Array:
-    digits, exponent = (6, r"[12]?\d") if is_single(column) else (15, r"\d\d?")
+    digits, exponent = (6, r"[12]?\d") if is_single(column) else (FLOAT_DIGITS, r"\d\d?")
     after = rf"(?:\.\d{{1,{digits + 5}}})?" if has_points else ""
     texts = _matching(texts, rf"-?\d{{1,{digits + 2}}}{after}(?:[eE][+-]?{exponent})?")
     values = texts.cast(arrow_type(column))
@@ -206,8 +206,8 @@ def _times(texts: pa.Array, column: Column) -> pa.Array:
 
 def times_of(texts: pa.Array, wanted: pa.DataType) -> pa.Array:
     """Arrow casts no text to a time of day."""
-    moments = pc.binary_join_element_wise("1970-01-01T", texts, "")
-    return moments.cast(pa.timestamp(wanted.unit)).cast(pa.int64()).cast(wanted)
+    timestamps = pc.binary_join_element_wise("1970-01-01T", texts, "")
+    return timestamps.cast(pa.timestamp(wanted.unit)).cast(pa.int64()).cast(wanted)
 
 
 def _uuids(texts: pa.Array, column: Column) -> pa.Array:

@@ -9,22 +9,16 @@ from pydantic import BaseModel
 
 from shared.data import scanning
 from shared.data.batches import is_marked, origin_of
-from shared.data.column_types import (
-    MAX_DIGITS,
-    MICROSECONDS,
-    column_of,
-    plain_column,
-    text_size,
-    wider,
-)
+from shared.data.column_texts import cell_texts, plain_array
+from shared.data.column_types import MAX_DIGITS, MICROSECONDS, column_of, plain_column, text_size
 from shared.data.columns import Column, Kind
 from shared.data.dates import DateOrder
 from shared.data.guessing import NANOSECOND_YEARS, NOTHING, TEXT, Guess
 from shared.data.numbers import DECIMAL_MARKS, DecimalMark
-from shared.data.record_batches import cell_texts, plain_array
 from shared.data.settling import currencies_used, marks_needed, settled_format
 from shared.data.tidying import without_null_words
 from shared.data.value_format import ValueFormat
+from shared.data.widening import wider
 
 _LONGEST_VALUE = 400
 _DAY_NUMBER_DIGITS = 5  # From 1927 to 2173.
@@ -117,7 +111,7 @@ class Seen(BaseModel):
                     guess = guess._replace(is_doubtful=True, is_sure=False)
                 self.guesses[mark] |= guess
         else:
-            self._add(guess := scanning.guess_moments(texts, only_iso=not from_file))
+            self._add(guess := scanning.guess_timestamps(texts, only_iso=not from_file))
             if guess.is_local:
                 self.orders |= scanning.orders_in(texts)
             if len(self.orders) > 1:
@@ -264,7 +258,7 @@ def _with_units(column: Column, values: pa.Array) -> Column:
     if not len(values):
         return replace(column, fits_us=True, fits_ns=True)
     if pa.types.is_string(values.type):
-        guess = scanning.guess_moments(values, only_iso=False)
+        guess = scanning.guess_timestamps(values, only_iso=False)
         fits_us = guess != TEXT and guess.scale <= MICROSECONDS
         return replace(column, fits_us=fits_us, fits_ns=guess != TEXT and guess.fits_ns)
     fits_ns = all(year in NANOSECOND_YEARS for year in scanning.years_of(values))

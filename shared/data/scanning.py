@@ -15,14 +15,14 @@ import pyarrow.compute as pc
 from shared.data.dates import DateOrder
 from shared.data.guessing import (
     EXPONENT,
-    ISO_MOMENT,
+    ISO_TIMESTAMP,
     NANOSECOND_YEARS,
     NOTHING,
     TEXT,
     WITH_ZONE,
     Guess,
-    guess_moment,
     guess_number,
+    guess_timestamp,
 )
 from shared.data.numbers import NOT_FINITE, DecimalMark, has_lost_digits
 from shared.data.settling import orders_needed
@@ -120,17 +120,17 @@ def is_numeric(text: str) -> bool:
     return text in NOT_FINITE or any(guess_number(text, mark) != TEXT for mark in (".", ","))
 
 
-def guess_moments(texts: pa.Array, *, only_iso: bool) -> Guess:
-    return _iso_moments(texts) or _together(
-        partial(guess_moment, only_iso=only_iso), _distinct(texts)
+def guess_timestamps(texts: pa.Array, *, only_iso: bool) -> Guess:
+    return _iso_timestamps(texts) or _together(
+        partial(guess_timestamp, only_iso=only_iso), _distinct(texts)
     )
 
 
-def _iso_moments(texts: pa.Array) -> Guess | None:
+def _iso_timestamps(texts: pa.Array) -> Guess | None:
     """None unless all are ISO dates and timestamps that Arrow reads."""
-    if not ISO_MOMENT.fullmatch(texts[0].as_py()):
+    if not ISO_TIMESTAMP.fullmatch(texts[0].as_py()):
         return None
-    matches = [ISO_MOMENT.fullmatch(shape) for shape in shapes_of(texts)]
+    matches = [ISO_TIMESTAMP.fullmatch(shape) for shape in shapes_of(texts)]
     parts = [match.groups("") for match in matches if match]
     if len(parts) < len(matches):
         return None
@@ -141,21 +141,21 @@ def _iso_moments(texts: pa.Array) -> Guess | None:
         scale = pc.max(pc.binary_length(pc.ascii_rtrim(extra, "0"))).as_py()
         texts = pc.replace_substring_regex(texts, r"\.\d+", "")
     try:
-        moments = texts.cast(pa.timestamp("us", "UTC" if zoned else None))
+        timestamps = texts.cast(pa.timestamp("us", "UTC" if zoned else None))
     except pa.ArrowInvalid:
         return None
-    first, last = years_of(moments)
+    first, last = years_of(timestamps)
     if first < 1 or last > 9999:
         return None
     fits_ns = first in NANOSECOND_YEARS and last in NANOSECOND_YEARS
     return Guess("datetime" if has_time else "date", 0, scale, bool(zoned), fits_ns=fits_ns)
 
 
-def years_of(moments: pa.Array) -> tuple[int, int]:
+def years_of(timestamps: pa.Array) -> tuple[int, int]:
     """The first and last, in UTC, of dates or timestamps that are not all null."""
-    if pa.types.is_timestamp(moments.type):
-        moments = moments.cast(pa.timestamp(moments.type.unit))
-    first, last = pc.min_max(moments).values()
+    if pa.types.is_timestamp(timestamps.type):
+        timestamps = timestamps.cast(pa.timestamp(timestamps.type.unit))
+    first, last = pc.min_max(timestamps).values()
     return pc.year(first).as_py(), pc.year(last).as_py()
 
 

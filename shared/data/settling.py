@@ -24,7 +24,7 @@ def reads_as_number(text: str) -> bool:
     return any(_amount(text, mark) is not None for mark in DECIMAL_MARKS)
 
 
-def any_moment(text: str) -> str | None:
+def any_timestamp(text: str) -> str | None:
     """As `parse_timestamp`, in the first order that reads it."""
     return next(filter(None, (parse_timestamp(text, order) for order in DATE_ORDERS)), None)
 

@@ -21,7 +21,7 @@ MAX_REPEATED_BYTES = 10_000
 
 # So that an object with a million keys costs no more memory than a small one.
 _KEPT = 100
-_SAMPLED = 20
+SAMPLED_ELEMENTS = 20
 _ALIKE = ({dict}, {list})
 
 _Counted: TypeAlias = tuple[str, type, Counter[Pattern]]
@@ -45,7 +45,7 @@ Opener = Callable[[Any], Any]
 def open_parsed(value: Any) -> Any:
     if isinstance(value, list):
         of_objects = all(each is None or isinstance(each, dict) for each in value)
-        return ArraySample(len(value), value[:_SAMPLED], of_objects)
+        return ArraySample(len(value), value[:SAMPLED_ELEMENTS], of_objects)
     return iter(value.items()) if isinstance(value, dict) and value else value
 
 
@@ -137,7 +137,7 @@ def _object_rows(counted: list[_Counted], kinds: set[type], size: int) -> Counte
 
 
 def _array_rows(array: ArraySample) -> Counter[Pattern]:
-    sample = array.first[:_SAMPLED]
+    sample = array.first[:SAMPLED_ELEMENTS]
     inside: Counter[Pattern] = Counter()
     for element in sample:
         if isinstance(element, dict | list):
@@ -156,7 +156,9 @@ def _scaled(rows: Counter[Pattern], factor: float) -> Counter[Pattern]:
 
 
 def _most(rows: Counter[Pattern]) -> Counter[Pattern]:
-    return Counter(dict(rows.most_common(_SAMPLED))) if len(rows) > _SAMPLED else rows
+    return (
+        Counter(dict(rows.most_common(SAMPLED_ELEMENTS))) if len(rows) > SAMPLED_ELEMENTS else rows
+    )
 
 
 def _among(path: Pattern, records: Pattern | None) -> bool:

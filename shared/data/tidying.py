@@ -6,21 +6,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.data.batches import marked, origin_of
+from shared.data.column_texts import rewrite_where, text_bytes
 from shared.data.csv_cells import NULL_WORDS, TEXT_FORMULA
 from shared.data.json_values import to_json
 from shared.data.names import NO_BREAK_SPACES, tidy
-from shared.data.record_batches import mended, text_bytes
 
 
 def tidy_texts(field: pa.Field, texts: pa.Array) -> pa.Array:
     """Each value as `names.tidy` gives it."""
     if origin_of(field) == "literal":
-        return mended(texts, pc.starts_with(texts, '"'), lambda t: to_json(tidy(json.loads(t))))
+        return rewrite_where(
+            texts, pc.starts_with(texts, '"'), lambda t: to_json(tidy(json.loads(t)))
+        )
     texts = pc.utf8_trim_whitespace(texts)
     if bytes(text_bytes(texts)).isascii():
         return texts
     texts = pc.replace_substring_regex(texts, NO_BREAK_SPACES, " ")
-    return mended(texts, pc.not_equal(pc.utf8_normalize(texts, "NFC"), texts), tidy)
+    return rewrite_where(texts, pc.not_equal(pc.utf8_normalize(texts, "NFC"), texts), tidy)
 
 
 def without_text_formulas(rows: pa.RecordBatch) -> pa.RecordBatch:

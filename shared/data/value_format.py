@@ -40,16 +40,16 @@ class ValueFormat:
             raise ValueError(f"is not a number{hint}")
         return number
 
-    def moment(self, text: str) -> str:
-        if moment := parse_iso(text):
-            return moment
+    def timestamp(self, text: str) -> str:
+        if timestamp := parse_iso(text):
+            return timestamp
         orders = (self.order,) if self.order else DATE_ORDERS
-        moment = _read(text, parse_timestamp, orders, self.settle_order)
-        if moment is None and re.fullmatch(r"\d{5}(?:[.,]\d+)?", text):
+        timestamp = _read(text, parse_timestamp, orders, self.settle_order)
+        if timestamp is None and re.fullmatch(r"\d{5}(?:[.,]\d+)?", text):
             raise ValueError("may be Excel's number for a day. Format the cells as dates")
-        if moment is None:
+        if timestamp is None:
             raise ValueError("is not a date; write it like 2025-03-14 or 2025-03-14T09:30:00Z")
-        return moment
+        return timestamp
 
 
 AS_PROGRAMS_WRITE = ValueFormat(".", "dmy", lambda _: ".", lambda _: "dmy")

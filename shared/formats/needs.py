@@ -20,7 +20,6 @@ from shared.data.guessing import Guess
 from shared.data.paths import VALUE_COLUMN
 
 _INTEGERS = ((2, "int8"), (4, "int16"), (9, "int32"))  # The digits that always fit each.
-ALWAYS_A_FLOAT = 15  # Digits.
 IN_NANOSECONDS = {type_name(t): t for t in (pa.timestamp("ns"), pa.timestamp("ns", "UTC"))}
 """A user can't name these, as they hold only some years."""
 

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 
 from shared.data.arrow_types import cast_exactly
 from shared.data.batches import shown_name, typed_field
+from shared.data.column_texts import plain_array
 from shared.data.column_types import column_of
-from shared.data.record_batches import plain_array
 from shared.errors import PermanentError
 
 ROW_GROUP_BYTES = 16_000_000
@@ -96,11 +96,6 @@ def read_typed(file: IO[bytes], name: str) -> Iterator[pa.RecordBatch]:
                 for field, array in zip(schema, arrays, strict=True)
             ]
             yield pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
-
-
-def read_rows(file: IO[bytes], name: str) -> Iterator[dict[str, Any]]:
-    for batch in read_batches(file, name):
-        yield from batch.to_pylist()
 
 
 def widen(file: IO[bytes], name: str, out: IO[bytes], schema: pa.Schema) -> None:

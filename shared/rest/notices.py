@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from shared.data import finder
+from shared.data.error_responses import reported_error
 from shared.data.json_values import text_of
 from shared.data.paths import KeyPath, value_at
 from shared.errors import TransientError
@@ -53,7 +53,7 @@ def message_of(document: Any) -> str | None:
 
 def _reported(document: dict[str, Any], keys: KeyPath, has_records: bool) -> Any:
     on_the_way = (value_at(document, keys[:depth]) for depth in range(len(keys) + 1))
-    return finder.reported_error(on_the_way, keys, has_records=has_records)
+    return reported_error(on_the_way, keys, has_records=has_records)
 
 
 def _quoting(response: Response, value: Any) -> Response:

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from shared.data import finder
+from shared.data import finder, header_rows
 from shared.data.json_values import BrokenJsonError, parse
 from shared.data.paths import format_path, keys_of, value_at
 from shared.data.repeats import key_twice, repeated_key
@@ -40,8 +40,8 @@ def page_of(
     # Where pages are bare arrays, an object is a message. Only `records=$` makes it a record.
     is_one = isinstance(found, dict) and (not _wraps_records(found) if keys else source.records)
     records = found if isinstance(found, list) else [found] if is_one else []
-    if not source.records and not keys and finder.is_header(records):
-        records = list(finder.under_header(records[0], records[1:]))
+    if not source.records and not keys and header_rows.is_header(records):
+        records = list(header_rows.under_header(records[0], records[1:]))
     page = Page(response, document, records, path, envelope_of(response, document, keys))
     if keys or not is_one:
         refuse_errors(response, document, keys, has_records=bool(records))

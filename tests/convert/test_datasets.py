@@ -157,7 +157,7 @@ def test_the_files_of_the_first_release_are_widened_and_other_programs_are_left_
 def test_a_key_with_a_zero_byte_converts(deliver):
     assert deliver({"a": r'[{"k\u0000ey":1}]', "other": '[{"n":2}]'}) == ""
     with Path("out/a.parquet").open("rb") as file:
-        assert list(parquet.read_rows(file, "a")) == [{"k\0ey": 1}]
+        assert next(parquet.read_batches(file, "a")).to_pylist() == [{"k\0ey": 1}]
     assert query("other") == [{"n": 2}]
 
 

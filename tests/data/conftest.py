@@ -3,8 +3,8 @@ import pytest
 
 from shared.data.batches import text_field
 from shared.data.casting import fit
+from shared.data.column_texts import cell_texts
 from shared.data.profiles import Profile
-from shared.data.record_batches import cell_texts
 
 
 @pytest.fixture

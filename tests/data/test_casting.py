@@ -7,12 +7,13 @@ import pyarrow as pa
 import pytest
 
 from shared.data.casting import fit
+from shared.data.column_texts import cell_texts
 from shared.data.column_types import arrow_type, column_of, parse_column
 from shared.data.columns import Column
 from shared.data.fitting import converter
 from shared.data.json_values import parse
 from shared.data.profiles import Profile
-from shared.data.record_batches import batch_of, cell_texts
+from shared.data.record_batches import batch_of
 from shared.data.value_format import ValueFormat
 
 

@@ -3,16 +3,10 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
-from shared.data.column_types import (
-    arrow_type,
-    column_of,
-    named_type,
-    parse_column,
-    type_text,
-    wider,
-)
+from shared.data.column_types import arrow_type, column_of, named_type, parse_column, type_text
 from shared.data.columns import Column
 from shared.data.profiles import Profile
+from shared.data.widening import wider
 from shared.errors import UsageError
 
 

@@ -9,8 +9,9 @@ import pytest
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import batch_for
 from shared.data.batches import WATERMARK, WHOLE_RECORD
+from shared.data.column_texts import json_texts, json_values
 from shared.data.json_values import parse, to_json
-from shared.data.record_batches import batch_of, json_texts, json_values
+from shared.data.record_batches import batch_of
 from tests.support.helpers import flatten
 
 RECORD = {"id": 7, "ship": {"zone": "N", "at": {"x": 1}}, "tags": ["a", "b"], "url": "/p/9"}

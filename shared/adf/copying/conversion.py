@@ -15,11 +15,11 @@ from shared.adf.expressions.date_formats import format_timestamp
 from shared.adf.expressions.timestamps import read_timestamp
 from shared.data import casting
 from shared.data.batches import origin_of
+from shared.data.column_texts import cell_texts, plain_array
 from shared.data.column_types import column_of
 from shared.data.columns import Column
 from shared.data.fitting import shown
 from shared.data.profiles import Profile
-from shared.data.record_batches import cell_texts, plain_array
 
 _REMEDY = "Set typeConversion and allowDataTruncation to allow that"
 

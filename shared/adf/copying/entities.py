@@ -16,7 +16,7 @@ from shared.copy.sinks.table import TableSink
 from shared.copy.sinks.table_values import property_values
 from shared.copy.sources.table import TableSource
 from shared.data.batches import HIDDEN, text_field, visible
-from shared.data.record_batches import cell_texts
+from shared.data.column_texts import cell_texts
 from shared.errors import UsageError
 from shared.tables import EdmValue, Entity, TableStore, Value
 from shared.tables.rules import RESERVED_PROPERTIES, entity_fault

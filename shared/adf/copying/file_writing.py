@@ -17,11 +17,11 @@ from shared.copy.model import Chunk, Load, Receipt, Target, Written
 from shared.copy.sinks.file_text import json_lines
 from shared.csvfile.stated import stated_lines
 from shared.data.batches import origin_of, visible
+from shared.data.column_texts import json_values
 from shared.data.column_types import arrow_type, as_timestamp, column_of, plain_column
 from shared.data.columns import Column
 from shared.data.json_values import encode
 from shared.data.paths import with_value
-from shared.data.record_batches import json_values
 from shared.errors import PermanentError
 
 _FILES_SHOWN = 1000

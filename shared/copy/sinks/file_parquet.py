@@ -19,10 +19,10 @@ from shared.data.column_types import (
     plain_column,
 )
 from shared.data.columns import Column
+from shared.data.numbers import FLOAT_DIGITS
 from shared.formats import footers, parquet
 from shared.formats.datasets import Dataset, ParquetFolder
 from shared.formats.needs import (
-    ALWAYS_A_FLOAT,
     IN_NANOSECONDS,
     NULL,
     TEXT,
@@ -107,7 +107,7 @@ def _need(column: Column) -> Need:
         digits = max(column.whole_digits + (column.scale or 0), 1)
         if column.size == MAX_DIGITS and not column.dialect:  # Stored so too, but can yet widen.
             need = Need(f"decimal({digits},{column.scale or 0})")
-        return need._replace(fits_float=digits <= ALWAYS_A_FLOAT)
+        return need._replace(fits_float=digits <= FLOAT_DIGITS)
     return need._replace(fits_ns=column.fits_ns or need.type in IN_NANOSECONDS)
 
 

@@ -12,9 +12,10 @@ from shared.convert.csv_batches import CsvLines
 from shared.copy.model import Copy, Load
 from shared.copy.sinks.file_names import FileNames
 from shared.copy.spool import ahead
+from shared.data.batches import WHOLE_RECORD
+from shared.data.column_texts import cell_texts, json_texts, text_bytes
 from shared.data.columns import Column
 from shared.data.json_values import to_json
-from shared.data.record_batches import WHOLE_RECORD, cell_texts, json_texts, text_bytes
 from shared.errors import PermanentError
 from shared.wording import count_of
 

@@ -5,10 +5,10 @@ from functools import cache
 
 from shared.copy.model import Load, Target
 from shared.copy.sinks.sql_receipts import LoadRecords
-from shared.data.column_types import wider, with_more_decimals
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
 from shared.data.names import loose, tidy
+from shared.data.widening import wider, with_more_decimals
 from shared.errors import PermanentError
 from shared.sql.base import Database
 from shared.sql.bulk import MADE_MARK

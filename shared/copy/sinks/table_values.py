@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from shared.copy.entities import property_value
 from shared.data.batches import origin_of
+from shared.data.column_texts import cell_texts, json_values, plain_array
 from shared.data.column_types import column_of
-from shared.data.record_batches import cell_texts, json_values, plain_array
 from shared.tables import EdmValue, Value
 
 _EDM_DATETIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d(?:\.\d{1,7})?)(?:Z|\+00:00)")

@@ -7,7 +7,7 @@ from shared.copy.entities import Key, UnfitRowError
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import batch_for, columns_in
 from shared.data.batches import HIDDEN
-from shared.data.record_batches import json_values
+from shared.data.column_texts import json_values
 from shared.errors import PermanentError
 
 

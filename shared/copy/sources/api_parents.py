@@ -14,9 +14,9 @@ from shared.copy.api_request import PARENT, parent_parameters
 from shared.copy.model import Batch, Copy, Part, Rejected, Window
 from shared.copy.watermark import rank
 from shared.copy.watermark_columns import watermarks
+from shared.data.column_texts import json_values
 from shared.data.digests import Digests, digest_of
 from shared.data.json_values import encode, parse
-from shared.data.record_batches import json_values
 from shared.errors import PermanentError, UsageError
 
 MAX_BYTES = 64 * 2**20

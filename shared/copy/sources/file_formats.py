@@ -18,7 +18,7 @@ from shared.copy.parameters import CopyParameters
 from shared.copy.selection import batch_for, chosen_columns, key_paths, matching
 from shared.csvfile.batches import TextBatch, read_csv, without_empty_end
 from shared.data.batches import marked
-from shared.data.record_batches import cell_texts
+from shared.data.column_texts import cell_texts
 from shared.data.tidying import tidy_texts, without_text_formulas
 from shared.errors import PermanentError
 from shared.formats import packed
