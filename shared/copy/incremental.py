@@ -45,7 +45,8 @@ class IncrementalFilter:
     source_applies_since: bool
     shape: str
     columns: list[str]
-    seconds_read: float
+    lag: float
+    """How many seconds before now a row that this load missed may have been stamped."""
     advances: bool
     files: list[FileOfChunk]
     """Empty unless the source is files."""
@@ -57,7 +58,7 @@ class IncrementalFilter:
     def apply(self) -> Filtered:
         highest, newest, lowest_kept = self._survey()
         mark = watermark.higher(self.before.watermark, highest if self.advances else None)
-        after = Delivered(watermark=mark, shape=self.shape, lag=self.seconds_read)
+        after = Delivered(watermark=mark, shape=self.shape, lag=self.lag)
         start = watermark.start_of(mark, self.copy.params.overlap, after.lag) if mark else None
         floor = lowest_kept
         if lowest_kept is not None and start is not None:

@@ -154,7 +154,7 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         if checked.chunks
         else before.shape,
         columns=sorted(columns),
-        seconds_read=(settings.now() - opened.load.began).total_seconds(),
+        lag=(settings.now() - opened.load.began).total_seconds() + opened.plan.seconds_uncommitted,
         advances=not opened.backfill,
         files=[
             FileOfChunk(c.part, own[c.part])

@@ -18,7 +18,7 @@ from shared.sql.bulk import MADE_MARK, Bulk, ReadColumn, fetched
 from shared.sql.names import quote
 from shared.sql.sqlite import SqliteDatabase, table_name
 from shared.sql.sqlite_procedures import without_dbo
-from shared.sql.statements import code_of, with_marks
+from shared.sql.statements import with_marks
 
 _ROWID = Column("_rowid_", "bigint", "integer", 19)
 
@@ -95,14 +95,14 @@ class SqliteBulk(Bulk):
     def range_key(self, table: str) -> list[Column]:
         if self.database.object_type(table) != "table":
             return []
-        has_rowid = not re.search(
-            r"(?i)\bWITHOUT\s+ROWID\b", code_of(self._definition(table), "sqlite")
-        )
-        if has_rowid:
-            return [_ROWID]
         rows = sorted(
             (r for r in self._catalog("table_info", table) if r["pk"]), key=lambda r: r["pk"]
         )
+        if not rows:  # A key is better where there is one: REPLACE gives a row another rowid.
+            return [_ROWID]
+        nulls = " OR ".join(f"{self.listed([row['name']])} IS NULL" for row in rows)
+        if self.values(f"SELECT 1 FROM {self.database.quote(table)} WHERE {nulls} LIMIT 1"):
+            return []
         key = [sqlite_types.declared_type(row["name"], row["type"]) for row in rows]
         usable = [column for column in key if column and column.kind in ("integer", "text")]
         return usable if usable == key else []

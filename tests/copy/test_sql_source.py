@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from shared import settings
+from shared import settings, sql
 from shared.copy import reading
 from shared.copy.model import Copy, Window
 from shared.copy.parameters import CopyParameters
@@ -273,3 +273,32 @@ def test_an_error_in_the_middle_of_a_query_fails_the_run(run, new_connection):
         in run("copy", source=f"sql:{db.name}", query=query, target=db.at("t")).error
     )
     assert not db.has("t")
+
+
+def test_a_sqlite_row_that_is_replaced_between_two_ranges_is_read_once(new_connection, monkeypatch):
+    monkeypatch.setattr(sql_ranges, "RANGE_ROWS", 2)
+    db = new_connection("sqlite")
+    db.script("CREATE TABLE s (id INT PRIMARY KEY); INSERT INTO s VALUES (1), (2), (3)")
+    opened = source(db.at("s"))
+    first, *rest = opened.plan(Window()).parts
+    read = rows(opened, parts=[first])
+    db.script("REPLACE INTO s VALUES (2)")
+    assert read + rows(opened, parts=rest) == [(1,), (2,), (3,)]
+    db.script("INSERT INTO s VALUES (NULL), (NULL), (NULL)")
+    assert len(rows(opened)) == 6
+
+
+def test_a_row_arrives_though_its_transaction_was_open_during_a_load(new_connection, scratch):
+    db = new_connection("postgres")
+    db.script("CREATE TABLE s (id int, at timestamptz DEFAULT now())")
+
+    def load():
+        run = scratch.run("copy", source=db.at("s"), target=db.at("t"), watermark="at")
+        return run.error, db.rows("SELECT id FROM t ORDER BY id")
+
+    with sql.connect(db.name) as slow, slow.transaction():
+        slow.execute("INSERT INTO s VALUES (1)")
+        db.script("SELECT pg_sleep(2.5)")
+        db.script("INSERT INTO s VALUES (2, clock_timestamp())")
+        assert load() == (None, [(2,)])
+    assert load() == (None, [(1,), (2,)])

@@ -58,9 +58,10 @@ class SqlSource:
         self.variant = [*filled, list(map(str, values))]
 
     def plan(self, window: Window) -> Plan:
-        if not self._table:
-            return Plan(parts=[Part(name="query")])
         with sql.connect(self._name) as database:
+            late = database.bulk.seconds_uncommitted() if self._params.watermark else 0
+            if not self._table:
+                return Plan(parts=[Part(name="query")], seconds_uncommitted=late)
             _, watermark = self._columns(database)
             spec = {"highest": self._highest(database, watermark)}
             conditions = self._conditions(database, watermark, window, spec)
@@ -75,7 +76,7 @@ class SqlSource:
                 zip([None, *ends], [*ends, None], strict=True), 1
             )
         ]
-        return Plan(parts=parts)
+        return Plan(parts=parts, seconds_uncommitted=late)
 
     def _highest(self, database: sql.Database, watermark: Column | None) -> str | None:
         """Rows that change while the table is read are left to the next load.
