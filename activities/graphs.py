@@ -212,7 +212,9 @@ def _loop(job: Job, node: Node, state: State) -> Action:
         ledger.save_value(job.run.id, name, [item for _, item in found], sealed=True)
         listed = [(str(n), {"list": name, "index": n}) for n in range(len(found))]
     action = _group(job, node, state)
-    items = Items(count=job.add_items(listed), listed_by=name)
+    items = Items(
+        count=job.add_items(listed), listed_by=name, stops_at_failure=node.stops_at_failure
+    )
     return action.model_copy(
         update={"kind": "for_each", "items": items, "concurrency": node.concurrency}
     )

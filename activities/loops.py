@@ -27,6 +27,7 @@ class Items(Message, frozen=True):
     listed_by: str = ""  # The position of the listing.
     key: str = ""  # Of the only item, where there was no listing.
     redo: bool = False
+    stops_at_failure: bool = False  # For a body of several steps, in one lane.
     number: int = 0  # Which list of the pipeline it is: how a run of format 1 knew its loops.
 
 
@@ -148,7 +149,7 @@ def _close(
     if holder.kind == "loop":
         fields["tally"] = dict(Counter(each.listed_as for each in inside))
     closed = step_records.record(job.run, holder.position, fields | total(inside))
-    return {"result": closed.result, "failed": not closed.finished}
+    return {"result": closed.result, "failed": not closed.finished, "is_fine": not error}
 
 
 def _starting() -> dict[str, Any]:

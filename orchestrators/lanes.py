@@ -73,7 +73,9 @@ def _through_the_body(context: Context, lane: Lane, budget: float) -> Flow[Reply
             lane.call.item or "", steps[lane.step], lane.call.arguments
         )
     except PermanentError:
-        return Reply(state=scope.cut_short or "failed")
+        ended = {"failed": True, "is_fine": False}
+    if lane.stops_at_failure and not ended["is_fine"]:  # Rejected rows will be loaded again too.
+        lane.index = lane.count
     return Reply(state=scope.cut_short or ("failed" if ended["failed"] else "done"))
 
 

@@ -41,6 +41,7 @@ class Lane(Message):
     stride: int = 1
     count: int = 1
     upstream: str = ""  # For a body of several steps.
+    stops_at_failure: bool = False
     parts: Parts | None = None  # Of the step that it is at.
     failed: int = 0
     given_up_in_a_row: int = 0
@@ -152,6 +153,7 @@ class Scope:
             stride=operation.concurrency,
             count=count,
             upstream=upstream,
+            stops_at_failure=bool(operation.items and operation.items.stops_at_failure),
         )
         failed = yield from in_lanes(self.context, first)
         ended = yield from self.bookkeeping(loops.end_loop, always=True, at=place.position)

@@ -32,6 +32,8 @@ class Node(BaseModel):
     """Of a group or a loop; of a switch, when no case matches."""
     cases: "dict[str, list[Node]]" = {}
     concurrency: int = 1
+    stops_at_failure: bool = False
+    """Of a loop whose items must load in order: none starts after one has failed."""
 
     retries: int | None = None
     retry_interval: float = 0

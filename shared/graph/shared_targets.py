@@ -1,6 +1,7 @@
 """Loops whose items share one target, and runs whose dates do."""
 
 import re
+from typing import Any
 
 from shared.copy.binary import ROW_ENDING
 from shared.copy.parameters import mode_of, overwrites_other_dates
@@ -32,6 +33,13 @@ def loop_concurrency(body: list[Node], asked: int | None) -> int:
     return 1
 
 
+def must_keep_order(body: list[Node]) -> bool:
+    """Whether only the order of the items tells which file's row wins a key."""
+    steps = list(every_node(body))
+    copies = (each for each in filter(_has_one_target, steps) if not _is_replaced(each, steps))
+    return any(_upserts_files(c.arguments) and not c.arguments.get("watermark") for c in copies)
+
+
 def shares_rows(nodes: list[Node]) -> bool:
     """Whether the runs of two dates might overwrite each other's rows."""
     return any(map(_overwrites, every_node(nodes)))
@@ -58,7 +66,7 @@ def _may_get_in_the_way(copies: list[Node], steps: list[Node]) -> bool:
         return True
     statements = [step for step in steps if step.label == "sql"]
     for given in (copy.arguments for copy in copies):
-        if mode_of(given) == "upsert" and not str(given.get("source")).startswith(("api:", "sql:")):
+        if _upserts_files(given):
             return True
         if given["target"].startswith("sql:") and any(
             "procedure" in step.arguments or may_read(_script(step), given["target"])
@@ -66,6 +74,10 @@ def _may_get_in_the_way(copies: list[Node], steps: list[Node]) -> bool:
         ):
             return True
     return False
+
+
+def _upserts_files(given: dict[str, Any]) -> bool:
+    return mode_of(given) == "upsert" and not str(given.get("source")).startswith(("api:", "sql:"))
 
 
 def _cleared_by(node: Node) -> list[str]:

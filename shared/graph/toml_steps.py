@@ -17,7 +17,7 @@ from shared.graph.model import Graph, Node
 from shared.graph.order import ancestors_of
 from shared.graph.placeholder_mistakes import refuse_bare_names, refuse_other_syntax
 from shared.graph.placeholders import OF_A_COPY, OF_EVERY_STEP, PLACEHOLDER, of_the_run, references
-from shared.graph.shared_targets import loop_concurrency
+from shared.graph.shared_targets import loop_concurrency, must_keep_order
 from shared.parameters import CommaList, Concurrency, describes_fields, validate
 from shared.rest.placeholders import Placeholders
 from shared.wording import nearest
@@ -178,6 +178,7 @@ class StepsReader:
             node.body = inner.body if is_plain_body else [inner]
             with self._at(place, "for_each"):
                 node.concurrency = loop_concurrency(node.body, entry.concurrency)
+            node.stops_at_failure = node.concurrency == 1 and must_keep_order(node.body)
             self._outputs[id(node)] = ("items", "reused", *Counts.model_fields)
 
     def _use(

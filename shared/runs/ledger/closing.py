@@ -15,6 +15,7 @@ from shared.runs.ledger.model import Alerting, Item, RunRecord, Status
 from shared.runs.ledger.running import is_orphan
 from shared.runs.ledger.runs import list_runs, update_run
 from shared.runs.ledger.steps import list_steps, named_steps, update_item
+from shared.wording import count_of
 
 _FAILURES_NAMED = 3
 _NOT_FATAL = ("clean-up", "part")  # They fail the run only through the pipeline, or their step.
@@ -106,6 +107,8 @@ def failures_among(steps: list[Item]) -> str | None:
     forgiven = tuple(step.path + end for step in bad if step.handled for end in "/[")
     bad = [step for step in bad if not (step.handled or step.path.startswith(forgiven))]
     items = [step for step in bad if step.is_item]
+    begun = [step for step in items if step.status != Status.PENDING] or items
+    items, waiting = begun, len(items) - len(begun)
     named = sorted(items or bad, key=lambda step: step.holds_steps)[:_FAILURES_NAMED]
     causes = [
         f"{step.key if items else step.path}: {step.error or 'it did not finish.'}"
@@ -116,6 +119,8 @@ def failures_among(steps: list[Item]) -> str | None:
         causes.insert(0, f"{len(items):,} of {count:,} items failed.")
     if more := len(items or bad) - len(named):
         causes.append(f"And {more:,} more.")
+    if waiting:
+        causes.append(f"The loop stopped before {count_of(waiting, 'later item')}.")
     return "\n".join(causes) or None
 
 

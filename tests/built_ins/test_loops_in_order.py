@@ -1,0 +1,44 @@
+"""A loop that upserts files into one table keeps their order, even if one fails."""
+
+from pathlib import Path
+
+import pytest
+
+PIPELINE = """
+[load.steps.each]
+for_each = ["d1", "d2", "d3"]
+uses = "copy"
+source = "lake:raw/{item}.csv"
+target = "sql:dw/landed"
+key = "id"
+"""
+
+
+def fail_on_the_second(scratch, broken, extra=""):
+    Path("pipelines.toml").write_text(PIPELINE + extra)
+    for name, rows in {"d1": "1,1\n", "d2": broken, "d3": "1,3\n3,3\n"}.items():
+        scratch.write(f"raw/{name}.csv", "id,v\n" + rows)
+    failed = scratch.run("load")
+    assert failed.status == "Failed"
+    return failed
+
+
+def values(scratch):
+    return [row["v"] for row in scratch.query("dw", "SELECT v FROM landed ORDER BY id")]
+
+
+@pytest.mark.parametrize("broken", ['1,"2\n', "2,2\n1,2,2\n"], ids=["unreadable", "rejected"])
+@pytest.mark.parametrize("is_rerun", [True, False])
+def test_a_corrected_file_does_not_undo_the_files_after_it(scratch, broken, is_rerun):
+    failed = fail_on_the_second(scratch, broken)
+    scratch.write("raw/d2.csv", "id,v\n2,2\n1,2\n")
+    again = scratch.rerun(failed) if is_rerun else scratch.run("load")
+    assert (again.status, values(scratch)) == ("Succeeded", [3, 2, 3])
+    assert "d2" in failed.error
+    assert "1 later item" in failed.error
+
+
+@pytest.mark.parametrize("extra", ["concurrency = 2", 'watermark = "v"'])
+def test_files_that_need_no_order_go_on_after_a_failure(scratch, extra):
+    fail_on_the_second(scratch, '1,"2\n', extra)
+    assert values(scratch) == [3, 3]
