@@ -281,3 +281,21 @@ def test_a_file_may_be_renamed_as_its_rejected_elements_are_corrected(box):
     stores.lake().delete(FILE)
     assert box.load(1, 2, 3, 4, 5, 6, path="raw/events/fixed.json") == [5]
     assert box.load() == []
+
+
+@pytest.mark.parametrize("rejected", [1, 4])
+def test_a_renamed_file_may_correct_one_of_its_first_elements(box, rejected):
+    box.load(*(-n if n == rejected else n for n in range(1, 7)))
+    stores.lake().delete(FILE)
+    assert box.load(7, 8, 9, 10, 5, 6, path="raw/events/other.json") == [7, 8, 9, 10, 5, 6]
+    assert box.load(*range(1, 7), path="raw/events/fixed.json") == [rejected]
+    assert box.load(*range(1, 7), path="raw/events/twin.json") == [*range(1, 7)]
+
+
+@pytest.mark.parametrize(("meaning", "called"), [("corrected", [2]), ("new", [1, 2, 3])])
+def test_a_renamed_correction_with_too_few_elements_to_tell_asks(box, meaning, called):
+    box.load(1, -2, 3)
+    stores.lake().delete(FILE)
+    assert box.load(1, 2, 3, path="raw/events/fixed.json") == []
+    assert "changed_files" in box.ended.error
+    assert box.load(changed_files=meaning) == called

@@ -1,10 +1,12 @@
 """Knowing a file that was loaded under another path.
 
-Each version that is recorded leaves a small row, found by the hashes of its first elements.
+Each version that is recorded leaves a small row, found by the hashes of its first elements. One
+with rejected elements, which may be those, leaves another that is found by its length.
 """
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress
 
@@ -16,6 +18,7 @@ from shared.errors import PermanentError
 from shared.samples.events.call_log import (
     BY_ANOTHER_RUN,
     BY_THIS_RUN,
+    NOT_CALLED,
     CallLog,
     Head,
     mark_ranges,
@@ -76,20 +79,44 @@ def find_origin(
                 "corrected. If it is another, set it to new."
             )
         return _origin(log, row, content)
-    return _corrected_origin(log, version) if grown else None
+    return _corrected_origin(log, version, given) if grown else None
 
 
-def _corrected_origin(log: CallLog, version: FileVersion) -> Origin | None:
+def _corrected_origin(
+    log: CallLog, version: FileVersion, given: ChangedFiles | None
+) -> Origin | None:
     """A file that has left, and differs from this one only in the elements that were rejected."""
-    for row, content in _with_same_start(log.table, version):
+    for row, content in _others(version, _maybe_corrected(log.table, version)):
         is_alike = content.count == len(version.hashes) and content.replaced is None
         if is_alike and stores.lake().stat(row.path) is None:
             origin = _origin(log, row, content)
             pairs = zip(origin.log.hashes() if origin.log else [], version.hashes, strict=True)
             kept = [old == new for old, new in compress(pairs, origin.called)]
-            if FEW < len(kept) < content.count and all(kept):
+            if not (0 < len(kept) < content.count and all(kept)):
+                continue
+            if len(kept) > FEW or given == "corrected":
                 return origin
+            if not given:
+                raise PermanentError(
+                    f"{log.path} differs from {row.path}, which is no longer there, only where "
+                    "that had rejected elements. If it is that file, corrected and renamed, set "
+                    "changed_files to corrected. If it is another, set it to new."
+                )
     return None
+
+
+def _maybe_corrected(table: ProgressTable, version: FileVersion) -> Iterator[ProgressRow]:
+    yield from table.rows(_source(table, version.hashes), 0)
+    for pointer in table.rows(_source_by_length(table, version), 0):
+        yield from table.rows(pointer.text, pointer.batch, pointer.batch)
+
+
+def remember_rejects(log: CallLog, version: FileVersion) -> None:
+    """Once its calls have been made. Its correction may not begin as it does."""
+    if NOT_CALLED in log.called[: FEW + 1]:
+        source, content = _source_by_length(log.table, version), _source(log.table, version.hashes)
+        with suppress(OvertakenError), log.table.database.transaction():
+            log.table.put(ProgressRow(source, log.head.load, log.path, log.run_id, content))
 
 
 def remember(log: CallLog, version: FileVersion, head: Head) -> None:
@@ -118,17 +145,15 @@ def claim(log: CallLog, origin: Origin) -> None:
     log.table.swap(origin.row, origin.row._replace(text=_MOVED + secrets.token_hex(8)))
 
 
-def _with_same_start(
-    table: ProgressTable, version: FileVersion
-) -> list[tuple[ProgressRow, Content]]:
-    path, rows = version.file.path, table.rows(_source(table, version.hashes), 0)
+def _others(version: FileVersion, rows: Iterable[ProgressRow]) -> list[tuple[ProgressRow, Content]]:
+    path = version.file.path
     return [(r, _content(r)) for r in rows if r.path != path and not r.text.startswith(_MOVED)]
 
 
 def _starts_of(table: ProgressTable, version: FileVersion) -> Iterator[tuple[ProgressRow, Content]]:
     """Other paths' versions that this one equals or begins with, the likeliest first."""
     path, hashes = version.file.path, version.hashes
-    found = _with_same_start(table, version)
+    found = _others(version, table.rows(_source(table, hashes), 0))
     found.sort(key=lambda f: (-f[1].count, _name(f[0].path) != _name(path), -f[1].modified))
     fingerprints = {len(hashes): version.fingerprint}
     for row, content in found:
@@ -167,6 +192,10 @@ def _origin(log: CallLog, row: ProgressRow, content: Content) -> Origin:
 
 def _source(table: ProgressTable, hashes: list[bytes]) -> str:
     return table.source("content", fingerprint_of(hashes[: FEW + 1]))
+
+
+def _source_by_length(table: ProgressTable, version: FileVersion) -> str:
+    return table.source("rejects", str(len(version.hashes)))
 
 
 def _content(row: ProgressRow) -> Content:
