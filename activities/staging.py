@@ -8,7 +8,7 @@ from functools import partial
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared import lake, sql, stores
-from shared.copy.load_order import load_order
+from shared.copy.load_order import LoadOrder, load_order
 from shared.copy.source_files import ready_files
 from shared.data.columns import Column, find
 from shared.data.rejects import Rejects
@@ -72,7 +72,7 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
             target, listing.files, as_given=plan.file_order is not None, changed_is_new=is_new
         )
         files, not_data = order.files, 0
-        with spool(keys if plan.key else []) as rows:
+        with _recording(order), spool(keys if plan.key else []) as rows:
             for file in files:
                 keep_lock()
                 not_data += _read(file, csv, columns, keys, rows, rejects)
@@ -86,7 +86,6 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
                     database, table, plan.truncate_procedure, rows, plan.ok_return_values
                 )
                 lock.renew()
-        order.save()
     return Outcome(
         rows_read=rows.added + rejects.count + not_data,
         rows_written=staged,
@@ -100,6 +99,16 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
         },
         digest=rows.digest.hexdigest(),
     )
+
+
+@contextmanager
+def _recording(order: LoadOrder) -> Iterator[None]:
+    try:
+        yield
+    except PermanentError:
+        order.keep_places()
+        raise
+    order.save()
 
 
 def _read(

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import datetime
 
 from shared import stores
 from shared.copy.loaded_files import LoadedFile, compare, digest_of_file, next_place
@@ -26,10 +27,14 @@ class LoadOrder:
     files: list[File]
     """In the order to load them."""
     new: list[File]
-    """Those that have not been loaded before."""
+    """Those that have not been seen before."""
+    waiting: dict[File, datetime]
+    """Those that only failed loads have seen, and when they had been modified then."""
     corrected: list[File]
     """Those that have changed, and keep their places."""
     changes: dict[str, LoadedFile | None]
+    arrivals: dict[str, LoadedFile]
+    """The entries of the files that have just come, should the load fail."""
     first_places: list[int]
     """Of each of `files`."""
     paths: dict[int, str]
@@ -39,6 +44,12 @@ class LoadOrder:
         """Once the load has committed, and before another into the same target begins."""
         for key, entry in self.changes.items():
             _save(key, entry)
+
+    def keep_places(self) -> None:
+        """If the load has failed: once corrected, its new files belong before any that come."""
+        for key, entry in self.arrivals.items():
+            if (old := _loaded.get(key)) is None or old.is_gone:  # Or another run has loaded it.
+                _save(key, entry)
 
 
 def load_order(
@@ -52,10 +63,16 @@ def load_order(
     others = {path for path in unlisted if lake.stat(path)}
     found = compare(lake, files, {path: before[path] for path in before.keys() - others})
     record = found.record
-    kept = {} if changed_is_new else {p: old for p, old in record.items() if not old.is_gone}
+    kept = {p: old for p, old in record.items() if old.is_waiting or not old.is_gone}
+    kept = {} if changed_is_new else kept
     new = [file for file in found.unloaded if file.path not in kept]
-    corrected = [file for file in found.unloaded if file.path in kept]
-    known = sorted(set(files) - set(new), key=lambda file: record[file.path].place)
+    seen = {file: record[file.path] for file in set(files) - set(new)}
+    waiting = {file: old.modified for file, old in seen.items() if old.is_waiting}
+    # One that failed and has been mended where it lay can only be a correction.
+    mended = {file for file in waiting if not seen[file].is_gone}
+    corrected = [file for file in found.unloaded if file.path in kept and file not in mended]
+    first_seen = {file.path for file in new} - {p for p, old in record.items() if not old.is_gone}
+    known = sorted(seen, key=lambda file: seen[file].place)
     ordered = list(files) if as_given else known + new
     for file in found.unloaded:
         about = {"version": file.version, "size": file.size, "modified": file.modified}
@@ -66,11 +83,14 @@ def load_order(
     for place, file in enumerate(new if ordered == known + new else ordered, next_place(before)):
         entry = record[file.path]
         entry.place, entry.first_place = place, entry.first_place or place
+    for file in waiting:
+        record[file.path].is_waiting = False
+    arrivals = {prefix + p: record[p].model_copy(update={"is_waiting": True}) for p in first_seen}
     paths = [path for path in {**record, **before} if path not in others]
     changes = {prefix + p: record.get(p) for p in paths if record.get(p) != before.get(p)}
     first_places = [record[file.path].first_place for file in ordered]
     named = {entry.first_place: path for path, entry in (before | record).items()}
-    return LoadOrder(ordered, new, corrected, changes, first_places, named)
+    return LoadOrder(ordered, new, waiting, corrected, changes, arrivals, first_places, named)
 
 
 def order_with_last(files: Sequence[File], last: Sequence[File]) -> list[int]:

@@ -42,6 +42,8 @@ class LoadedFile(BaseModel):
     archive: str | None = None
     """Its path in the archive, once it is there."""
     is_gone: bool = False
+    is_waiting: bool = False
+    """In a `LoadOrder`, it has its place, but every load of it has failed."""
 
     def at(self, path: str) -> File:
         return File(path, self.size, self.version, self.modified)

@@ -500,3 +500,40 @@ def test_a_late_file_does_not_undo_one_that_is_later_by_name_and_has_gone(load, 
         assert (load(**given).status, balances(north)) == ("Succeeded", ["4.00"])
     balance("05", "5.00")
     assert (load(file_order="name").status, balances(north)) == ("Succeeded", ["5.00"])
+
+
+@pytest.mark.parametrize("source", ["raw/institutes", "raw/institutes/april.csv"])
+def test_a_file_that_was_broken_keeps_its_place(load, institute, source):
+    north = institute(7)
+    balance("march", '"3.00')
+    assert load().status == "Failed"
+    balance("april", "4.00")
+    load(source=source)
+    balance("march", "3.00")
+    for _ in range(2):
+        assert (load().status, balances(north)) == ("Succeeded", ["4.00"])
+
+
+@pytest.mark.parametrize(("meaning", "wins"), [("corrected", "4.00"), ("new", "3.00")])
+def test_a_broken_file_that_was_taken_away_and_comes_back_asks(load, institute, meaning, wins):
+    north = institute(7)
+    balance("march", '"3.00')
+    load()
+    remove("march")
+    balance("april", "4.00")
+    load()
+    balance("march", "3.00")
+    for _ in range(2):
+        assert "changed_files" in load().error
+    assert (load(changed_files=meaning).status, balances(north)) == ("Succeeded", [wins])
+
+
+def test_files_that_failed_together_are_still_checked_by_their_first_ages(load, institute):
+    north = institute(7)
+    balance("march", '"3.00', day=1)
+    balance("april", "4.00", day=2)
+    load()
+    balance("march", "3.00")
+    for _ in range(2):
+        assert "file_order" in load().error
+    assert balances(north) == []
