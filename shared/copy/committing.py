@@ -1,14 +1,17 @@
 """The end of a load: what its mode lets it commit, and what it then reports."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from shared.copy import partial_upserts
+import pyarrow as pa
+
+from shared.copy import later_dates, partial_upserts
 from shared.copy.expectations import RECENT_LOADS
 from shared.copy.load_checks import CheckedLoad
 from shared.copy.model import Receipt, Rejected, Sink, Source, Written
 from shared.copy.opening import Opened
 from shared.copy.streams import StreamState
-from shared.copy.writing import Fitter, Staged
+from shared.copy.writing import Fitter, SpooledChunk, Staged, wanted_rows
 from shared.data.column_types import type_text
 from shared.data.counts import Counts
 from shared.data.samples import SAMPLE_ROWS, Sample, sample_of
@@ -71,6 +74,7 @@ def commit(
     if chunks and not opened.copy_.params.target_address.holds_files:
         top = fitter.first_rows(chunks[0], checked.reads[chunks[0].part], SAMPLE_ROWS)
         report.sample = sample_of(top)
+    later_dates.record_keys(opened, _accepted_rows(checked, chunks, staged, fitter))
     written = sink.commit(load, fitted, rows, state.packed())
     if written.rows + written.superseded != rows:
         raise PermanentError(f"{rows:,} rows were sent, but the target counts {written.rows:,}.")
@@ -85,6 +89,16 @@ def report_again(state: StreamState, receipt: Receipt) -> dict[str, Any]:
         report.rows_written -= written.superseded
         report.rows_skipped += written.superseded
     return report.model_dump()
+
+
+def _accepted_rows(
+    checked: CheckedLoad, chunks: list[SpooledChunk], staged: dict[int, Staged], fitter: Fitter
+) -> Iterator[pa.RecordBatch]:
+    for chunk in chunks:
+        if staged.get(chunk.number, Staged()).rejected:
+            yield from fitter.accepted(chunk, checked.reads[chunk.part])
+        else:
+            yield from (rows for rows, _ in wanted_rows(chunk))
 
 
 def _unless_staged(was_staged: bool) -> Any:
@@ -153,6 +167,9 @@ def _report(
     notes = [opened.plan.note, *[n for r in checked.reads if (n := r.facts.get("note"))][:_NAMED]]
     notes += [f"New columns: {', '.join(checked.added)}."] * bool(checked.added)
     notes += [f"Columns left out: {', '.join(checked.ignored)}."] * bool(checked.ignored)
+    notes += [f"Rows that a later date has replaced: {checked.outdated:,}."] * bool(
+        checked.outdated
+    )
     notes += [f"Values rounded: {facts['rounded']:,}."] * bool(facts["rounded"])
     output["note"] = " ".join(filter(None, notes))
     files = [path for each in checked.reads for path in each.rejects] + rejects

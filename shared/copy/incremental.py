@@ -74,7 +74,7 @@ class IncrementalFilter:
         if not self._is_append:
             for number, at in older_versions(self._batches, self.copy.params):
                 skipped[number].append(at)
-        filtered = Filtered(after, list(map(_ranges, skipped)), newest)
+        filtered = Filtered(after, list(map(ranges_of, skipped)), newest)
         if not self._is_append and (model := mark or newest):
             future = watermark.future_from(model, settings.now())
             if future is not None and newest and watermark.rank(newest)[1] >= future:
@@ -238,7 +238,7 @@ def _highest_texts(texts: pa.Array, ranks: pa.Array, copy: Copy) -> list[str]:
     return found
 
 
-def _ranges(numbers: list[int]) -> list[int]:
+def ranges_of(numbers: list[int]) -> list[int]:
     edges: list[int] = []
     for number in sorted(set(numbers)):
         if edges and edges[-1] == number:

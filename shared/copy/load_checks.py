@@ -10,6 +10,7 @@ from shared import settings
 from shared.copy import expectations, progress, watermark
 from shared.copy.file_conflicts import order_conflict
 from shared.copy.incremental import IncrementalFilter
+from shared.copy.later_dates import skip_rows_of_later_dates
 from shared.copy.model import Load, Sink, Source
 from shared.copy.opening import Opened
 from shared.copy.overlapping_files import FileOfChunk
@@ -44,6 +45,8 @@ class CheckedLoad(BaseModel):
     may_reject: bool = False
     added: list[str] = []
     ignored: list[str] = []
+    outdated: int = 0
+    """The rows that are left out because a later date has written their keys."""
 
     @property
     def rows(self) -> int:
@@ -65,6 +68,7 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     checked.held_back = _why_held_back(opened, checked, newest)
     if checked.held_back:
         return checked
+    checked.outdated = skip_rows_of_later_dates(opened, checked.chunks, sink)
     remembered = [] if copy.extension else opened.state.columns
     layout = LoadColumns(copy, load, reads, remembered, sink.target())
     load.columns, load.key, load.replaces = layout.columns, layout.key, opened.plan.replaces

@@ -86,6 +86,11 @@ class Fitter:
             break
         return []
 
+    def accepted(self, chunk: SpooledChunk, read: PartRead) -> Iterator[pa.RecordBatch]:
+        """The rows that fit their columns, as they were spooled."""
+        for _, rows, _, lost in self._fitted(chunk, read, lambda _: None):
+            yield rows.filter([at not in lost for at in range(rows.num_rows)]) if lost else rows
+
     def refused(
         self, chunk: SpooledChunk, read: PartRead, refusals: list[tuple[int, str]]
     ) -> Iterator[Rejected]:

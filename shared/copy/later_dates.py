@@ -1,0 +1,117 @@
+"""Under an upsert of each date's files, a date that loads late undoes nothing of a later one.
+
+Each load leaves its keys in a lake file just before it commits, and they count once it has. Both
+the reading and the writing happen under the target's lock, so dates may load in any order.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shared import stores
+from shared.copy import streams
+from shared.copy.incremental import ranges_of
+from shared.copy.model import Copy, Sink
+from shared.copy.opening import Opened
+from shared.copy.receipts import CONTAINER
+from shared.copy.selection import joined_keys
+from shared.copy.writing import SpooledChunk, wanted_rows
+from shared.data.digests import fingerprint
+
+_SCHEMA = pa.schema({"key": pa.binary()})
+
+
+class _KeyFile(NamedTuple):
+    path: str
+    date: str
+    stream: str
+    number: int
+    """Of the load that wrote it."""
+
+
+def skip_rows_of_later_dates(opened: Opened, chunks: Sequence[SpooledChunk], sink: Sink) -> int:
+    """Marks each row whose key a later date has written as skipped. Returns how many."""
+    copy = opened.copy_
+    if not (files := _key_files(opened)):
+        return 0
+    if _is_empty(copy, sink):
+        _delete(files)
+        return 0
+    date, stream = str(copy.params.run_date), opened.stream.id
+    if not (later := [file for file in files if file.date > date and file.stream != stream]):
+        return 0
+    own = (joined_keys(rows, copy.params) for chunk in chunks for rows, _ in wanted_rows(chunk))
+    keys = pa.chunked_array(own, pa.binary())
+    is_beaten = pa.repeat(False, len(keys))
+    for file in later:
+        if not is_beaten.false_count:
+            break
+        shared = pc.is_in(keys, _read(file), skip_nulls=True).combine_chunks()
+        if shared.true_count and _is_committed(file, sink):
+            is_beaten = pc.or_(is_beaten, shared)
+    start = 0
+    for chunk in chunks:  # With no watermark, none of their rows was skipped before.
+        chunk.skipped = ranges_of(
+            pc.indices_nonzero(is_beaten.slice(start, chunk.rows)).to_pylist()
+        )
+        start += chunk.rows
+    return int(is_beaten.true_count)
+
+
+def record_keys(opened: Opened, batches: Iterator[pa.RecordBatch]) -> None:
+    """`batches` are the spooled rows that the load is about to commit."""
+    if not _applies(opened.copy_):
+        return
+    params, stream, number = opened.copy_.params, opened.stream.id, opened.load.number
+    path = f"{_folder(opened)}/{params.run_date}_{stream}_{number}"
+    never_committed = (f for f in _key_files(opened) if f.stream == stream and f.number >= number)
+    _delete(file for file in never_committed if file.path != path)
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with (
+        stores.lake().create(path) as out,
+        pa.ipc.new_stream(out, _SCHEMA, options=options) as keys,
+    ):
+        for rows in batches:
+            keys.write_batch(pa.record_batch([joined_keys(rows, params)], _SCHEMA))
+
+
+def _applies(copy: Copy) -> bool:
+    params, source = copy.params, copy.params.source_address
+    is_dated = source.holds_files and "{run_date" in source.path and "{run_" not in params.target
+    return is_dated and params.write_mode == "upsert" and not (params.watermark or copy.extension)
+
+
+def _folder(opened: Opened) -> str:
+    stream, params = opened.stream, opened.copy_.params
+    name = fingerprint(stream.ends, stream.section, params.key, params.partition_key)
+    return f"{CONTAINER}/dated-keys/{name}"
+
+
+def _key_files(opened: Opened) -> list[_KeyFile]:
+    found = []
+    for file in stores.lake().list(_folder(opened)) if _applies(opened.copy_) else ():
+        date, stream, number = file.path.rpartition("/")[2].split("_")
+        found.append(_KeyFile(file.path, date, stream, int(number)))
+    return found
+
+
+def _is_empty(copy: Copy, sink: Sink) -> bool:
+    if (address := copy.params.target_address).kind == "table":
+        return not any(stores.tables().scan(copy.placeholders.in_names(address.name), page_size=1))
+    return (target := sink.target()) is None or target.is_empty
+
+
+def _is_committed(file: _KeyFile, sink: Sink) -> bool:
+    return streams.state_of(sink.last_commit(file.stream)).number >= file.number
+
+
+def _read(file: _KeyFile) -> pa.ChunkedArray:
+    with stores.lake().open(file.path) as stream:
+        return pa.ipc.open_stream(stream).read_all()["key"]
+
+
+def _delete(files: Iterable[_KeyFile]) -> None:
+    for file in files:
+        stores.lake().delete(file.path)
