@@ -4,7 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
 
-from shared.copy.load_order import ask_for_changed_files, ask_for_file_order, first_conflict
+from shared.copy.load_order import (
+    ask_for_changed_files,
+    ask_for_file_order,
+    ask_if_renamed,
+    first_conflict,
+)
 from shared.copy.model import Plan
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import joined_keys
@@ -25,7 +30,10 @@ def order_conflict(
         if found := first_conflict(rows, other):
             key = found[0].replace(b"\x1f", b", ").decode(errors="backslashreplace")
             winner, other_winner = (plan.parts[at].spec["path"] for at in found[1:])
-            return f"{ask(key, winner, other_winner)} Nothing was written."
+            question = ask(key, winner, other_winner)
+            if earlier := plan.maybe_renamed.get(other_winner):
+                question = ask_if_renamed(other_winner, earlier, f"decides the key {key}")
+            return f"{question} Nothing was written."
     return None
 
 

@@ -115,6 +115,14 @@ def ask_for_changed_files(key: str, later: str, changed: str, /) -> str:
     )
 
 
+def ask_if_renamed(path: str, earlier: str, effect: str) -> str:
+    return (
+        f"{path} has the rows of {earlier}, which was loaded and has gone. Whether it is that file "
+        f"or a new one {effect}. Run once with changed_files=new if it is new, or with "
+        "changed_files=corrected if it was renamed."
+    )
+
+
 def first_conflict(
     rows: Iterable[tuple[int, bytes, bytes]], other_order: Sequence[int]
 ) -> tuple[bytes, int, int] | None:

@@ -33,6 +33,8 @@ class LoadedFile(BaseModel):
     size: int
     modified: datetime
     """When these bytes first arrived."""
+    touched: datetime | None = None
+    """Its time now, if it has been uploaded again or moved."""
     digest: str
     place: int
     """Its position in the order of loading."""
@@ -57,6 +59,8 @@ class Comparison:
     """In the listing's order. One whose path is in `record` has changed."""
     recognised: list[File] = field(default_factory=list)
     """Those that were only uploaded again, moved or renamed."""
+    maybe_renamed: dict[str, str] = field(default_factory=dict)
+    """By path, the earlier path of each that only its bytes show to be a loaded file."""
 
 
 def compare(
@@ -66,8 +70,12 @@ def compare(
     *,
     was_archived: Callable[[LoadedFile], bool] = lambda _: False,
     equal_is_new: bool = False,
+    trusts_time: bool = False,
 ) -> Comparison:
-    """`equal_is_new` settles whether a file under an unrelated name can be one that has left."""
+    """`equal_is_new` settles whether a file under an unrelated name can be one that has left.
+
+    `trusts_time` settles it for one that has not grown: a renamed file would have kept its time.
+    """
     found, digests = Comparison({}), dict[File, str]()
 
     def is_equal(file: File, old: LoadedFile) -> bool:
@@ -76,7 +84,9 @@ def compare(
         return file.size == old.size and digests[file] == old.digest
 
     def recognise(file: File, old: LoadedFile) -> None:
-        found.record[file.path] = old.model_copy(update={"version": file.version, "is_gone": False})
+        touched = None if file.modified == old.modified else file.modified
+        now = {"version": file.version, "touched": touched, "is_gone": False}
+        found.record[file.path] = old.model_copy(update=now)
         found.recognised += [file] * (file.version != old.version or file.path not in record)
 
     for file in files:
@@ -97,15 +107,20 @@ def compare(
                 by_size[file.size], key=lambda p: record[p].modified != file.modified
             )
             if path in left
-            and _may_have_moved(path, left[path], file, listed.get(path), equal_is_new)
+            and _may_have_moved(
+                path, left[path], file, listed.get(path), equal_is_new or trusts_time
+            )
             and is_equal(file, left[path])
             and not was_archived(left[path])
         )
         if origin := next(origins, None):
+            is_sure = _may_have_moved(origin, left[origin], file, listed.get(origin), True)
+            found.maybe_renamed |= {} if is_sure else {file.path: origin}
             recognise(file, left.pop(origin))
         else:
             found.unloaded.append(file)
-    _follow_grown_files(lake, [] if equal_is_new else found.unloaded, left, listed)
+    grown = [] if equal_is_new else found.unloaded
+    found.maybe_renamed |= _follow_grown_files(lake, grown, left, listed)
     gone = sorted((path for path in left if path not in listed), key=lambda p: left[p].place)
     for path in gone[-GONE_REMEMBERED:]:
         found.record[path] = left[path].model_copy(update={"is_gone": True})
@@ -115,8 +130,12 @@ def compare(
 
 def _follow_grown_files(
     lake: Lake, files: Sequence[File], left: dict[str, LoadedFile], listed: Mapping[str, File]
-) -> None:
-    """A log may grow and be renamed between two loads. Its entry in `left` takes the new path."""
+) -> dict[str, str]:
+    """A log may grow and be renamed between two loads. Its entry in `left` takes the new path.
+
+    Gives the earlier paths of those whose names are unrelated.
+    """
+    renamed = {}
     by_digest = {
         old.digest: path
         for path, old in left.items()
@@ -127,8 +146,11 @@ def _follow_grown_files(
         for digest in _digests_of_beginnings(lake, file, sizes):
             path = by_digest.get(digest, "")
             if path in left and _may_have_moved(path, left[path], file, listed.get(path), False):
+                if PurePosixPath(path).name != PurePosixPath(file.path).name:
+                    renamed[file.path] = path
                 left[file.path] = left.pop(path)
                 break
+    return renamed
 
 
 def _digests_of_beginnings(lake: Lake, file: File, sizes: Sequence[int]) -> list[str]:
@@ -167,7 +189,7 @@ def _may_have_moved(
     path: str, old: LoadedFile, file: File, successor: File | None, equal_is_new: bool
 ) -> bool:
     """Whether `file`, if it has the bytes of `old`, is that file and not another like it."""
-    if file.modified == old.modified:  # A disk or an SFTP server keeps the time.
+    if file.modified in (old.modified, old.touched):  # A disk or an SFTP server keeps the time.
         return True
     if re.sub(r"\d+", "0", path) == re.sub(r"\d+", "0", file.path):
         return False  # The next of a series, such as the same stock list on another day.

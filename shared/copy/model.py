@@ -84,6 +84,8 @@ class Plan(BaseModel):
     """Under upsert: another likely order of the parts. If a key's row differs by it, none load."""
     order_if_new: list[int] = []
     """Likewise: their order if the changed files are new deliveries, and not corrections."""
+    maybe_renamed: dict[str, str] = {}
+    """By path, the earlier path of each of those that is a loaded file only if it was renamed."""
 
 
 class Rejected(NamedTuple):
@@ -180,6 +182,11 @@ class Load(BaseModel):
     """A target's row at or above this watermark rank was dated ahead, so any row replaces it."""
     tidied_keys: list[tuple[str, str]] = []
     """Some keys as a file spelt them before they were tidied, each after its column's name."""
+
+    @property
+    def empties(self) -> bool:
+        """Whether it takes the place of the earlier rows."""
+        return self.mode == "replace" or self.starts_afresh
 
     @property
     def folder(self) -> str:

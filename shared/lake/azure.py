@@ -46,6 +46,8 @@ _BRIEF_RETRY: dict[str, Any] = {
 
 
 class AzureLake:
+    renames_keep_time = False  # Even on ADLS, where we and many others copy and delete.
+
     def __init__(self, account: Account) -> None:
         self._account, self._setting = account, account.setting
         self._errors = partial(_errors, account.setting)

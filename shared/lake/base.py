@@ -28,6 +28,8 @@ class File:
 class Lake(Protocol):
     address: str
     """Tells this store from others in what is recorded about it. It holds no secret."""
+    renames_keep_time: bool
+    """Whether a file keeps its `modified`, whichever program renames it."""
 
     def stat(self, path: str) -> File | None:
         """The file, or None where there is nothing or a folder."""

@@ -17,7 +17,7 @@ class FileStore:
     ) -> None:
         """`label` and a path make an address. `root` is a folder of `inner`."""
         self._inner, self.root, self.label = inner, root, label
-        self.has_containers = has_containers
+        self.has_containers, self.renames_keep_time = has_containers, inner.renames_keep_time
         self.address = join(inner.address, root) if root else inner.address
 
     def stat(self, path: str) -> File | None:

@@ -39,6 +39,8 @@ _BUFFER_BYTES = 64 * 1024
 class Folder:
     """Any folder. It keeps no files of its own there, and follows no link out of it."""
 
+    renames_keep_time = True
+
     def __init__(
         self, root: Path, settle_seconds: float | None = None, notes: Notes | None = None
     ) -> None:

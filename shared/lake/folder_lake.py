@@ -20,6 +20,8 @@ _SCRATCH = "lakefeed-staging/"
 
 
 class FolderLake(Folder):
+    renames_keep_time = False  # See `rename`.
+
     def __init__(self, home: Path, notes: Notes | None = None) -> None:
         super().__init__(home / "lake")
         self._versions = Versions(notes, home)

@@ -26,6 +26,8 @@ _NETWORK_ERRORS = (
 
 
 class S3Store:
+    renames_keep_time = False
+
     def __init__(self, given: StoreSettings) -> None:
         self._setting, self._bucket = f"{given.setting}__…", given.parts.netloc
         self.address = f"{given.endpoint.rstrip('/') or 's3:/'}/{self._bucket}"

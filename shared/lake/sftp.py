@@ -43,6 +43,8 @@ _REQUEST_BYTES = 32 * 1024  # The most that every server must take.
 
 
 class SftpStore:
+    renames_keep_time = True
+
     def __init__(self, given: StoreSettings) -> None:
         self.address, self._given = given.location, given
         self._connections = SftpConnections(given)

@@ -269,6 +269,8 @@ class Folder(Source):
             return self.give_all_notes()
         if self.mode == "upsert" and re.search("set (changed_files|it) to new", error):
             return {"changed_files": "new"}  # A replaced file is the last to arrive.
+        if "if it was renamed" in error and any(file.earlier_paths for file in self.files):
+            return {"changed_files": "corrected"}
         # A file that was both renamed and rewritten has gone, as far as anyone can tell.
         gone = re.search(r"Put (\S+) back", error) if "file_order" in self.parameters else None
         for file in self.files if gone else []:

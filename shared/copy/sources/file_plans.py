@@ -1,12 +1,13 @@
 """Which of a source's files a load reads, how much of each, and in what order."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 
 from pydantic import BaseModel
 
 from shared.copy.file_endings import format_of, is_zip
-from shared.copy.load_order import order_with_last
+from shared.copy.load_order import ask_if_renamed, order_with_last
 from shared.copy.loaded_files import Comparison, LoadedFile, begins_with, has_only_grown
 from shared.copy.model import Part, Plan
 from shared.copy.parameters import CopyParameters
@@ -38,6 +39,20 @@ class FilePlanner:
         self._record, self._unloaded = found.record, found.unloaded
         self._names = {old.name for old in found.record.values()}
         self._replaces: list[str] = []
+        self._renamed: dict[str, str] = {}
+        if params.write_mode == "upsert" and not (params.watermark or params.changed_files):
+            self._renamed = {p: old for p, old in found.maybe_renamed.items() if self._may_win(p)}
+            equal = [file for file in found.recognised if file.path in self._renamed]
+            self._unloaded = [*found.unloaded, *equal]
+
+    def _may_win(self, path: str) -> bool:
+        """Whether this file would come after others if it were new, but not if it was renamed."""
+        own, others = self._record[path], [file for file in self._unloaded if file.path != path]
+        later = [old.at(p) for p, old in self._record.items() if old.rows and old.place > own.place]
+        if not self._params.file_order:
+            return bool(later or others)
+        now = replace(own.at(path), modified=own.touched or own.modified)
+        return any(self._is_before(file, now) for file in later)
 
     def plan(self) -> Plan:
         params, new = self._params, self._unloaded
@@ -57,6 +72,7 @@ class FilePlanner:
             if changed and not params.changed_files:
                 on_time = [f for f in new if not self._is_any_before([f], loaded)]
                 plan.order_if_new = order_with_last(files, [*changed, *on_time])
+                plan.maybe_renamed = self._renamed
         return plan
 
     def _corrected_files(self) -> list[File]:
@@ -70,7 +86,7 @@ class FilePlanner:
             if (old := self._record.get(file.path)) and not (old.is_gone or old.archive)
         }
         is_only_growth = all(self._has_only_grown(file, old) for file, old in changed.items())
-        return [] if is_only_growth else list(changed)
+        return [] if is_only_growth and not self._renamed else list(changed)
 
     def _in_order(self, new: list[File], loaded: list[File]) -> list[File]:
         if self._params.file_order:
@@ -134,6 +150,9 @@ class FilePlanner:
             early = next((each for each in new if self._is_before(each, file)), None)
             follows = first is not None and self._record[first.path].place < old.place
             if first and follows and old.is_gone:
+                if earlier := self._renamed.get(first.path):
+                    effect = f"may decide rows that came from {path}"
+                    raise PermanentError(ask_if_renamed(first.path, earlier, effect))
                 raise PermanentError(
                     f"{first.path} has changed. {path} was loaded after it and has gone, so a "
                     f"correction could overwrite that file's rows. Put {path} back. If it is a "

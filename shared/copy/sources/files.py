@@ -66,6 +66,9 @@ class FilesSource:
                 self._without_resent(memory.files, listing.files),
                 was_archived=self._was_archived,
                 equal_is_new=params.changed_files == "new",
+                trusts_time=self._place.lake.renames_keep_time
+                and params.write_mode == "upsert"
+                and not params.changed_files,
             )
         else:
             self._check_none_is_archived(memory, listing.files)
