@@ -95,7 +95,7 @@ class CopyParameters(RestOptions):
     since: Text | None = None
     """Where to start while there is no watermark yet. Default: everything."""
     reload: bool = False
-    """Load everything again, in place of what this stream has delivered."""
+    """Load everything again. An append replaces its earlier rows; an upsert deletes none."""
     parent: AddressText | None = None
     """Read the source once for each row of this address, which fills {parent.id}."""
     parent_params: Annotated[dict[str, Any], Pairs] = {}
@@ -105,7 +105,7 @@ class CopyParameters(RestOptions):
     file_order: FileOrder | None = None
     """Whose rows are the later: by the files' name, or by when they were modified."""
     changed_files: ChangedFiles | None = None
-    """Under append, what it means when a loaded file changes."""
+    """What a loaded file is once it has changed or, under upsert, may have been renamed."""
     format: Literal["csv", "json", "jsonl", "parquet", "excel", "binary"] | None = None
     """The source files' format, where their ending doesn't tell. binary copies them as they are."""
     sheet: str | None = None

@@ -47,7 +47,7 @@ class RestCopyParameters(RestSource):
     since: Text | None = None
     """Where to start while there is no watermark yet. Default: everything."""
     reload: bool = False
-    """Load everything again, in place of what this pipeline has delivered."""
+    """Load everything again. Appended files are replaced; a table loses no entity."""
     types: Annotated[dict[str, str], Pairs] = {}
     """Types to use instead of those found: amount=decimal(18,2)."""
     allow_empty: bool = False
