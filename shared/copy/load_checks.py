@@ -15,6 +15,7 @@ from shared.copy.model import Load, Sink, Source
 from shared.copy.opening import Opened
 from shared.copy.overlapping_files import FileOfChunk
 from shared.copy.parameters import CopyParameters
+from shared.copy.proved_formats import ProvedFormats
 from shared.copy.reading import PartRead
 from shared.copy.schema import LoadColumns
 from shared.copy.selection import matching
@@ -22,6 +23,7 @@ from shared.copy.streams import Delivered
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.batches import origin_of
 from shared.data.columns import Column
+from shared.data.dates import DateOrder
 from shared.data.digests import fingerprint
 from shared.data.numbers import DecimalMark
 from shared.data.tidying import without_null_words
@@ -42,6 +44,7 @@ class CheckedLoad(BaseModel):
     """The columns before the sink has put them in its own terms."""
     sources: dict[str, list[str]] = {}
     decimal_marks: dict[str, set[DecimalMark]] = {}
+    date_orders: dict[str, set[DateOrder]] = {}
     may_reject: bool = False
     added: list[str] = []
     ignored: list[str] = []
@@ -70,7 +73,8 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
         return checked
     checked.outdated = skip_rows_of_later_dates(opened, checked.chunks, sink)
     remembered = [] if copy.extension else opened.state.columns
-    layout = LoadColumns(copy, load, reads, remembered, sink.target())
+    formats = ProvedFormats(copy.params, opened.state.decimal_marks, opened.state.date_orders)
+    layout = LoadColumns(copy, load, reads, remembered, sink.target(), formats)
     load.columns, load.key, load.replaces = layout.columns, layout.key, opened.plan.replaces
     checked.found, checked.sources, checked.may_reject = (
         layout.columns,
@@ -78,7 +82,7 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
         layout.may_reject,
     )
     checked.added, checked.ignored, load.outgrown = layout.added, layout.ignored, layout.outgrown
-    checked.decimal_marks = _share_decimal_marks(opened.state.decimal_marks, reads, layout)
+    checked.decimal_marks, checked.date_orders = formats.marks, formats.orders
     load.lacking = {
         name: [chunk.number for chunk in chunks if chunk.part in parts]
         for name, parts in layout.parts_lacking().items()
@@ -95,20 +99,6 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     ):  # So that the others need not fail with it.
         checked.may_reject |= any(read.profile.may_be_ambiguous() for read in reads)
     return checked
-
-
-def _share_decimal_marks(
-    before: dict[str, set[DecimalMark]], reads: list[PartRead], layout: LoadColumns
-) -> dict[str, set[DecimalMark]]:
-    """A file whose only numbers are like 1.234 must not pass for one with decimal points."""
-    marks = dict(before)
-    for name, aliases in layout.sources.items():
-        seen = [each for read in reads for n in aliases if (each := read.profile.seen.get(n))]
-        if shown := marks.get(name, set()).union(*(each.marks for each in seen)):
-            marks[name] = shown
-        for each in seen:
-            each.had_commas = shown == {","}
-    return marks
 
 
 def _new_files(opened: Opened, checked: CheckedLoad) -> dict[int, str]:

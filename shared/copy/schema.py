@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from shared.copy.model import Copy, Load, Target
+from shared.copy.proved_formats import ProvedFormats
 from shared.copy.reading import PartRead
 from shared.copy.selection import matching
-from shared.data.column_types import named_type
+from shared.data.column_types import named_type, plain_column
 from shared.data.columns import Column, Kind
 from shared.data.names import tidy_name
 from shared.data.profiles import Profile
-from shared.data.widening import wider, with_more_decimals
+from shared.data.widening import as_text, wider, with_more_decimals
 from shared.errors import PermanentError, UsageError
 
 
@@ -23,10 +24,12 @@ class LoadColumns:
         reads: list[PartRead],
         remembered: list[Column],
         target: Target | None,
+        formats: ProvedFormats,
     ) -> None:
         self._params, self._load, self._reads, self._target = copy.params, load, reads, target
         self._is_ours = target is None or (target.made_by or "").startswith(f"{copy.pipeline}/")
         self._whole_digits = {column.name: column.whole_digits or 0 for column in remembered}
+        self._formats = formats
         self.sources: dict[str, list[str]] = {}
         self.added: list[str] = []
         self.ignored: list[str] = []
@@ -36,6 +39,7 @@ class LoadColumns:
         self._tidies_names = copy.params.source_address.holds_files and not copy.extension
         found = self._found({column.name: column.kind for column in known})
         self.columns = [c for each in found if (c := self._placed(each, known))]
+        formats.mark_contradictions(self.columns)
         self.columns += self._absent(remembered, known)
         if target and not self._is_ours:
             order = [column.name for column in known]
@@ -46,6 +50,7 @@ class LoadColumns:
     def _found(self, known: dict[str, Kind]) -> list[Column]:
         """One file's `Order ID` and another's `order_id` are one column, unless a file has both."""
         profile = Profile(decimal_mark=self._params.decimal_mark)
+        names: list[dict[str, str]] = []
         for read in self._reads:
             own = list(read.origins)
             renames: dict[str, str] = {}
@@ -59,6 +64,9 @@ class LoadColumns:
                 renames[name] = twin if twin and twin not in renames.values() else new
                 aliases = self.sources.setdefault(renames[name], [])
                 aliases += [name] * (name not in aliases)
+            names.append(renames)
+        self._formats.share([read.profile for read in self._reads], self.sources)
+        for read, renames in zip(self._reads, names, strict=True):
             profile.merge(read.profile, renames)
         self.may_reject |= profile.may_reject()
         return profile.columns(known)
@@ -73,12 +81,14 @@ class LoadColumns:
             return self._ignore(old)
         if self._target and not self._is_ours:
             return old
-        if given and (self._target is None or self._load.mode == "replace"):
+        if given and (self._target is None or self._load.empties):
             return new
         digits = self._whole_digits.get(old.name, 0)
         both = wider(replace(old, whole_digits=digits) if self._target else old, new)
         if both is None and self._target:  # The commit checks this against the table's values.
             both = with_more_decimals(old, new, digits)
+        if both is None and not given:
+            both = self._following(old, new)
         self.may_reject |= both is None
         if both is None and given:
             raise PermanentError(
@@ -87,6 +97,20 @@ class LoadColumns:
             )
         self.outgrown += [old.name] * (both is None)
         return both or old
+
+    def _following(self, old: Column, new: Column) -> Column | None:
+        """The type for a column that a typed source has changed, if that loses nothing."""
+        origins = {read.origins.get(n) for read in self._reads for n in self.sources[old.name]}
+        is_typed = new.unsized or origins - {None} == {"typed"}
+        if not is_typed or ({old.kind, new.kind} == {"integer", "float"} and not new.needs_float):
+            return None  # pandas writes integers as floats if one is null.
+        if self._load.empties:
+            return new
+        if matching(old.name, list(self._params.key)):
+            return None
+        if old.kind == "integer" and new.needs_float and (self._target or old.fits_float):
+            return plain_column(old.name, "float")  # The commit checks a table's values.
+        return as_text(old, new) if self._params.reload else None
 
     def _new_column(self, column: Column, *, is_first: bool) -> Column | None:
         rule = self._params.new_columns or ("add" if self._is_ours else "fail")

@@ -18,6 +18,7 @@ from shared.copy.addresses import parse_address
 from shared.copy.model import Copy, Receipt, Source
 from shared.copy.sources.sql_query import database_and_table
 from shared.data.columns import Column
+from shared.data.dates import DateOrder
 from shared.data.digests import fingerprint
 from shared.data.numbers import DecimalMark
 from shared.documents import Documents
@@ -71,6 +72,7 @@ class StreamState(BaseModel):
     memory: dict[str, Any] = {}
     columns: list[Column] = []
     decimal_marks: dict[str, set[DecimalMark]] = {}
+    date_orders: dict[str, set[DateOrder]] = {}
     """Those that each column's values have shown."""
     recent_rows: list[int] = []
     request: str = ""

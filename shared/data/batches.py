@@ -26,9 +26,10 @@ WHOLE_RECORD = "$"
 """The one column of records that are not flattened."""
 
 
-Mark = Literal["semicolons", "from_file", "only_text"]
+Mark = Literal["semicolons", "from_file", "only_text", "decimal"]
 """What else is known of a text column. A file delimited by `semicolons` may write a thousand as
-1.000. JSON strings `from_file` may spell dates as people do. `only_text` has no other type."""
+1.000. JSON strings `from_file` may spell dates as people do. `only_text` has no other type.
+A `decimal` is declared as one, with no size."""
 
 
 def text_field(name: str, origin: Origin, delimiter: str = ",") -> pa.Field:

@@ -47,6 +47,8 @@ class Column:
     """A timestamp that is an instant. Its values are in UTC."""
     dialect: str = ""
     """Whose SQL `declared` is: tsql, postgres or sqlite. Empty for a found or named type."""
+    unsized: bool = field(default=False, compare=False)
+    """Its source declares a decimal of any size, and this type is what the values need."""
 
     # What a profile saw of one load's values. These are no part of the type.
     width: int | None = field(default=None, compare=False)
@@ -56,6 +58,10 @@ class Column:
     fits_us: bool = field(default=False, compare=False)
     fits_ns: bool = field(default=False, compare=False)
     """Whether Arrow's timestamps of microseconds, or of nanoseconds, hold them all."""
+    fits_float: bool = field(default=False, compare=False)
+    """Whether a float holds all of these integers."""
+    needs_float: bool = field(default=False, compare=False)
+    """Whether a typed source gave a float that no integer holds."""
 
     @property
     def is_postgres(self) -> bool:

@@ -7,11 +7,18 @@ Here nothing is known, so what could as well be a code, a version or a phone num
 import re
 import unicodedata
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-from shared.data.column_types import MAX_DIGITS, MICROSECONDS, NANOSECONDS, plain_column, roomy
+from shared.data.column_types import (
+    MAX_DIGITS,
+    MICROSECONDS,
+    NANOSECONDS,
+    plain_column,
+    roomy,
+)
 from shared.data.columns import Column, Kind
 from shared.data.dates import parse_time_of_day
 from shared.data.fitting import converter
@@ -103,7 +110,8 @@ class Guess(NamedTuple):
         kind = "text" if self.is_doubtful and not self.is_sure else self.kind
         digits = self.whole_digits + self.scale
         if kind == "integer":
-            return plain_column(name, kind, 19, width=width, whole_digits=self.whole_digits)
+            column = plain_column(name, kind, 19, width=width, whole_digits=self.whole_digits)
+            return replace(column, fits_float=digits <= FLOAT_DIGITS)
         if kind == "decimal" and digits <= MAX_DIGITS:
             return plain_column(
                 name, kind, roomy(digits), self.scale, width=width, whole_digits=self.whole_digits

@@ -14,8 +14,8 @@ from shared.data.column_types import MAX_DIGITS, MICROSECONDS, column_of, plain_
 from shared.data.columns import Column, Kind
 from shared.data.dates import DateOrder
 from shared.data.guessing import NANOSECOND_YEARS, NOTHING, TEXT, Guess
-from shared.data.numbers import DECIMAL_MARKS, DecimalMark
-from shared.data.settling import currencies_used, marks_needed, settled_format
+from shared.data.numbers import DECIMAL_MARKS, FLOAT_DIGITS, DecimalMark
+from shared.data.settling import AmbiguousError, currencies_used, marks_needed, settled_format
 from shared.data.tidying import without_null_words
 from shared.data.value_format import ValueFormat
 from shared.data.widening import wider
@@ -41,8 +41,12 @@ class Seen(BaseModel):
     width: int = 0
     is_json: bool = False
     has_semicolons: bool = False
+    is_decimal: bool = False
+    """Its source says so, but gives no size."""
     had_commas: bool = False
-    """Its stream's other files have shown a decimal comma in it, and none a point."""
+    """Its stream's other files have shown a decimal comma in it."""
+    contradiction: str = ""
+    """How its format is the opposite of the one that its stream has had."""
     declared: Column | None = None
     """What a typed source says of it."""
     has_empty_strings: bool = False
@@ -59,6 +63,7 @@ class Seen(BaseModel):
             self._typed(column_of(field), plain_array(values).drop_null())
             return
         self.is_json |= origin != "csv"
+        self.is_decimal |= is_marked(field, "decimal")
         self.has_semicolons |= is_marked(field, "semicolons")
         if is_marked(field, "only_text"):
             self._add(TEXT)
@@ -80,6 +85,8 @@ class Seen(BaseModel):
             column = replace(column, width=self.width)
         elif column.kind in ("date", "datetime"):
             column = _with_units(column, values)
+        elif column.kind in ("integer", "float"):
+            column = _with_float_facts(column, values)
         column = replace(column, nullable=True, has_default=False, generated=False)
         self.declared = _both(self.declared, column)
 
@@ -186,6 +193,7 @@ class Profile(BaseModel):
             ours.guesses = dict.fromkeys(DECIMAL_MARKS, guess)
             ours.width = max(ours.width, theirs.width)
             ours.is_json |= theirs.is_json
+            ours.is_decimal |= theirs.is_decimal
             ours.has_empty_strings |= theirs.has_empty_strings
             if theirs.declared:
                 ours.declared = _both(ours.declared, theirs.declared)
@@ -199,11 +207,13 @@ class Profile(BaseModel):
         columns = []
         for name, seen in self.seen.items():
             guess = seen.settled(self.decimal_mark).beside((known or {}).get(name, "null"))
-            if guess == NOTHING and seen.has_empty_strings:
+            if seen.is_decimal and guess.kind in ("null", "integer"):
+                guess = guess._replace(kind="decimal")
+            elif guess == NOTHING and seen.has_empty_strings:
                 guess = TEXT
             elif guess == NOTHING and seen.is_json and name in objects:
                 continue
-            found = guess.column(name, seen.width)
+            found = replace(guess.column(name, seen.width), unsized=seen.is_decimal)
             if seen.declared:
                 found = seen.declared if guess == NOTHING else _both(seen.declared, found)
             columns.append(replace(found, name=name))
@@ -214,6 +224,7 @@ class Profile(BaseModel):
         return any(
             seen.has_lost_digits
             or seen.has_day_numbers
+            or seen.contradiction
             or (seen.declared and seen.declared.dialect == "sqlite")
             for seen in self.seen.values()
         )
@@ -234,6 +245,8 @@ class Profile(BaseModel):
 
         def format_of(name: str) -> ValueFormat:
             seen = self.seen.get(name) or Seen()
+            if seen.contradiction:
+                raise AmbiguousError(seen.contradiction)
             return settled_format(
                 name,
                 lambda: seen.marks,
@@ -265,6 +278,16 @@ def _with_units(column: Column, values: pa.Array) -> Column:
     return replace(column, fits_us=getattr(values.type, "unit", "") != "ns", fits_ns=fits_ns)
 
 
+def _with_float_facts(column: Column, values: pa.Array) -> Column:
+    if pa.types.is_integer(values.type):
+        ends = (abs(end.as_py() or 0) for end in pc.min_max(values).values())
+        return replace(column, fits_float=max(ends) < 10**FLOAT_DIGITS)
+    values = values.cast(pa.float64())
+    values = pc.abs(values.filter(pc.is_finite(values)))
+    has_fraction = pc.not_equal(values, pc.floor(values)).true_count > 0
+    return replace(column, needs_float=has_fraction or (pc.max(values).as_py() or 0) >= 2**63)
+
+
 def _both(one: Column | None, other: Column) -> Column:
     """A column for the values of both, which at worst is text."""
     if one is None or one.kind == "null":
@@ -276,9 +299,12 @@ def _both(one: Column | None, other: Column) -> Column:
     # `wider` takes what was seen of its second column to stand for that column.
     first, second = (replace(each, whole_digits=None) for each in (one, other))
     both = wider(first, second) or wider(second, first) or plain_column(one.name, "text", size)
+    if {one.kind, other.kind} == {"integer", "float"} and (one.fits_float or other.fits_float):
+        both = plain_column(one.name, "float")
     return replace(
         both,
         width=None if None in widths else max(width or 0 for width in widths),
         fits_us=one.fits_us and other.fits_us,
         fits_ns=one.fits_ns and other.fits_ns,
+        needs_float=one.needs_float or other.needs_float,
     )

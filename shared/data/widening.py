@@ -33,6 +33,7 @@ def wider(old: Column, new: Column) -> Column | None:
         whole_digits=_most_whole_digits(old, new),
         fits_us=new.fits_us or is_empty,
         fits_ns=new.fits_ns or is_empty,
+        fits_float=(old.fits_float or old.kind == "null") and (new.fits_float or is_empty),
     )
 
 
@@ -41,6 +42,13 @@ def with_more_decimals(old: Column, new: Column, whole_digits: int) -> Column | 
     if not {old.kind, new.kind} <= {"integer", "decimal"}:
         return None
     return wider(replace(old, dialect="", whole_digits=whole_digits), new)
+
+
+def as_text(old: Column, new: Column) -> Column | None:
+    """The text that holds a column's exact numbers too, if `new` is text."""
+    if old.kind not in ("integer", "decimal") or new.kind != "text" or new.unsized:
+        return None
+    return wider(replace(new, name=old.name, nullable=old.nullable), replace(old, width=None))
 
 
 def _most_whole_digits(old: Column, new: Column) -> int | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.data.batches import text_field, typed_field
+from shared.data.batches import marked, text_field, typed_field
 from shared.data.column_types import arrow_type
 from shared.data.columns import Column
 from shared.sql.bulk import ReadColumn
@@ -23,7 +23,7 @@ _SHAPES = {
 def field_of(column: Column) -> pa.Field:
     """A decimal with no declared size is read as a number's text, and its size is found."""
     if column.kind == "decimal" and column.size is None:
-        return text_field(column.name, "literal")
+        return marked(text_field(column.name, "literal"), "decimal")
     return typed_field(column, arrow_type(column))
 
 

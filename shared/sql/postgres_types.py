@@ -72,6 +72,8 @@ def stored(column: Column) -> Column:
 def _declared(column: Column) -> str:
     """Spelt as the catalog will give it back."""
     kind, size = column.kind, column.size or 0
+    if column.unsized:
+        return "numeric"
     if kind == "integer":
         stop = integer_range(column).stop
         return "smallint" if stop <= 2**15 else "integer" if stop <= 2**31 else "bigint"

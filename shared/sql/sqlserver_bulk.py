@@ -21,6 +21,7 @@ from shared.sql.sqlserver_types import as_value, code_page_encoding
 from shared.sql.statements import with_marks
 
 _STAND_INS = {int: "CAST(0 AS bigint)", bool: "CAST(0 AS bit)", float: "0e0", type(None): "NULL"}
+_FAMILIES = ({"integer", "decimal", "float"}, {"date", "datetime"})
 _PRIMARY_KEY = """
 SELECT c.name, i.name AS [constraint] FROM sys.indexes i
 JOIN sys.index_columns k ON k.object_id = i.object_id AND k.index_id = i.index_id
@@ -161,7 +162,7 @@ class SqlServerBulk(Bulk):
         altering, name = f"ALTER TABLE {self.database.quote(table)}", self.listed([old.name])
         key = list(self.database.select(_PRIMARY_KEY, [self.database.quote(table)]))
         names = [row["name"] for row in key]
-        if old.kind == "null" and new.kind == "binary":  # Text can't be altered to that.
+        if old.kind != new.kind == "binary":  # It has no values, and text can't be altered to that.
             self.database.execute(f"{altering} DROP COLUMN {name}")
             self.database.execute(f"{altering} ADD {name} {new.declared} NULL")
             return
@@ -172,6 +173,12 @@ class SqlServerBulk(Bulk):
         collation *= new.kind == "text"
         # Babelfish takes neither clause, and keeps NOT NULL by itself.
         clauses = f"{collation} {'NULL' if old.nullable else 'NOT NULL'}" * (not self._is_babelfish)
+        kinds = {old.kind, new.kind}
+        if not (
+            kinds & {"null", "text"} or any(kinds <= each for each in (*_FAMILIES, {old.kind}))
+        ):
+            # Even an empty int can't be altered to a date, but text can.
+            self.database.execute(f"{altering} ALTER COLUMN {name} nvarchar(max)")
         self.database.execute(f"{altering} ALTER COLUMN {name} {new.declared} {clauses}")
         if (
             constraint

@@ -113,14 +113,56 @@ def test_a_row_that_is_exported_again_with_more_zeros_is_not_doubled(scratch, na
     assert landed(scratch) == [1, 2]
 
 
-def test_thousands_in_a_column_that_had_decimal_commas_are_not_taken_for_decimals(scratch):
-    given = {"source": "lake:raw/in", "target": "sql:dw/landed", "mode": "append"}
-    scratch.write("raw/in/a.tsv", "id\tn\n1\t1.234,50\n")
-    scratch.run("copy", **given)
-    scratch.write("raw/in/b.tsv", "id\tn\n2\t1.234\n")
-    assert "decimal_mark" in scratch.run("copy", **given).error
-    scratch.run("copy", decimal_mark=",", **given)
-    assert landed(scratch, "n") == ["1234.50", "1234.00"]
+@pytest.fixture
+def daily(scratch):
+    """Lands a file with one value, and copies what is new."""
+
+    def land(*values, **given):
+        for value in values:
+            number = len(scratch.files("raw/in"))
+            scratch.write(f"raw/in/{number}.tsv", f"id\tn\n{number}\t{value}\n")
+        ends = {"source": "lake:raw/in", "target": "sql:dw/landed", "mode": "append"}
+        return scratch.run("copy", **ends | given).error
+
+    return land
+
+
+@pytest.mark.parametrize(
+    ("proof", "ambiguous", "meant"),
+    [
+        ("31/03/2025", "01/04/2025", "2025-04-01"),
+        ("03/31/2025", "01/04/2025", "2025-01-04"),
+        ("1.234,50", "1.234", "1234.00"),
+        ("2.50", "1,234", "1234.00"),
+    ],
+)
+@pytest.mark.parametrize("together", [False, True])
+def test_a_column_is_read_as_it_was_proved(scratch, daily, proof, ambiguous, meant, together):
+    loads = [[proof, ambiguous]] if together else [[proof], [ambiguous]]
+    assert not any(daily(*values) for values in loads)
+    assert landed(scratch, "n")[1] == meant
+
+
+@pytest.mark.parametrize(
+    ("proof", "opposite", "ambiguous", "given"),
+    [
+        ("31/03/2025", "04/13/2025", "01/04/2025", {"date_order": "mdy"}),
+        ("1,5", "2.5", "1.234", {"decimal_mark": "."}),
+    ],
+)
+def test_a_file_that_proves_the_opposite_fails(scratch, daily, proof, opposite, ambiguous, given):
+    (parameter,) = given
+    daily(proof)
+    for values in ([opposite, proof], []):
+        assert f"Set the parameter {parameter}" in daily(*values)
+    assert landed(scratch) == [0, 2]
+    assert daily(**given) is None
+    assert "is ambiguous" in daily(ambiguous)
+
+
+def test_text_may_look_like_dates_in_either_order(scratch, daily):
+    assert not any(daily(value) for value in ("soon", "31/03/2025", "04/13/2025"))
+    assert landed(scratch, "n") == ["soon", "31/03/2025", "04/13/2025"]
 
 
 def test_a_correction_is_refused_where_a_watermark_would_add_it_beside_the_old_rows():

@@ -191,7 +191,7 @@ def test_numbers_stored_as_text_in_a_workbook_are_read_as_in_csv(deliver, table)
 def test_a_file_with_ambiguous_dates_fails_alone(deliver, scratch, new_connection, kind):
     db = None if kind == "parquet" else new_connection(kind)
     target = db.at("t") if db else "lake:raw/out/t.parquet"
-    files = [["id", "day"], [1, "14/03/2025"]], [["id", "day"], [2, "03/04/2025"]]
+    files = [["id", "day"], [1, "2025-03-14"]], [["id", "day"], [2, "03/04/2025"]]
 
     def ids():
         outputs = (pq.read_table(io.BytesIO(scratch.read(p))) for p in scratch.files("raw/out"))
@@ -205,7 +205,7 @@ def test_a_file_with_ambiguous_dates_fails_alone(deliver, scratch, new_connectio
 
 
 def test_a_file_with_ambiguous_dates_is_named_when_files_commit_together(deliver):
-    error = deliver("csv", [["day"], ["14/03/2025"]], [["day"], ["03/04/2025"]]).error
+    error = deliver("csv", [["day"], ["2025-03-14"]], [["day"], ["03/04/2025"]]).error
     assert "1.csv: The column day is ambiguous" in error
 
 

@@ -108,7 +108,8 @@ def _need(column: Column) -> Need:
         if column.size == MAX_DIGITS and not column.dialect:  # Stored so too, but can yet widen.
             need = Need(f"decimal({digits},{column.scale or 0})")
         return need._replace(fits_float=digits <= FLOAT_DIGITS)
-    return need._replace(fits_ns=column.fits_ns or need.type in IN_NANOSECONDS)
+    fits_ns = column.fits_ns or need.type in IN_NANOSECONDS
+    return need._replace(fits_float=column.fits_float, fits_ns=fits_ns)
 
 
 def _united(one: Need, other: Need, column: str) -> Need:

@@ -13,7 +13,7 @@ from shared.copy.sinks.sql_tables import (
 )
 from shared.data.fitting import shown
 from shared.errors import ConflictError, PermanentError
-from shared.sql.base import Database, RefusedError
+from shared.sql.base import Database, DuplicateKeyError, RefusedError
 
 _COLUMNS_SHOWN = 8
 
@@ -30,7 +30,7 @@ class TableCommit:
         self._records = self.records(database, table)
         self._staging = StagingTable(database, table, load)
         self._names = [column.name for column in load.columns]
-        self._empties = load.mode == "replace" or load.starts_afresh
+        self._empties = load.empties
 
     def run(self, state: bytes) -> Written:
         load = self._load
@@ -39,8 +39,22 @@ class TableCommit:
                 written = self._publish(None)
                 self._records.save_load(load.stream, load.id, load.number, written, state)
         except RefusedError as error:
-            raise PermanentError(f"{self._name_the_row(error)} Nothing was written.") from None
+            cause = self._other_key(error) or self._name_the_row(error)
+            raise PermanentError(f"{cause} Nothing was written.") from None
         return written
+
+    def _other_key(self, error: RefusedError) -> str | None:
+        """The cause, if a table that Copy made for one key is now loaded by another, or by none."""
+        if not (isinstance(error, DuplicateKeyError) and self._bulk.exists(self._table)):
+            return None
+        key = self._bulk.primary_key(self._table) if self._records.maker() else []
+        if not key or (self._load.mode == "upsert" and set(self._load.key) <= set(key)):
+            return None
+        return (
+            f"{self._table} was made with the primary key ({', '.join(key)}), which this load "
+            f"would repeat. Upsert with key={','.join(key)}. To change the key, alter the table's "
+            "primary key, or drop the table so that the next run loads it afresh."
+        )
 
     def _publish(self, through: int | None) -> Written:
         """`through` is the last staged row to take, in a trial that looks for a refused one."""

@@ -8,7 +8,8 @@ from shared.copy.sinks.sql_receipts import LoadRecords
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
 from shared.data.names import loose, tidy
-from shared.data.widening import wider, with_more_decimals
+from shared.data.numbers import FLOAT_DIGITS
+from shared.data.widening import as_text, wider, with_more_decimals
 from shared.errors import PermanentError
 from shared.sql.base import Database
 from shared.sql.bulk import MADE_MARK
@@ -105,9 +106,7 @@ def fit_table(database: Database, table: str, load: Load, target: Target) -> Non
             added = f"{database.quote_column(column.name)} {column.declared} NULL"
             database.execute(f"ALTER TABLE {database.quote(table)} ADD {added}")
         elif old.declared != column.declared:
-            if not target.made_by or (
-                load.mode != "replace" and not _holds(database, table, column, old)
-            ):
+            if not (target.made_by and (load.empties or _holds(database, table, column, old))):
                 raise PermanentError(
                     f"{column.name} in {table} became {old.declared} during the load. Run again."
                 )
@@ -120,14 +119,17 @@ def _table_key(database: Database, table: str) -> list[str]:
 
 
 def _holds(database: Database, table: str, new: Column, old: Column) -> bool:
-    both, key = wider(old, new), _table_key(database, table)
-    if both is None and (both := with_more_decimals(old, new, 0)):
+    both, key = wider(old, new) or as_text(old, new), _table_key(database, table)
+    if (old.kind, new.kind) == ("integer", "float"):
+        _refuse_large_values(database, table, both := new)
+    elif both is None and (both := with_more_decimals(old, new, 0)):
         _refuse_large_values(database, table, both)
     return both is not None and database.bulk.stored(both, key).declared == new.declared
 
 
 def _refuse_large_values(database: Database, table: str, new: Column) -> None:
-    name, digits = database.quote_column(new.name), (new.size or 0) - (new.scale or 0)
+    name = database.quote_column(new.name)
+    digits = FLOAT_DIGITS if new.kind == "float" else (new.size or 0) - (new.scale or 0)
     large = f"FROM {database.quote(table)} WHERE abs(CAST({name} AS float)) >= 1e{digits:d}"
     if database.bulk.values(database.limited(f"SELECT 1 AS n {large}", 1)):
         raise PermanentError(
