@@ -79,6 +79,20 @@ def test_only_a_run_with_the_given_parameters_counts_as_done(backfill):
     assert paths("other") == ["other/2026-03-01.csv"]
 
 
+def test_a_date_stays_done_after_retention_has_deleted_its_run(backfill, host):
+    configure(DAILY)
+    land(1)
+    other = {"target": "lake:other/{run_date}.csv"}
+    backfill("daily", 1, 2, parameters=other)
+    for run in list(ledger.list_runs("daily")):
+        ledger.set_run_fields(run.id, started=settings.now() - timedelta(91))
+    tick(host)
+    assert list(ledger.list_runs("daily")) == []
+    third = {"target": "lake:third/{run_date}.csv"}
+    left = [dates(backfill("daily", 1, 2, dry_run=True, parameters=p)) for p in ({}, other, third)]
+    assert left == [[2], [2], [1, 2]]
+
+
 def test_no_more_dates_run_at_once_than_the_limit(backfill):
     configure('[slow.steps.pause]\nuses = "wait"\nseconds = 0')
     backfill("slow", 1, 9, concurrency=3)

@@ -16,6 +16,7 @@ from shared.errors import UsageError
 from shared.redaction import redact
 from shared.runs import ledger, presence
 from shared.runs.ledger import RunRecord, Status
+from shared.scheduling.backfill import remember_date
 from triggers.timers import on_tick
 
 RETENTION_DAYS = 90
@@ -59,6 +60,7 @@ async def purge_old_runs(client: Client) -> None:
     while time.monotonic() < deadline and (run := await asyncio.to_thread(next, expired, None)):
         if _is_in_our_hub(run):
             await _purge_history(client, run.id)
+        await asyncio.to_thread(remember_date, run)
         await asyncio.to_thread(ledger.delete_values, run.id)
         await asyncio.to_thread(ledger.delete_items, run.id)
         await asyncio.to_thread(ledger.delete_run, run)

@@ -8,11 +8,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from shared import settings
 from shared.copy.parameters import overwrites_other_dates
+from shared.data.digests import fingerprint
+from shared.documents import Documents
 from shared.errors import UsageError
 from shared.parameters import Date
 from shared.runs import catalog, ledger
 from shared.runs.catalog import Pipeline, RunRequest
-from shared.runs.ledger import Status
+from shared.runs.ledger import RunRecord, Status
 
 MAX_DATES = 3660
 _AT_A_TIME = 4
@@ -54,6 +56,29 @@ class Backfill(BaseModel):
             backfill=True,
             retry_seconds=self.retry_seconds,
         )
+
+
+class PurgedRun(BaseModel):
+    """What is kept of a successful run once retention has deleted it."""
+
+    run_date: str
+    parameters: dict[str, str]
+    """The fingerprint of each."""
+
+
+_purged_runs = Documents("purged-run", PurgedRun)
+
+
+def remember_date(run: RunRecord) -> None:
+    """Call it before `run` is deleted, or a backfill would load its date again."""
+    used = ledger.run_parameters(run.id) if run.status == Status.SUCCEEDED else {}
+    if day := used.get("run_date"):
+        kept = PurgedRun(run_date=str(day), parameters=_fingerprints(used))
+        _purged_runs.update(f"{run.pipeline}\n{fingerprint(used)}", lambda _: kept)
+
+
+def _fingerprints(parameters: dict[str, Any]) -> dict[str, str]:
+    return {name: fingerprint(value) for name, value in parameters.items()}
 
 
 def plan_backfill(name: str, asked: BackfillRequest) -> tuple[Backfill, dict[str, Any]]:
@@ -109,4 +134,8 @@ def _dates_done(name: str, given: dict[str, Any]) -> set[str]:
             used = ledger.run_parameters(run.id) if given or not run.run_date else {}
             if all(used.get(key) == value for key, value in given.items()):
                 done.add(run.run_date or str(used.get("run_date")))
+    wanted, absent = _fingerprints(given), fingerprint(None)
+    for _, purged in _purged_runs.scan(f"{name}\n"):
+        if all(purged.parameters.get(key, absent) == value for key, value in wanted.items()):
+            done.add(purged.run_date)
     return done
