@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.convert.csv_text import MAY_BE_FORMULA, QUOTED_FOR, is_formula
+from shared.convert.csv_text import MAY_BE_FORMULA, QUOTED_FOR, OnlyColumn, is_formula
 from shared.data.column_texts import text_bytes
 
 
@@ -17,15 +17,22 @@ class CsvLines:
         self.guarded = 0
         self.nulls_quoted = 0
         """In a table of one column, where a null would be a blank line."""
+        self._only = OnlyColumn()
 
     def header(self, names: Sequence[str]) -> memoryview:
-        return self.rows([pa.array([name], pa.string()) for name in names])
+        """It begins a file."""
+        self._only = OnlyColumn()
+        line = self.rows([pa.array([name], pa.string()) for name in names])
+        self._only = OnlyColumn()  # A name is no value.
+        return line
 
     def rows(self, columns: Sequence[pa.Array]) -> memoryview:
         if not columns:
             return memoryview(b"")
         cells = list(map(self._cells, columns))
         if len(cells) == 1:
+            has_empty = pc.equal(columns[0], "").true_count > 0
+            self._only.note(has_null=cells[0].null_count > 0, has_empty=has_empty)
             self.nulls_quoted += cells[0].null_count
             cells[0] = cells[0].fill_null('""')
         cells[-1] = pc.binary_join_element_wise(cells[-1], "\r\n", "", null_handling="replace")

@@ -12,6 +12,7 @@ from types import NoneType
 from typing import IO, Any
 
 from shared.data.json_values import Number, encode, text_of
+from shared.errors import PermanentError
 
 QUOTED_FOR = '"\r\n'
 """A cell is quoted if it is empty, or holds one of these or the delimiter."""
@@ -46,11 +47,11 @@ def write_csv(
     """Write a header and rows of parsed values. Return how many formulas got a `'`."""
     cells = Cells(guard)
     out.write(cells.header(header))
-    remaining = iter(rows)
+    remaining, only = iter(rows), OnlyColumn()
     while batch := list(islice(remaining, 500)):
         columns = zip(*batch, strict=True)
         data = cells.rows((values, set(map(type, values))) for values in columns)
-        out.write(no_blank_lines(data) if len(header) == 1 else data)
+        out.write(only.without_blank_lines(data) if len(header) == 1 else data)
     return cells.guarded
 
 
@@ -107,11 +108,27 @@ def split_columns(rows: bytes, width: int) -> list[list[str]]:
     return [cells[start::width] for start in range(width)]
 
 
-def no_blank_lines(rows: bytes) -> bytes:
-    """Rows of one column, with `""` for each null."""
-    if not rows.startswith(b"\r\n") and b"\r\n\r\n" not in rows:
-        return rows
-    return join_rows([[cell or '""' for cell in split_columns(rows, 1)[0]]])
+class OnlyColumn:
+    """The column of a file that has no other. A null is `""` there, so it can't also hold that."""
+
+    def __init__(self) -> None:
+        self._has_null = self._has_empty = False
+
+    def note(self, *, has_null: bool, has_empty: bool) -> None:
+        self._has_null |= has_null
+        self._has_empty |= has_empty
+        if self._has_null and self._has_empty:
+            raise PermanentError(
+                "The only column has both nulls and empty strings, which a CSV file of one column "
+                "can't tell apart. Write Parquet instead, or add a column."
+            )
+
+    def without_blank_lines(self, rows: bytes) -> bytes:
+        if not (rows.startswith(b"\r\n") or b"\r\n\r\n" in rows or b'""\r\n' in rows):
+            return rows
+        cells = split_columns(rows, 1)[0]
+        self.note(has_null="" in cells, has_empty='""' in cells)
+        return join_rows([[cell or '""' for cell in cells]])
 
 
 def _is_plain(texts: Sequence[str]) -> bool:

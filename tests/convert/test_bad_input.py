@@ -114,3 +114,13 @@ def test_too_large_a_record_names_the_arrays_inside_it(converted, monkeypatch):
 def test_wrong_options(options):
     with pytest.raises(ValidationError):
         ConvertOptions(**options)
+
+
+@pytest.mark.usefixtures("any_run_size")
+@pytest.mark.parametrize(("first", "last"), [(None, ""), ("", None)])
+def test_a_single_column_with_nulls_and_empty_strings_needs_parquet(converted, first, last):
+    records = [{"a": value} for value in [first, *['x\r\n""\r\n\r\n'] * 20, last]]
+    with pytest.raises(PermanentError, match=r"both nulls and empty strings.*Parquet"):
+        converted(records)
+    assert len(converted(records[1:]).rows()) == 21
+    assert converted(records, format="parquet").files

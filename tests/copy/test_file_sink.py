@@ -96,6 +96,8 @@ def test_csv_from_arrow_is_the_converter_s(guard):
 
         header = [cell() for _ in range(width)]
         rows = [[pick.choice([None, cell(), cell()]) for _ in header] for _ in range(12)]
+        if width == 1 and [None] in rows:
+            rows = [[text or None] for (text,) in rows]
         expected, lines = io.BytesIO(), CsvLines(guard=guard)
         guarded = write_csv(expected, header, rows[2:], guard=guard)
         columns = [pa.array(texts, pa.string())[2:] for texts in zip(*rows, strict=True)]
@@ -110,6 +112,15 @@ def test_formulas_and_a_single_column_s_nulls_are_counted(run):
     assert (output["formulas_guarded"], output["nulls_quoted"]) == (1, 1)
     copied(run, formulas="keep")
     assert read("out/orders.csv").startswith(b"a\r\n=1+1\r\n")
+
+
+def test_a_single_column_with_nulls_and_empty_strings_is_refused(run):
+    put("raw/in/a.json", json.dumps([{"a": ""}, {"a": None}, {"a": "x"}]))
+    failed = run("copy", source="lake:raw/in/a.json", target="lake:out/orders.csv")
+    assert "both nulls and empty strings" in failed.error
+    assert paths("out") == []
+    copied(run, add_columns={"b": "1"})
+    assert read("out/orders.csv") == b'a,b\r\n"",1\r\n,1\r\nx,1\r\n'
 
 
 @pytest.mark.parametrize("written_by_this_stream", [True, False])
