@@ -31,10 +31,12 @@ from shared.copy.binary import is_binary
 from shared.copy.model import Copy, Extension, Load
 from shared.copy.opening import Opened
 from shared.copy.parameters import CopyParameters
+from shared.copy.sources.sql_query import database_and_table
 from shared.copy.whole_files import with_listed_address
 from shared.data.digests import fingerprint
 from shared.errors import PermanentError
 from shared.runs import ledger
+from shared.runs.double_appends import refuse_appending_twice
 from shared.runs.ledger import Status
 from shared.runs.shared_tables import runs_that_cleared
 from shared.sql.pool import pooling
@@ -122,6 +124,9 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
     if cannot_tell_new_rows and last.origin == origin:
         phase.report = last.outcome
     else:
+        if cannot_tell_new_rows and params.target_address.kind == "sql" and not params.reload:
+            table = database_and_table(params.target_address, copy.placeholders)
+            refuse_appending_twice(job.run.id, job.position, *table)
         if mark := legacy_watermarks.watermark_at(old_key):
             stream.request = stream.request or mark.request
         if job.run.backfill:  # What the operator has asked of the watermark waits for a real load.

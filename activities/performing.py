@@ -148,7 +148,8 @@ def _record_failure(call: Call, job: Job, item: Item, error: Exception, given: P
     if call.retries is not None:
         reply.state = "retry" if call.retries else "failed"
     status = Status.RUNNING if reply.state == "retry" else Status.FAILED
-    step_records.record(call.run, item.position, {"status": status, "error": reply.error})
+    fields = {"status": status, "error": reply.error, "stores": job.used()["stores"]}
+    step_records.record(call.run, item.position, fields)
     if reply.state == "retry" and job.advanced and call.retries is None:
         reply.state = "advanced"
     return reply

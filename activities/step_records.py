@@ -91,6 +91,7 @@ def _used_fields(item: Item, used: Usage, given: Prepared) -> dict[str, Any]:
         "removed": sorted(used.removed),
         "made": made[:_MOST_MADE],
         "replaced": sorted(used.replaced),
+        "may_refill": item.may_refill or used.may_refill,
         "tables": used.tables,
     }
 

@@ -16,7 +16,13 @@ from shared.errors import LakefeedError, PermanentError
 from shared.graph.model import every_node
 from shared.graph.stored import find_graph
 from shared.runs import ledger
-from shared.sql.emptying import cleared_tables, may_read, table_keys
+from shared.sql.emptying import (
+    cleared_tables,
+    may_empty_a_table,
+    may_read,
+    table_keys,
+    with_procedures,
+)
 
 
 class LastEmptying(BaseModel):
@@ -49,6 +55,9 @@ def _look_before(job: Job, before: dict[str, dict[str, bool]], database: str) ->
 def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, bool]) -> None:
     now = LastEmptying(step=f"{job.run.pipeline}/{job.path}", at=settings.now())
     scripts = [text for name, text in used.statements or () if name.lower() == database.lower()]
+    if "]/" in job.path:  # The items of its loop may share a staging table.
+        scripts = [with_procedures(database, script) for script in scripts]
+        used.may_refill |= any(map(may_empty_a_table, scripts))
     cleared = {table for script in scripts for table in cleared_tables(database, script)}
     for table, has_rows in _have_rows(database, [*had_rows, *cleared]).items():
         if table in cleared:

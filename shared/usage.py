@@ -26,6 +26,8 @@ class Usage:
     """As `Item.tables`."""
     replaced: set[str] = field(default_factory=set)
     """The tables that it has emptied and filled."""
+    may_refill: bool = False
+    """As `Item.may_refill`."""
     timed_out: bool = False
 
     is_own: bool = False

@@ -153,6 +153,7 @@ class RunRequest(BaseModel):
     rerun_of: str | None = None
     parent: str | None = None
     backfill: bool = False
+    forced: bool = False
     retry_seconds: int = 3600
 
 

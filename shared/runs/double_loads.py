@@ -5,6 +5,7 @@ or an incremental copy. So such a rerun is refused.
 """
 
 from collections.abc import Iterator
+from datetime import datetime
 from os.path import commonprefix
 
 from shared.errors import UsageError
@@ -16,6 +17,7 @@ from shared.runs.reuse import changed_files
 
 def refuse_loading_twice(run: RunRecord) -> None:
     steps = dict(_own_steps(run))
+    _refuse_rows_of_another_item(dict(_own_steps(run, built_in=True)))
     # One item stands for a loop of truncations.
     preparations = {
         path.removesuffix(step.path) + step.parent if step.is_item else path: (path, step)
@@ -34,10 +36,39 @@ def refuse_loading_twice(run: RunRecord) -> None:
                 )
 
 
-def _own_steps(last: RunRecord, prefix: str = "") -> Iterator[tuple[str, Item]]:
+def _refuse_rows_of_another_item(steps: dict[str, Item]) -> None:
+    """A step that is known to refill a table is repeated. To repeat any other could double rows."""
+    unclear: dict[str, list[tuple[str, Item]]] = {}
+    last: dict[str, tuple[datetime, str]] = {}
+    for path, step in steps.items():
+        if step.may_refill and step.ended and step.status == Status.SUCCEEDED:
+            name = _without_item(path)
+            last[name] = max(last.get(name, (step.ended, path)), (step.ended, path))
+            if step.result and not (step.replaced or any(step.tables.values())):
+                unclear.setdefault(path.removesuffix(step.key), []).append((path, step))
+    for path, step in steps.items() if unclear else ():
+        for filling, fill in unclear.get(path.removesuffix(step.key), []):
+            other = last[_without_item(filling)][1]
+            is_left = not step.status.is_fine and fill.key in step.after
+            if is_left and other != filling and _is_before(fill, step):
+                raise UsageError(
+                    f"{filling} may have refilled a table, and {other} has run since. A rerun "
+                    f"would not repeat it, so {path} could find another item's rows. Start a new "
+                    "run or, if the items share no table, force the rerun."
+                )
+
+
+def _without_item(path: str) -> str:
+    return path.rpartition("[")[0] + path.rpartition("]")[2]
+
+
+def _own_steps(
+    last: RunRecord, prefix: str = "", *, built_in: bool = False
+) -> Iterator[tuple[str, Item]]:
     """By path, with those of child runs. Built-in pipelines know what they have loaded."""
     try:
-        if catalog.orchestrators[catalog.pipeline(last.pipeline).uses].is_built_in:
+        orchestrator = catalog.orchestrators[catalog.pipeline(last.pipeline).uses]
+        if orchestrator.is_built_in and not built_in:
             return
     except (UsageError, KeyError):  # It is gone, or in error, and the rerun will say so.
         return
@@ -45,7 +76,9 @@ def _own_steps(last: RunRecord, prefix: str = "") -> Iterator[tuple[str, Item]]:
     latest = {step.path: (run, step) for run in chain for step in ledger.list_steps(run.id)}
     for path, (run, step) in latest.items():
         if step.child and (child := ledger.find_run(step.child)):
-            yield from _own_steps(ledger.whole_chain(child)[-1], f"{prefix}{path}/")
+            yield from _own_steps(
+                ledger.whole_chain(child)[-1], f"{prefix}{path}/", built_in=built_in
+            )
         elif step.kind == "step" and not (run.undone and _may_have_prepared(step)):
             yield prefix + path, step
 

@@ -28,7 +28,8 @@ def rerun_request(run_id: str, *, force: bool = False) -> RunRequest:
         _refuse_other_stores(run)
         refuse_loading_twice(run)
     request = checked_request(last.pipeline, ledger.run_parameters(last.id), "rerun")
-    return request.model_copy(update={"rerun_of": last.id, "backfill": last.backfill})
+    links = {"rerun_of": last.id, "backfill": last.backfill, "forced": force}
+    return request.model_copy(update=links)
 
 
 def refuse_if_running(run: RunRecord) -> None:

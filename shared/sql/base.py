@@ -10,7 +10,7 @@ from shared import usage
 from shared.data.columns import Column, Value, find
 from shared.data.fitting import refitter
 from shared.errors import NotFoundError, PermanentError, TransientError
-from shared.sql.names import argument_name
+from shared.sql.names import argument_name, plain_name
 from shared.sql.results import Results
 
 if TYPE_CHECKING:
@@ -104,6 +104,17 @@ class Database(ABC):
 
     @abstractmethod
     def arguments(self, procedure: str) -> list[Column]: ...
+
+    def definition(self, procedure: str) -> str:
+        """Its code. Empty if there is no such procedure, or the login may not see it."""
+        if self.dialect == "postgres":
+            query = "SELECT prosrc AS code FROM pg_proc WHERE oid = to_regproc(?)"
+        elif self.dialect == "tsql":
+            query = "SELECT OBJECT_DEFINITION(OBJECT_ID(?)) AS code"
+        else:
+            query = "SELECT Definition AS code FROM LakefeedProcedure WHERE Name = ?"
+        name = plain_name(procedure) if self.dialect == "sqlite" else self.quote(procedure)
+        return "".join(row["code"] or "" for row in self.select(query, [name]))
 
     def call(
         self, procedure: str, arguments: Mapping[str, Value], ok_return_values: ReturnValues = ()

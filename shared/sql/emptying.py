@@ -2,15 +2,16 @@
 
 import re
 from contextlib import suppress
+from functools import cache
 
 from shared import sql
-from shared.errors import LakefeedError
+from shared.errors import LakefeedError, PermanentError
 from shared.sql.names import split_name
 
 _PART = r'(?:\[[^\]]+\]|"[^"]+"|\w+)'
 _TABLE = rf"((?>{_PART}(?:\.{_PART})?))"
 _NEXT_STATEMENT = (
-    r"\s*(?:;|\Z|(?:GO|END|CREATE|DROP|DELETE|TRUNCATE|EXEC|EXECUTE|RESTART|CASCADE)\b)"
+    r"\s*(?:;|\Z|(?:GO|END|CREATE|DROP|INSERT|DELETE|TRUNCATE|EXEC|EXECUTE|RESTART|CASCADE)\b)"
 )
 _HINT = r"(?:\s+WITH\s*\(\w+\))?"
 _VERBS = r"TRUNCATE(?:\s+TABLE)?|DELETE(?:\s+FROM)?|DROP\s+TABLE(?:\s+IF\s+EXISTS)?"
@@ -19,6 +20,9 @@ _FILLING = re.compile(rf"(?i)\bINSERT\s+INTO\s+{_TABLE}")
 _READING = re.compile(rf"(?i)\bDELETE\s+FROM\b|\b(?:FROM|JOIN|USING)\s+{_TABLE}")
 _CONDITION = re.compile(r"(?i)\bIF\b(?![\s(]*OBJECT_ID|\s+EXISTS\s+[\w\[\"])")
 _DEFINITION = re.compile(r"(?i)\b(?:CREATE|ALTER|REPLACE)\s+(?:PROC|FUNCTION|TRIGGER)")
+_CALL = r"(?i)\b(?:EXEC|EXECUTE|CALL)\b"
+_CALLING = re.compile(rf"{_CALL}\s+(?:@\w+\s*=\s*)?{_TABLE}")
+_DEEPEST_CALL = 4
 NO_CODE = re.compile(r"'[^']*'|--[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 
 
@@ -50,7 +54,34 @@ def may_read(script: str, address: str) -> bool:
     """Whether a script selects from the table at a `sql:` address, or calls a procedure."""
     code, database = NO_CODE.sub(" ", script).replace("`", '"'), address.partition("/")[0]
     named = table_keys([f"{database}/{table}" for table in _READING.findall(code)])
-    return bool(named & table_keys([address]) or re.search(r"(?i)\b(?:EXEC|EXECUTE|CALL)\b", code))
+    return bool(named & table_keys([address]) or re.search(_CALL, code))
+
+
+def with_procedures(database: str, script: str) -> str:
+    """Its code, with that of each procedure in place of the call, where it can be read."""
+
+    @cache
+    def body(procedure: str) -> str:
+        with suppress(PermanentError), sql.connect(database) as connection:
+            return _DEFINITION.sub(" ", NO_CODE.sub(" ", connection.definition(procedure)))
+        return ""
+
+    code = NO_CODE.sub(" ", script)
+    for _ in range(_DEEPEST_CALL):
+        code = _CALLING.sub(lambda call: f";{body(call[1])};" if body(call[1]) else call[0], code)
+    return code
+
+
+def may_empty_a_table(code: str) -> bool:
+    """Of what `with_procedures` gives. A call that is left in it may do anything."""
+    return bool(_EMPTYING.search(code) or re.search(_CALL, code))
+
+
+def deletes_from(database: str, script: str, table: str) -> bool:
+    """Whether a script, or a procedure that it calls, deletes rows and names that table."""
+    code = with_procedures(database, script)
+    words = ("DELETE|TRUNCATE|DROP", re.escape(table))
+    return all(re.search(rf"(?i)(?<!\w)(?:{word})(?!\w)", code) for word in words)
 
 
 def filled_tables(database: str, script: str) -> list[str]:

@@ -106,3 +106,61 @@ def test_a_staging_table_that_a_handler_emptied_is_filled_again(scratch):
     scratch.execute("Db", "CREATE TABLE dbo.Orders (id INT)")
     assert scratch.rerun(failed).status == "Succeeded"
     assert scratch.query("Db", "SELECT id FROM dbo.Orders") == [{"id": 1}]
+
+
+def fail_after_a_copy(scratch, first, *, in_a_child=False, **options):
+    """Then `first` is edited, so that a rerun repeats the Copy after it."""
+
+    def write(edit):
+        database = {"referenceName": "Db", "type": "LinkedServiceReference"}
+        prepare = activity("First", "Script", scripts=[{"text": first + edit}])
+        child = {"referenceName": "Child", "type": "PipelineReference"}
+        call = activity("Copy", "ExecutePipeline", ["First"], pipeline=child, waitOnCompletion=True)
+        main = pipeline(
+            prepare | {"linkedServiceName": database},
+            call if in_a_child else copy(after=["First"], **options),
+            activity("Last", "Lookup", ["Copy"], source={}, dataset=reference("Ready")),
+        )
+        out = dataset("AzureSqlTable", "Db", table="Orders")
+        datasets = {"In": text("a.csv"), "Out": out, "Ready": text("ready.csv")}
+        pipelines = {"Main": main, "Child": pipeline(copy())}
+        write_factory(pipelines, dataset=datasets, linkedService=SERVICES)
+
+    write("")
+    scratch.execute("Db", "CREATE TABLE dbo.Orders (id INT); INSERT INTO dbo.Orders VALUES (0)")
+    scratch.write("raw/a.csv", "id\n1\n")
+    failed = scratch.run_adf("Main")
+    assert failed.error.startswith("Last: ")
+    scratch.write("raw/ready.csv", "id\n")
+    write(" -- edited")
+    return failed
+
+
+def copies_of_the_row(scratch):
+    return len(scratch.query("Db", "SELECT id FROM dbo.Orders WHERE id = 1"))
+
+
+@pytest.mark.parametrize("in_a_child", [False, True])
+def test_a_copy_adds_its_rows_again_only_in_a_forced_rerun(scratch, in_a_child):
+    rerun = fail_after_a_copy(scratch, "SELECT 1", in_a_child=in_a_child)
+    for _ in range(2):
+        rerun = scratch.rerun(rerun)
+        assert (rerun.status, copies_of_the_row(scratch)) == ("Failed", 1)
+        assert "would hold them twice" in rerun.error
+    assert (scratch.rerun(rerun, force=True).status, copies_of_the_row(scratch)) == ("Succeeded", 2)
+
+
+@pytest.mark.parametrize(
+    ("first", "options"),
+    [
+        ("TRUNCATE TABLE dbo.Orders", {}),
+        ("DELETE FROM dbo.Orders WHERE id > 0", {}),
+        ("DELETE FROM dbo.Orders WHERE id > 0", {"in_a_child": True}),
+        ("EXEC dbo.Clear", {}),
+        ("SELECT 1", {"sink": {"preCopyScript": "DELETE FROM dbo.Orders WHERE id > 0"}}),
+    ],
+)
+def test_a_copy_runs_again_after_its_rows_have_been_deleted(scratch, first, options):
+    scratch.execute("Db", "CREATE PROCEDURE dbo.Clear AS DELETE FROM dbo.Orders WHERE id > 0;")
+    rerun = scratch.rerun(fail_after_a_copy(scratch, first, **options))
+    assert (rerun.error, copies_of_the_row(scratch)) == (None, 1)

@@ -84,6 +84,7 @@ class RunRecord(Counts):
     mocked: list[str] = []  # The steps whose output was given, and not made.
     run_date: str | None = None
     backfill: bool = False  # It moves no watermark, and nor do its children and reruns.
+    forced: bool = False  # A rerun that was told to go on, whatever would refuse it.
     started: datetime
     ended: datetime | None = None
     noticed: datetime | None = None  # If it was interrupted, it `ended` at its last sign of life.
@@ -117,7 +118,7 @@ class RunRecord(Counts):
 
     def shown(self) -> dict[str, Any]:
         """As JSON, for people and their programs."""
-        return self.model_dump(mode="json", exclude={"stores", "undone", "settled"})
+        return self.model_dump(mode="json", exclude={"stores", "undone", "settled", "forced"})
 
 
 class FailedExpression(BaseModel):
@@ -173,6 +174,7 @@ class Item(Counts):
     removed: list[str] = Field(default_factory=list)  # Marks of the files it moved or deleted.
     made: list[str] = Field(default_factory=list)  # The first files that a user's step wrote.
     replaced: list[str] = Field(default_factory=list)  # The tables that it emptied and filled.
+    may_refill: bool = False  # In a loop's body, it ran SQL that may have emptied a table.
     tables: dict[str, str] = Field(default_factory=dict)
     """What it, or a step in it, did first to each: a name for that emptying, or "" for a load."""
 
@@ -212,6 +214,7 @@ _BOOKKEEPING = {
     "removed",
     "made",
     "replaced",
+    "may_refill",
     "tables",
     "working_since",
     "deadline",

@@ -57,6 +57,7 @@ def record_run(run_id: str, request: RunRequest, parameters: dict[str, Any]) -> 
         parent=request.parent,
         run_date=str(day) if (day := parameters.get("run_date")) else None,
         backfill=request.backfill,
+        forced=request.forced,
         host=presence.this_host,
         app=this_app(),
         started=settings.now(),

@@ -51,7 +51,7 @@ def default_key(
     database: Database, procedure: str, mapping: Mapping[str, Argument], mapped: Sequence[Column]
 ) -> CallKey | None:
     """What the procedure shows of its key. None if the order of its calls doesn't matter."""
-    code = _code(_definition(database, procedure))
+    code = _code(database.definition(procedure))
     if plain_name(procedure) == plain_name(sql_objects.LOG_EVENT):
         *_, shipped = sql_objects.objects(database.dialect, ["events"])
         has_key = set(_SHIPPED_KEY) <= {argument.name for argument in mapped}
@@ -72,15 +72,6 @@ def _only_inserts(database: Database, code: str) -> bool:
     if database.dialect == "sqlite":
         query = "SELECT tbl_name AS name FROM sqlite_master WHERE type = 'trigger'"
     return not [table for table in database.select(query) if table["name"].lower() in code]
-
-
-def _definition(database: Database, procedure: str) -> str:
-    """Empty for a login without VIEW DEFINITION."""
-    query, name = "SELECT OBJECT_DEFINITION(OBJECT_ID(?)) AS code", database.quote(procedure)
-    if database.dialect == "sqlite":
-        query = "SELECT Definition AS code FROM LakefeedProcedure WHERE Name = ?"
-        name = plain_name(procedure)
-    return "".join(row["code"] or "" for row in database.select(query, [name]))
 
 
 def _code(definition: str) -> str:

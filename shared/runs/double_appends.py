@@ -1,0 +1,74 @@
+"""A copy that a rerun repeats, and that would add its rows to a table which still has them.
+
+Only the rerun finds out that an earlier activity was edited, so this is asked as the copy begins.
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from shared import sql
+from shared.data.json_values import strings_in
+from shared.errors import PermanentError
+from shared.runs import ledger
+from shared.runs.ledger import Item, RunRecord, Status
+from shared.runs.shared_tables import emptied_or_cleared
+from shared.sql.emptying import deletes_from, table_keys
+
+
+def refuse_appending_twice(run_id: str, position: str, database: str, table: str) -> None:
+    family = [ledger.get_run(run_id)]
+    while parent := family[-1].parent:
+        family.append(ledger.get_run(parent))
+    if family[-1].forced or not any(run.rerun_of for run in family):
+        return
+    step, keys = ledger.get_item(run_id, position), table_keys([f"sql:{database}/{table}"])
+    before = filter(None, (ledger.find_step(run.id, position) for run in _earlier_runs(family)))
+    loads = (old for old in before if old.path == step.path and keys & table_keys(old.files))
+    ends = [old.ended for old in loads if old.ended and old.rows_written]
+    if not ends or not _has_rows(database, table):
+        return
+    done = (each for each in _steps_with_children(family[-1].id) if each.status == Status.SUCCEEDED)
+    since = (each for each in done if each.ended and each.ended > max(ends))
+    scripts = (script for each in chain([step], since) for script in _scripts(each))
+    if not any(deletes_from(database, script, name) for script in scripts for *_, name in keys):
+        raise PermanentError(
+            f"It has added its rows to {table} once, and this rerun has deleted none, so the table "
+            "would hold them twice. To add them all the same, as after you have deleted them, "
+            "force the rerun."
+        )
+
+
+def _earlier_runs(family: list[RunRecord]) -> Iterator[RunRecord]:
+    """Of the first of a run and its parents. A child that starts afresh has no link to them."""
+    run, *parents = family
+    yield from ledger.rerun_chain(run.rerun_of)
+    if not parents:
+        return
+    calls = (step.position for step in ledger.named_steps(parents[0].id) if step.child == run.id)
+    position = next(calls, "")
+    for parent in _earlier_runs(parents) if position else ():
+        call = ledger.find_step(parent.id, position)
+        if call and call.child and (child := ledger.find_run(call.child)):
+            yield child
+
+
+def _steps_with_children(run_id: str) -> Iterator[Item]:
+    """With those of the runs that it reruns."""
+    for run in ledger.rerun_chain(run_id):
+        for step in ledger.list_steps(run.id):
+            yield step
+            if step.child and not step.reused_from:
+                yield from _steps_with_children(step.child)
+
+
+def _scripts(step: Item) -> Iterator[str]:
+    """Any of its arguments may be SQL. What it was seen to empty counts too."""
+    yield from strings_in(step.input)
+    if procedure := step.input.get("procedure"):
+        yield f"CALL {procedure}"
+    yield from (f"TRUNCATE {table}" for *_, table in emptied_or_cleared(step))
+
+
+def _has_rows(database: str, table: str) -> bool:
+    with sql.connect(database) as connection:
+        return connection.bulk.exists(table) and connection.bulk.has_rows(table)
