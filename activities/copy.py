@@ -26,6 +26,7 @@ from shared.copy import (
     locks,
     opening,
     streams,
+    waiting_files,
 )
 from shared.copy.binary import is_binary
 from shared.copy.model import Copy, Extension, Load
@@ -90,7 +91,7 @@ def run_copy(
         if not phase.opened and not phase.report:
             _open(job, copy, phase, old_key)
         if phase.opened and not phase.report:
-            _continue_load(job, phase, checkpoints.load(phase.opened, Opened))
+            _continue_or_keep_places(job, phase, checkpoints.load(phase.opened, Opened))
     except _Busy as busy:
         return Outcome(more=True, pause=_WAIT_SECONDS, output={"note": str(busy)})
     except PermanentError:
@@ -138,6 +139,7 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
         if knows_files:
             forget_lost_files(job, copy, state)
             window.memory = state.memory
+            window.waiting = waiting_files.still_waiting(copy, stream.id, window)
         plan = opening.plan_of(copy, source, window)
         if window.only_new:
             appended_files.refuse_those_of_others(copy, stream, sink, plan)
@@ -155,6 +157,17 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
         )
         phase.token, phase.opened = uuid.uuid4().hex[:8], checkpoints.save(load.folder, opened)
     job.save(phase)
+
+
+def _continue_or_keep_places(job: Job, phase: Phase, opened: Opened) -> None:
+    load = (opened.copy_, opened.stream.id, opened.window, opened.plan)
+    try:
+        _continue_load(job, phase, opened)
+    except PermanentError:
+        waiting_files.keep_places(*load)
+        raise
+    if phase.report and (phase.report.get("error") or phase.report.get("rows_rejected")):
+        waiting_files.keep_places(*load)
 
 
 def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:

@@ -46,6 +46,16 @@ class Copy(BaseModel):
         return Placeholders(self.run_id, self.params.run_date, self.fields)
 
 
+class WaitingFile(BaseModel):
+    """A file as it was when a load first failed with it."""
+
+    turn: int
+    """The same for the files that came together, and higher for later ones."""
+    place: int
+    """The files that have been loaded since have this place, or a higher one."""
+    modified: datetime
+
+
 class Window(BaseModel):
     """What a source is asked for."""
 
@@ -55,6 +65,8 @@ class Window(BaseModel):
     """Leave out the files that `memory` shows to be loaded."""
     memory: dict[str, Any] = {}
     """What the source's `remember` gave for the last load that was committed."""
+    waiting: dict[str, WaitingFile] = {}
+    """Under upsert, by path: the files that only failed loads have seen."""
     is_sample: bool = False
     """Only the first rows are wanted, so an API gives each page's before it asks for the next."""
 

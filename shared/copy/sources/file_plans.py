@@ -1,5 +1,6 @@
 """Which of a source's files a load reads, how much of each, and in what order."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
@@ -9,7 +10,7 @@ from pydantic import BaseModel
 from shared.copy.file_endings import format_of, is_zip
 from shared.copy.load_order import ask_if_renamed, order_with_last
 from shared.copy.loaded_files import Comparison, LoadedFile, begins_with, has_only_grown
-from shared.copy.model import Part, Plan
+from shared.copy.model import Part, Plan, WaitingFile
 from shared.copy.parameters import CopyParameters
 from shared.errors import PermanentError
 from shared.lake import File, Lake
@@ -34,7 +35,9 @@ class FilePlanner:
         params: CopyParameters,
         found: Comparison,
         was_archived: Callable[[LoadedFile], bool],
+        waiting: dict[str, WaitingFile],
     ) -> None:
+        self._waiting = {} if params.file_order or params.changed_files == "new" else waiting
         self._lake, self._params, self._was_archived = lake, params, was_archived
         self._record, self._unloaded = found.record, found.unloaded
         self._names = {old.name for old in found.record.values()}
@@ -60,15 +63,18 @@ class FilePlanner:
             return Plan(parts=[self._part(file) for file in new], replaces=self._replaces)
         corrected = self._corrected_files()
         kept = set(corrected)
-        new = [file for file in new if file not in kept]
+        new = sorted((file for file in new if file not in kept), key=self._turn)
         again = self._later_files(new, corrected)
         loaded = [*corrected, *again]
         files = self._in_order(new, loaded)
         may_skip = not (again or corrected)
         plan = Plan(parts=[self._part(file, may_skip=may_skip) for file in files])
         if not params.file_order:
-            plan.order_by_age = _with_sorted_by_age(files, new)
+            plan.order_by_age = self._with_sorted_by_age(files, new)
             changed = [file for file in corrected if not self._is_only_unconfirmed(file)]
+            changed += [
+                f for f in new if f.path in self._waiting and self._is_any_before([f], loaded)
+            ]
             if changed and not params.changed_files:
                 on_time = [f for f in new if not self._is_any_before([f], loaded)]
                 plan.order_if_new = order_with_last(files, [*changed, *on_time])
@@ -94,7 +100,19 @@ class FilePlanner:
         loaded = sorted(loaded, key=lambda file: self._record[file.path].place)
         late = (at for at, old in enumerate(loaded) if self._is_any_before(new, [old]))
         at = next(late, len(loaded))
-        return [*loaded[:at], *new, *loaded[at:]]
+        early = [file for file in new if self._is_any_before([file], loaded[at:])]
+        return list(dict.fromkeys([*loaded[:at], *early, *loaded[at:], *new]))
+
+    def _turn(self, file: File) -> float:
+        return self._waiting[file.path].turn if file.path in self._waiting else math.inf
+
+    def _with_sorted_by_age(self, files: list[File], new: list[File]) -> list[int]:
+        """The indexes of `files`, were the `new` that came together in order of age, or none."""
+        places = {file: at for at, file in enumerate(files)}
+        ages = {f: (self._turn(f), self._waiting.get(f.path, f).modified, places[f]) for f in new}
+        by_age = iter(sorted(ages.values()))
+        other = [next(by_age)[2] if file in ages else at for file, at in places.items()]
+        return [] if other == sorted(other) else other
 
     def _part(self, file: File, *, may_skip: bool = True) -> Part:
         params, old = self._params, self._record.get(file.path)
@@ -158,6 +176,12 @@ class FilePlanner:
                     f"correction could overwrite that file's rows. Put {path} back. If it is a "
                     "new delivery, which should win, set changed_files to new."
                 )
+            if early and old.is_gone and early.path in self._waiting:
+                raise PermanentError(
+                    f"{early.path} failed before {path} was loaded, and that file has gone, so a "
+                    f"correction could overwrite its rows. Put {path} back. If it is a new "
+                    "delivery, which should win, set changed_files to new."
+                )
             if early and old.is_gone:
                 other = "name" if self._params.file_order == "modified" else "modified"
                 raise PermanentError(
@@ -182,15 +206,9 @@ class FilePlanner:
         """With no `file_order`, the last to arrive wins, unless both name and age deny it."""
         if self._params.file_order:
             return self._rank(new) < self._rank(old)
+        if (seen := self._waiting.get(new.path)) and seen.place <= self._record[old.path].place:
+            return True
         return new.path < old.path and new.modified < old.modified
 
     def _rank(self, file: File) -> tuple[float, str]:
         return file.modified.timestamp() if self._params.file_order == "modified" else 0, file.path
-
-
-def _with_sorted_by_age(files: list[File], new: list[File]) -> list[int]:
-    """The indexes of `files`, were the `new` among them in order of age. Empty if they are."""
-    if not (by_age := order_with_last(new, new)):
-        return []
-    start = files.index(new[0])
-    return [*range(start), *(start + at for at in by_age), *range(start + len(new), len(files))]

@@ -73,7 +73,8 @@ class FilesSource:
         else:
             self._check_none_is_archived(memory, listing.files)
             found = Comparison({}, listing.files)
-        plan = FilePlanner(self._place.lake, params, found, self._was_archived).plan()
+        waiting = window.waiting if found.record or not memory.files else {}
+        plan = FilePlanner(self._place.lake, params, found, self._was_archived, waiting).plan()
         for path, old in found.record.items():
             if not old.is_gone and not old.archive:
                 old.archive = self._archive_path(path)

@@ -1,0 +1,53 @@
+"""The new files of an upsert that failed. Once corrected, they go before any that came since."""
+
+from pydantic import BaseModel
+
+from shared.copy.model import Copy, Plan, WaitingFile, Window
+from shared.documents import Documents
+
+_MOST_CHARACTERS = 400_000  # What a document can hold.
+
+
+class _Waiting(BaseModel):
+    files: dict[str, WaitingFile]
+
+
+_waiting = Documents("copy-waiting", _Waiting)
+
+
+def still_waiting(copy: Copy, stream: str, window: Window) -> dict[str, WaitingFile]:
+    """By path. It forgets those that have been loaded since."""
+    if not (_applies(copy) and (stored := _waiting.get(stream))):
+        return {}
+    loaded = window.memory.get("files", {})
+    files = {
+        path: file
+        for path, file in stored.files.items()
+        if path not in loaded
+        or (loaded[path].get("is_gone") and loaded[path]["place"] < file.place)
+    }
+    if files != stored.files:
+        _waiting.update(stream, lambda _: _Waiting(files=files) if files else None)
+    return files
+
+
+def keep_places(copy: Copy, stream: str, window: Window, plan: Plan) -> None:
+    if not _applies(copy):
+        return
+    loaded = window.memory.get("files", {})
+    turn = max((file.turn for file in window.waiting.values()), default=0) + 1
+    place = max((old["place"] for old in loaded.values()), default=0) + 1
+    new = {
+        path: WaitingFile(turn=turn, place=place, modified=part.spec["modified"])
+        for part in plan.parts
+        if (path := part.spec["path"]) not in loaded or loaded[path].get("is_gone")
+    }
+    waiting = _Waiting(files=new | window.waiting)
+    if new and len(waiting.model_dump_json()) <= _MOST_CHARACTERS:
+        _waiting.update(stream, lambda _: waiting)
+
+
+def _applies(copy: Copy) -> bool:
+    params = copy.params
+    is_upsert = params.write_mode == "upsert" and params.source_address.holds_files
+    return is_upsert and not (params.watermark or copy.extension)
