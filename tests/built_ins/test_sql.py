@@ -147,3 +147,67 @@ def test_a_call_whose_connection_is_cut_is_not_repeated(step):
 def test_a_mistake_is_refused_before_the_run(step, keys, message):
     with pytest.raises(UsageError, match=message):
         step(keys, "{ n = 1 }")
+
+
+@pytest.mark.parametrize(
+    ("condition", "left"),
+    [
+        ("id NOT IN ({params.ids})", [1, 2]),
+        ("id not in (abs(4), /* ) */ '{params.ids}') AND id > {params.n}", [1, 2, 4]),
+        ("note IN ({params.notes}) OR id IN ({look.rows})", [2]),
+    ],
+)
+def test_a_list_after_in_is_one_value_for_each_element(steps, db, condition, left):
+    db.script(TABLE)
+    db.script("INSERT INTO notes (id, note) VALUES (1, 'a''?'), (2, 'b'), (3, 'c'), (4, 'd')")
+    run = steps(
+        f"""
+        [look]
+        uses = "lookup"
+        source = "sql:{db.name}"
+        query = "SELECT id FROM notes WHERE id > 2"
+        [a]
+        uses = "sql"
+        database = "{db.name}"
+        query = "DELETE FROM notes WHERE {condition}"
+        """,
+        """{ ids = [1, 2], n = 0, notes = ["a'?", "b, c"] }""",
+    )
+    assert (run.error, [id for (id,) in db.rows("SELECT id FROM notes ORDER BY id")]) == (
+        None,
+        left,
+    )
+
+
+@pytest.mark.parametrize(
+    ("ids", "error"), [("[]", "list is empty"), ("[{ id = 1, n = 2 }]", "one column")]
+)
+def test_a_list_that_in_cannot_take_deletes_nothing(step, db, ids, error):
+    db.script("INSERT INTO notes (id) VALUES (1)")
+    run = step('query = "DELETE FROM notes WHERE id NOT IN ({params.ids})"', f"{{ ids = {ids} }}")
+    assert (error in run.error, db.rows("SELECT id FROM notes")) == (True, [(1,)])
+
+
+def test_a_list_elsewhere_is_its_json(step, db):
+    run = step(
+        'query = "INSERT INTO notes (id, note) SELECT 1, {params.ids} WHERE 1 IN ({params.ids})"',
+        "{ ids = [1, 2] }",
+    )
+    assert (run.error, db.rows("SELECT note FROM notes")) == (None, [("[1,2]",)])
+
+
+def test_an_incremental_copy_follows_a_list_that_grows(steps, db):
+    db.script(TABLE)
+    db.script("INSERT INTO notes (id) VALUES (1), (5), (9)")
+    text = f"""
+        [a]
+        uses = "copy"
+        source = "sql:{db.name}"
+        query = "SELECT id FROM notes WHERE id IN ({{params.ids}})"
+        target = "sql:{db.name}/chosen"
+        key = "id"
+        watermark = "id"
+        """
+    for ids in ([9], [1, 9]):
+        assert steps(text, "{ ids = [0] }", ids=ids).error is None
+        assert [id for (id,) in db.rows("SELECT id FROM chosen ORDER BY id")] == ids

@@ -16,11 +16,15 @@ WATERMARK_MARK = "{watermark}"
 _BRACES = re.compile(r"\{\w[^{}]*\}")
 _IN_CODE = re.compile(r"\?|\{(?!(?:fn|d|t|ts|oj|escape)\s)\w[^{}]*\}")  # The others are ODBC's.
 _SURELY_OURS = re.compile(r"\{(?:(?:item|params|parent)\.[^{}]*|watermark(?::[^{}]*)?)\}")
+_MARKS_AND_BRACKETS = re.compile(r"\?\??|\)|(?:\bIN\s*)?\((?:\s*(?:SELECT|WITH)\b)?", re.I)
+
+Template = str | tuple[str, int]
+"""A placeholder, or one with the index of an element of its list."""
 
 
 class BoundQuery(NamedTuple):
     text: str
-    templates: list[str]
+    templates: list[Template]
     """What fills each `?`."""
 
     def values(self, placeholders: Placeholders, watermark: Any = None) -> list[Any]:
@@ -72,13 +76,43 @@ def bound_query(
         _IN_CODE.sub(in_code, piece) if kind == "code" else _quoted(kind, piece, placeholders, mark)
         for kind, piece in pieces(query, dialect)
     )
+    bound = _with_lists_spread(text, templates, dialect, placeholders)
     if not is_one_select:
-        return BoundQuery(text, templates)
+        return bound
+    text = bound.text
     code = code_of(text, dialect)
     start, end = len(code) - len(code.lstrip("; \t\r\n")), len(code.rstrip("; \t\r\n"))
     if ";" in code[start:end] and dialect != "tsql":
         raise UsageError("The query must be one SELECT, and this has several statements.")
-    return BoundQuery(text[start:end], templates)
+    return BoundQuery(text[start:end], bound.templates)
+
+
+def _with_lists_spread(
+    text: str, templates: list[str], dialect: Dialect, placeholders: Placeholders
+) -> BoundQuery:
+    """A list in `IN (…)` gets a `?` for each element. As one value, it would match no row."""
+    parts, start, remaining = [], 0, iter(templates)
+    spread: list[Template] = []
+    is_in_list = [False]
+    for found in _MARKS_AND_BRACKETS.finditer(code_of(text, dialect)):
+        if "(" in found[0]:
+            is_in_list.append(found[0][0] != "(" and found[0][-1] == "(")
+        elif found[0] == ")":
+            is_in_list = is_in_list[:-1] or [False]
+        elif found[0] == "?" and (template := next(remaining, None)):
+            value = placeholders.fields.get(template[1:-1])
+            if not (is_in_list[-1] and isinstance(value, list)):
+                spread.append(template)
+                continue
+            if not value:
+                raise UsageError(
+                    f"In IN ({template}), the list is empty. To skip the step then, add "
+                    f'when = "{template}".'
+                )
+            spread += [(template, index) for index in range(len(value))]
+            parts += [text[start : found.start()], ", ".join("?" * len(value))]
+            start = found.end()
+    return BoundQuery("".join([*parts, text[start:]]), spread)
 
 
 def _quoted(kind: str, piece: str, placeholders: Placeholders, mark: Callable[[str], str]) -> str:
@@ -104,9 +138,23 @@ def _quoted(kind: str, piece: str, placeholders: Placeholders, mark: Callable[[s
     return mark(content)
 
 
-def _value(placeholders: Placeholders, template: str) -> Any:
+def _value(placeholders: Placeholders, template: Template) -> Any:
+    if not isinstance(template, str):
+        return _element(placeholders, *template)
     value = placeholders.in_json(template, strict=True)
     return to_json(value) if isinstance(value, dict | list) else value
+
+
+def _element(placeholders: Placeholders, template: str, index: int) -> Any:
+    value = placeholders.in_json(template)[index]
+    if isinstance(value, dict) and len(value) == 1:
+        [value] = value.values()
+    if isinstance(value, dict | list):
+        raise UsageError(
+            f"IN ({template}) needs single values, or rows of one column. "
+            "Choose the column with a lookup's `columns`."
+        )
+    return value
 
 
 def can_be_filtered(query: str, dialect: Dialect) -> bool:
