@@ -150,8 +150,8 @@ def test_when_and_unless_skip_a_step_or_an_item_and_nothing_else(app):
             "none",
             'skipped when = "{none.rows_written}"',
             'kept unless = "{none.rows_written}"',
-            'each for_each = [0, 1, "false", "x", "0.00"]; when = "{item}"; '
-            'what = "{item}"; concurrency = 1',
+            'each for_each = [0, 1, "false", "x", "0.00", "00", "f", "Off", "NULL"]; '
+            'when = "{item}"; what = "{item}"; concurrency = 1',
         )
     )
     assert app.done == ["none", "kept", 1, "x"]

@@ -26,7 +26,8 @@ COPY_OUTPUTS = (
 """A copy leaves out those that it has no value for."""
 
 _ABSENT = object()
-_FALSE = ("", "0", "false", "no", "n")
+_FALSE = re.compile(r"|-?0+(\.0+)?|false|f|no|n|off|null|\\n", re.IGNORECASE)
+"""A CSV file's values are text: PostgreSQL exports false as f, and others a null as NULL or \\N."""
 
 
 def references(template: Any) -> list[str]:
@@ -113,7 +114,7 @@ def value_within(value: Any, path: Sequence[str], reference: str) -> Any:
 def is_true(condition: Any, state: State) -> bool:
     value = filled(condition, state, state.run_id)
     if isinstance(value, str):
-        return value.strip().lower() not in _FALSE and not re.fullmatch(r"-?0\.0+", value.strip())
+        return not _FALSE.fullmatch(value.strip())
     return bool(value)
 
 
