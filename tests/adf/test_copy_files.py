@@ -164,6 +164,14 @@ def test_an_archive_unpacks_into_a_folder_of_its_name(scratch, copied, keeps, fo
     assert (output["filesRead"], output["filesWritten"]) == (1, 2)
 
 
+@pytest.mark.parametrize("target", ["out/", "out/all.csv"])
+def test_what_macos_adds_to_an_archive_gives_no_rows(scratch, copied, target):
+    members = {"x.csv": "id\n1\n", "__MACOSX/._x.csv": "\0\5\26\7Mac OS X\n\0"}
+    scratch.write("raw/in/a.zip", zipped(**members))
+    copied(text("in/a.zip", compression={"type": "ZipDeflate"}), text(target), sink=CSV)
+    assert list(landed(scratch).values()) == [b"id\r\n1\r\n"]
+
+
 def test_a_member_that_leaves_its_folder_is_refused(scratch, copied):
     with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as archive:
         archive.addfile(tarfile.TarInfo("../../x"))

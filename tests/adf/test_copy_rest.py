@@ -88,6 +88,24 @@ def test_a_link_that_no_rule_follows_is_said_and_the_response_lands_as_it_came(
     assert "at next, and no pagination rule follows it" in output["note"]
 
 
+@pytest.mark.parametrize("end", [{}, {"EndCondition:$.error": "Exist"}])
+def test_an_error_sent_as_a_page_fails_unless_a_rule_expects_it(
+    scratch, copied, serve, monkeypatch, end
+):
+    @Request.application
+    def respond(request):
+        first = {"rows": [{"id": 1}], "next": "orders?page=2"}
+        return Response(json.dumps({"error": "Too busy"} if request.args else first))
+
+    monkeypatch.setenv("API__REST__URL", serve(respond))
+    source = {"paginationRules": {"AbsoluteUrl": "$.next"} | end}
+    result = copied(resource(), text("out/a.csv"), source=source, translator=IDS, fails=not end)
+    if end:
+        assert scratch.read("raw/out/a.csv").split() == [b"id", b"1"]
+    else:
+        assert ("Too busy" in result, landed(scratch)) == (True, {})
+
+
 def test_the_most_requests_end_the_paging(copied, asked):
     rules = {"AbsoluteUrl": "$.next", "MaxRequestNumber": 2}
     output = copied(resource(), JSON_OUT, source={"paginationRules": rules})

@@ -52,6 +52,11 @@ def member_names(stream: IO[bytes], size: int, compression: str) -> list[str]:
         return [str(name) for name, _ in _contents(stream, compression, size)]
 
 
+def holds_rows(member: str | None) -> bool:
+    """macOS packs each file's attributes beside it, as ._NAME."""
+    return not basename(member or "").startswith("._")
+
+
 def unpacked_path(relative: str, member: str | None, file_format: FileFormat) -> str:
     """Where a file's content goes, below the sink's folder."""
     if member is not None:

@@ -5,7 +5,7 @@ from collections import Counter
 from posixpath import basename, dirname, join, splitext
 
 from shared.adf.copying.api_requests import file_name_of
-from shared.adf.copying.compression import member_names, packed_ending, unpacked_path
+from shared.adf.copying.compression import holds_rows, member_names, packed_ending, unpacked_path
 from shared.adf.copying.spec import ARCHIVES, CopyPlan, CopySource, FileFormat, InputFile
 from shared.errors import PermanentError, UsageError
 from shared.lake import finished
@@ -101,5 +101,6 @@ def _members(plan: CopyPlan) -> list[InputFile]:
                 names = member_names(stream, each.file.size, given.compression)
             except PermanentError as error:
                 raise PermanentError(f"{each.file.path}: {error}") from None
+        names = [name for name in names if given.type == "Binary" or holds_rows(name)]
         members += [each.model_copy(update={"member": name}) for name in names]
     return members

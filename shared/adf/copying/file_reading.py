@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.adf.copying.api_requests import download
-from shared.adf.copying.compression import unpacked_files
+from shared.adf.copying.compression import holds_rows, unpacked_files
 from shared.adf.copying.mapping import Mapper, string_field
 from shared.adf.copying.spec import CopyPlan, FileFormat, InputFile
 from shared.convert.records import RecordReader
@@ -90,7 +90,7 @@ def _batches(
     assert given
     for member, plain in unpacked_files(stream, size, given.compression, place.get("member")):
         where = place | ({"member": member} if member else {})
-        if not plain.read(1):  # Such as Spark's _SUCCESS.
+        if not (holds_rows(member) and plain.read(1)):  # Spark's _SUCCESS is empty.
             continue
         plain.seek(0)
         if given.type == "Json":

@@ -14,11 +14,13 @@ from shared.adf.copying.file_reading import document_batches
 from shared.adf.copying.mapping import Mapper
 from shared.adf.copying.pagination import Rules, rules_of, text_at
 from shared.adf.copying.spec import CopyPlan, HttpRequest
+from shared.adf.copying.translator import json_path
 from shared.adf.declarations import seconds_of
 from shared.copy.model import Batch
 from shared.data.digests import digest_of
+from shared.data.error_responses import reported_error
 from shared.data.json_values import parse
-from shared.data.paths import leaves
+from shared.data.paths import leaves, value_at
 from shared.data.text import to_utf8
 from shared.errors import PermanentError
 from shared.http import Response
@@ -60,6 +62,8 @@ def read_pages(plan: CopyPlan, resume: bytes | None) -> Iterator[Batch]:
         is_last = rules.has_ended(response, document)
         if is_last and at.number and _is_past_the_end(rules):
             return
+        if not is_last and not (rules.ranges and at.number):  # A range may run past the end.
+            _refuse_an_error(response, document, translator.collection_reference)
         where = {"page": at.number + 1}
         is_split = isinstance(document, list) and not is_as_it_came
         yield from document_batches(iter(document if is_split else [document]), Mapper(plan), where)
@@ -94,6 +98,17 @@ def _document(response: Response) -> Any:
         return parse(to_utf8(response.body))
     except PermanentError:
         raise PermanentError(f"{response.endpoint} sent no JSON: {response.excerpt()}") from None
+
+
+def _refuse_an_error(response: Response, document: Any, collection: str) -> None:
+    """Taken for a page with no rows and no link, it would end the copy early."""
+    if not collection or value_at(document, keys := json_path(collection)) is not None:
+        return
+    if reported_error([document], keys):
+        raise PermanentError(
+            f"{response.endpoint} sent an error in place of {collection}. If that is how its "
+            f"pages end, add an EndCondition for it. It sent: {response.excerpt()}"
+        )
 
 
 def _is_past_the_end(rules: Rules) -> bool:
