@@ -63,14 +63,14 @@ def send_http_request(job: Job, row: dict[str, Any] | None = None, **parameters:
     address = parse_address(params.url)
     api, fields = named_api(address.name), row or {}
     path = Placeholders(job.run.id, params.run_date, fields).in_path(address.path)
-    fill = Placeholders(job.run.id, params.run_date, fields, allow_empty=True).in_json
-    headers = {name: text_of(value) or "" for name, value in fill(params.headers).items()}
-    body = fill(params.body)
+    values = Placeholders(job.run.id, params.run_date, fields, allow_empty=True)
+    headers = {name: text_of(value) or "" for name, value in values.in_json(params.headers).items()}
+    body = values.in_body(params.body)
     if isinstance(body, str):
         body = body.encode()
         if not body.lstrip().startswith((b"{", b"[")):
             headers = {"Content-Type": "text/plain; charset=utf-8"} | headers
-    url = links.url_of(api, path, fill(params.query))
+    url = links.url_of(api, path, values.in_json(params.query))
     response = send_request(api, params.method, url, body, headers, job.about_to)
     job.has_acted = params.method in ("POST", "PATCH")
     return {"status_code": response.status, "body": body_of(response)}

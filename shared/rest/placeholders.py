@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from shared.data.json_values import text_of
+from shared.data.json_values import is_json, text_of, to_json
 from shared.errors import UsageError
 from shared.lake import check_path
 from shared.rest.links import check_relative
@@ -17,6 +17,8 @@ MAX_TEXT = 64_000_000
 _MAX_PATH = 1_000_000
 
 _PLACEHOLDER = re.compile(r"\{(\w[^{}]*)\}")
+_IN_JSON = re.compile(r'\{\w[^{}"]*\}')
+_STRING_OR_PLACEHOLDER = re.compile(rf'"[^"\\]*(?:\\.[^"\\]*)*"|{_IN_JSON.pattern}')
 _RUN_DATE = re.compile(r"run_date\s*(?:([+-])\s*(\d{1,5})d?)?(?::(.*%.*))?")
 _NOT_ONE_NAME = re.compile(r"[\x00-\x1f\x7f/\\?*]|^\.(?=\.?$)")
 _AWKWARD = r'[\x00-\x1f\x7f<>:"/\\|?*]|[. ]$'
@@ -70,6 +72,24 @@ class Placeholders:
         if (whole := _PLACEHOLDER.fullmatch(template)) and whole[1] in self.fields:
             return self._field(whole[1])
         return self._fill(template, str, str, strict=strict)
+
+    def in_body(self, template: Any) -> Any:
+        """As `in_json`, but in text that is JSON a field's quotes can't end its string."""
+        shape = _IN_JSON.sub("0", template).strip() if isinstance(template, str) else ""
+        if not (shape.startswith(("{", "[")) and is_json(shape.encode())):
+            return self.in_json(template)
+
+        def escaped(found: re.Match[str]) -> str:
+            text = text_of(self.in_json(found[0])) or ""
+            return text if text == found[0] else to_json(text)[1:-1]
+
+        def filled(found: re.Match[str]) -> str:
+            if found[0].startswith('"'):
+                return substituted(_IN_JSON, escaped, found[0], MAX_TEXT)
+            value = self.in_json(found[0])  # A CSV file's number is text.
+            return value if isinstance(value, str) and is_json(value.encode()) else to_json(value)
+
+        return substituted(_STRING_OR_PLACEHOLDER, filled, template, MAX_TEXT)
 
     def _fill(
         self, text: str, ours: Callable[[str], str], dates: Callable[[str], str], *, strict: bool

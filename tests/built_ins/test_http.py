@@ -57,6 +57,19 @@ def test_a_later_step_sends_the_body_on_as_it_came(steps, hooks):
     assert hooks.requests[1].get_json() == {"a": [0.1, None], "b": "{run_id} {run_dat}"}
 
 
+@pytest.mark.parametrize("text", ['x", "admin": true, "y": "', "C:\\new\nline {run_id}"])
+def test_a_value_stays_one_value_in_a_body_of_json_text(steps, hooks, text):
+    body = (
+        r'{"a": "Hi {params.text}", "b": {params.text}, "n": [{params.n}, "{params.n}", 1.10], '
+        r'"digits": {params.digits}, "query": "{find(q: \"{params.n}\")} {id}"}'
+    )
+    run = steps(f"{POST}body = '{body}'", '{ text = "", n = 5, digits = "2.50" }', text=text)
+    (sent,) = hooks.requests
+    assert (run.error, b"1.10" in sent.data) == (None, True)
+    expected = {"a": f"Hi {text}", "b": text, "n": [5, "5", 1.1], "digits": 2.5}
+    assert sent.get_json() == expected | {"query": '{find(q: "5")} {id}'}
+
+
 def test_text_is_sent_as_it_is(steps, hooks):
     steps(POST + 'body = "Done: {params.n}"', "{ n = 5 }")
     assert (hooks.requests[0].data, hooks.requests[0].mimetype) == (b"Done: 5", "text/plain")
