@@ -159,9 +159,15 @@ class KnownRows:
         return {name: _plain_values(shown, name) for name in sorted({*shown.schema.names} - added)}
 
 
-def without_checksums(rows: list[Row], below: Decimal) -> list[Row]:
-    """They take room, and the next load won't be sent the rows below its start."""
-    return [_bare(row) if row[0] and Decimal(row[0]) < below else row for row in rows]
+def without_checksums(rows: list[Row], below: Decimal, layout: list[str]) -> list[Row]:
+    """They take room, and the next load won't be sent the rows below its start.
+
+    A row of an earlier layout keeps them, as its digest would not match if it were sent after all.
+    """
+    mark = f":{field_checksums.id_of(layout)}"
+    return [
+        _bare(row) if row[0] and Decimal(row[0]) < below and mark in row[1] else row for row in rows
+    ]
 
 
 def _bare(row: Row) -> Row:

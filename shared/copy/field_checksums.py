@@ -19,13 +19,13 @@ def encode(values: dict[str, list[Any]], layout: list[str], count: int) -> list[
         else [0] * count
         for name in layout
     ]
-    start, pack = _id_of(layout), struct.Struct(f"<{len(layout)}I").pack
+    start, pack = id_of(layout), struct.Struct(f"<{len(layout)}I").pack
     return [start + base64.b64encode(pack(*row)).decode() for row in zip(*columns, strict=True)]
 
 
 def decoder(layouts: list[list[str]]) -> Callable[[str], dict[str, int]]:
     """It gives the checksums of the fields that had a value, or none if the layout is unknown."""
-    known = {_id_of(layout): layout for layout in layouts}
+    known = {id_of(layout): layout for layout in layouts}
 
     def decode(text: str) -> dict[str, int]:
         if (layout := known.get(text[:_LAYOUT_ID])) is None:
@@ -41,5 +41,5 @@ def _checksum(value: Any) -> int:
     return zlib.crc32(repr(value[0] if isinstance(value, tuple) else value).encode())
 
 
-def _id_of(layout: list[str]) -> str:
+def id_of(layout: list[str]) -> str:
     return fingerprint(layout)[:_LAYOUT_ID]

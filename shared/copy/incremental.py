@@ -68,7 +68,7 @@ class IncrementalFilter:
         skipped, seen = self._compare(known, floor)
         after.rows, after.floor = self._remembered(known, seen, floor), _text(floor)
         if self.source_applies_since and start is not None:
-            after.rows = without_checksums(after.rows, below=watermark.rank(start)[1])
+            after.rows = without_checksums(after.rows, watermark.rank(start)[1], known.layouts[-1])
         after.layouts, after.wanted_from = known.layouts, _text(self._lowest_wanted)
         skipped = self._safe_to_skip(skipped)
         if not self._is_append:

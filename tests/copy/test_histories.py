@@ -108,9 +108,12 @@ def test_a_new_column_hides_no_new_row_of_the_same_day(scratch, load, landed):
     assert landed() == [1, 2, 3]
 
 
+@pytest.mark.parametrize("overlap", ["1d", "30d"])
 @pytest.mark.parametrize("change", ["ADD z INT DEFAULT 1", "DROP n", "RENAME n TO m"])
-def test_a_longer_overlap_after_a_change_of_columns_doubles_nothing(scratch, load, landed, change):
-    load(**INCREMENTAL)
+def test_a_longer_overlap_after_a_change_of_columns_doubles_nothing(
+    scratch, load, landed, change, overlap
+):
+    load(**INCREMENTAL, overlap=overlap)
     scratch.execute("src", f"ALTER TABLE t {change}")
     load(**INCREMENTAL)
     scratch.execute("src", "INSERT INTO t (id, day) VALUES (3, '2026-01-09')")
