@@ -107,14 +107,14 @@ def compare(
                 by_size[file.size], key=lambda p: record[p].modified != file.modified
             )
             if path in left
-            and _may_have_moved(
+            and may_have_moved(
                 path, left[path], file, listed.get(path), equal_is_new or trusts_time
             )
             and is_equal(file, left[path])
             and not was_archived(left[path])
         )
         if origin := next(origins, None):
-            is_sure = _may_have_moved(origin, left[origin], file, listed.get(origin), True)
+            is_sure = may_have_moved(origin, left[origin], file, listed.get(origin), True)
             found.maybe_renamed |= {} if is_sure else {file.path: origin}
             recognise(file, left.pop(origin))
         else:
@@ -145,7 +145,7 @@ def _follow_grown_files(
     for file in [file for file in files if file.path not in left] if sizes else []:
         for digest in _digests_of_beginnings(lake, file, sizes):
             path = by_digest.get(digest, "")
-            if path in left and _may_have_moved(path, left[path], file, listed.get(path), False):
+            if path in left and may_have_moved(path, left[path], file, listed.get(path), False):
                 if PurePosixPath(path).name != PurePosixPath(file.path).name:
                     renamed[file.path] = path
                 left[file.path] = left.pop(path)
@@ -185,13 +185,18 @@ def is_later_by_name(path: str, other: str) -> bool:
     return len(folders) == 1 and path > other
 
 
-def _may_have_moved(
-    path: str, old: LoadedFile, file: File, successor: File | None, equal_is_new: bool
+def may_have_moved(
+    path: str,
+    old: LoadedFile,
+    file: File,
+    successor: File | None,
+    equal_is_new: bool,
+    series_is_new: bool = True,
 ) -> bool:
-    """Whether `file`, if it has the bytes of `old`, is that file and not another like it."""
+    """Whether `file`, if it has the content of `old`, is that file and not another like it."""
     if file.modified in (old.modified, old.touched):  # A disk or an SFTP server keeps the time.
         return True
-    if re.sub(r"\d+", "0", path) == re.sub(r"\d+", "0", file.path):
+    if series_is_new and re.sub(r"\d+", "0", path) == re.sub(r"\d+", "0", file.path):
         return False  # The next of a series, such as the same stock list on another day.
     if successor and successor.modified < file.modified:
         return False  # It was overwritten before this one came.

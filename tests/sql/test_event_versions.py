@@ -96,6 +96,13 @@ def test_a_file_that_only_looks_like_another_is_loaded(box):
     assert box.load(8) == [8]  # The original is rewritten, and still holds the same.
 
 
+@pytest.mark.parametrize(("meaning", "called"), [(None, [1, 2]), ("corrected", [])])
+def test_the_next_of_a_series_may_equal_one_that_was_deleted(box, meaning, called):
+    box.load(1, 2, path="raw/events/2026-03-01.json")
+    stores.lake().delete("raw/events/2026-03-01.json")
+    assert box.load(1, 2, path="raw/events/2026-03-02.json", changed_files=meaning) == called
+
+
 def test_one_file_that_has_left_accounts_for_one_that_has_come(box):
     box.load(1, 2)
     box.land(1, 2, path="raw/events/b.json")

@@ -8,13 +8,15 @@ import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import compress
 
 import msgspec
 
 from shared import stores
-from shared.copy.loaded_files import ChangedFiles
+from shared.copy.loaded_files import ChangedFiles, LoadedFile, may_have_moved
 from shared.errors import PermanentError
+from shared.lake import File
 from shared.samples.events.call_log import (
     BY_ANOTHER_RUN,
     BY_THIS_RUN,
@@ -42,6 +44,11 @@ class Content(msgspec.Struct, frozen=True, array_like=True):
     called: str = "[]"
     """Once it is replaced, the ranges that had been called. Until then its `CallLog` has them."""
 
+    def loaded_from(self, path: str) -> LoadedFile:
+        """Its digest and size are those of its elements, so that layout doesn't count."""
+        about = {"version": self.version, "modified": datetime.fromtimestamp(self.modified, UTC)}
+        return LoadedFile(name=path, digest=self.fingerprint, size=self.count, place=0, **about)
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -68,9 +75,13 @@ def find_origin(
         same_name = _name(row.path) == _name(log.path)
         if has_grown and (given == "new" or not grown):
             continue
-        if given == "new" and not same_name and content.modified != _modified(version):
+        old, successor = content.loaded_from(row.path), _successor(row.path, content)
+        is_series_new = not has_grown and given != "corrected"
+        if not may_have_moved(
+            row.path, old, version.file, successor, given == "new", is_series_new
+        ):
             continue
-        if not _has_left(row.path, content, version, read):
+        if successor and content.replaced is None and _still_holds(successor, old, read):
             continue
         if has_grown and not same_name and not given:
             raise PermanentError(
@@ -163,19 +174,21 @@ def _starts_of(table: ProgressTable, version: FileVersion) -> Iterator[tuple[Pro
             yield row, content
 
 
-def _has_left(path: str, content: Content, arrived: FileVersion, read: ReadElements) -> bool:
-    """A file can only have been moved before another took its place."""
-    if content.replaced is not None:
-        return _modified(arrived) <= content.replaced
-    if (there := stores.lake().stat(path)) is None:
+def _successor(path: str, content: Content) -> File | None:
+    """What took its place at its path, if anything has."""
+    if content.replaced is None:
+        return stores.lake().stat(path)
+    return File(path, 0, "", datetime.fromtimestamp(content.replaced, UTC))
+
+
+def _still_holds(file: File, old: LoadedFile, read: ReadElements) -> bool:
+    if file.version == old.version:
         return True
-    if there.version == content.version or there.modified < arrived.file.modified:
-        return False
     try:
-        with open_version(path, read) as now:
-            return now.fingerprint != content.fingerprint
+        with open_version(file.path, read) as now:
+            return now.fingerprint == old.digest
     except PermanentError:  # It can't be read, so it is not what was loaded.
-        return True
+        return False
 
 
 def _origin(log: CallLog, row: ProgressRow, content: Content) -> Origin:
