@@ -25,6 +25,7 @@ from shared.errors import PermanentError
 
 ROWS_REMEMBERED = 5000
 """Besides those that the next load will read again, so that a watermark can be set back."""
+_LONGEST_TRANSACTION = 3600
 
 
 @dataclass
@@ -46,7 +47,9 @@ class IncrementalFilter:
     shape: str
     columns: list[str]
     lag: float
-    """How many seconds before now a row that this load missed may have been stamped."""
+    """How many seconds the load took to read."""
+    uncommitted: float | None
+    """The age in seconds of the source's oldest open transaction. None if it won't say."""
     advances: bool
     files: list[FileOfChunk]
     """Empty unless the source is files."""
@@ -58,7 +61,7 @@ class IncrementalFilter:
     def apply(self) -> Filtered:
         highest, newest, lowest_kept = self._survey()
         mark = watermark.higher(self.before.watermark, highest if self.advances else None)
-        after = Delivered(watermark=mark, shape=self.shape, lag=self.lag)
+        after = Delivered(watermark=mark, shape=self.shape, lag=self.lag + self._margin(mark))
         start = watermark.start_of(mark, self.copy.params.overlap, after.lag) if mark else None
         floor = lowest_kept
         if lowest_kept is not None and start is not None:
@@ -82,6 +85,13 @@ class IncrementalFilter:
             limits = (future, _number(self.before.lowest_future))
             filtered.future_from = _text(min((n for n in limits if n is not None), default=None))
         return filtered
+
+    def _margin(self, mark: str | None) -> float:
+        """How far below the watermark a row that was not yet committed may have been stamped."""
+        if self.uncommitted is not None:
+            return self.uncommitted
+        since_mark = self.copy.started - (watermark.as_time(mark) or self.copy.started)
+        return max(0, _LONGEST_TRANSACTION - since_mark.total_seconds())
 
     def _lowest_from(self, limit: Decimal) -> Decimal | None:
         ranks = (ranks_of(watermarks(rows))[0] for *_, rows in self._batches())

@@ -148,7 +148,8 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         if checked.chunks
         else before.shape,
         columns=sorted(columns),
-        lag=(settings.now() - opened.load.began).total_seconds() + opened.plan.seconds_uncommitted,
+        lag=(settings.now() - opened.load.began).total_seconds(),
+        uncommitted=opened.plan.seconds_uncommitted,
         advances=not opened.backfill,
         files=[
             FileOfChunk(c.part, own[c.part])

@@ -86,8 +86,8 @@ class Plan(BaseModel):
     note: str | None = None
     newest: datetime | None = None
     """When the newest file was modified, loaded or not."""
-    seconds_uncommitted: float = 0
-    """How long before this load a row that it can't see yet may have got its timestamp."""
+    seconds_uncommitted: float | None = 0
+    """How long before this load a row that it can't see yet was stamped, at most, if known."""
     replaces: list[str] = []
     """Under append: the parts of earlier loads, by name, whose rows this load replaces."""
     memory: dict[str, Any] | None = None

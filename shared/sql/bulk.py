@@ -94,9 +94,9 @@ class Bulk(ABC):
         name = self.database.quote_column(column.name)
         return self.values(f"SELECT MAX({name}) AS highest FROM {self.database.quote(table)}")[0]
 
-    def seconds_uncommitted(self) -> float:
+    def seconds_uncommitted(self) -> float | None:
         """How long the oldest transaction that has written has been open, where that is known."""
-        return 0
+        return None
 
     # Writing
 

@@ -90,12 +90,13 @@ class PostgresBulk(Bulk):
         columns = {column.name: column for column in self.database.columns(table)}
         return [columns[name] for name in self._of(table, _PRIMARY_KEY)]
 
-    def seconds_uncommitted(self) -> float:
-        query = (
-            "SELECT extract(epoch FROM clock_timestamp() - min(xact_start)) FROM pg_stat_activity "
+    def seconds_uncommitted(self) -> float | None:
+        """Without the role pg_read_all_stats, another login's transaction shows no start."""
+        ages = self.values(
+            "SELECT extract(epoch FROM clock_timestamp() - xact_start) FROM pg_stat_activity "
             "WHERE datname = current_database() AND backend_xid IS NOT NULL"
         )
-        return float(self.values(query)[0] or 0)
+        return None if None in ages else float(max(ages, default=0))
 
     def stored(self, column: Column, key: Sequence[str]) -> Column:
         """Another PostgreSQL's type stays as it is, unless it is an enum or the like of its own."""

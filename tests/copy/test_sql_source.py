@@ -2,7 +2,7 @@
 
 import io
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
@@ -302,3 +302,21 @@ def test_a_row_arrives_though_its_transaction_was_open_during_a_load(new_connect
         db.script("INSERT INTO s VALUES (2, clock_timestamp())")
         assert load() == (None, [(2,)])
     assert load() == (None, [(1,), (2,)])
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "tsql"])
+def test_a_row_arrives_late_from_a_database_that_hides_its_transactions(
+    new_connection, scratch, dialect
+):
+    db = new_connection(dialect)
+    db.script("CREATE TABLE s (id int, at datetimeoffset(0))")
+
+    def load(number, minutes_ago):
+        at = settings.now() - timedelta(minutes=minutes_ago)
+        db.script(f"INSERT INTO s VALUES ({number}, '{at:%Y-%m-%dT%H:%M:%S}+00:00')")
+        run = scratch.run("copy", source=db.at("s"), target="sql:dw/t", watermark="at")
+        return run.rows_read, [row["id"] for row in scratch.query("dw", "SELECT id FROM t")]
+
+    assert load(1, 200) == (1, [1])
+    assert load(2, 1) == (2, [1, 2])
+    assert load(3, 50) == (2, [1, 2, 3])
