@@ -316,6 +316,14 @@ def test_under_upsert_an_archived_file_that_is_sent_again_arrives_anew(
     assert (landed(), paths("raw")) == ([winner], ["raw/done/a.csv", "raw/done/b.csv"])
 
 
+def test_of_two_files_with_one_time_the_later_to_arrive_wins(load):
+    for name, n in [("b", 1), ("a", 2)]:
+        put(f"raw/in/{name}.csv", f"id,n\n1,{n}\n")
+        os.utime(stores.lake().root / f"raw/in/{name}.csv", (1e9, 1e9))
+        load(key="id", file_order="modified")
+        assert landed() == [n]
+
+
 def test_a_watched_upsert_takes_an_archived_file_that_is_sent_again(host):
     watch("raw/in", 'params.key = "id"\nparams.archive = "lake:raw/done"')
     for name, n in [("a", 1), ("b", 2), ("a", 1)]:

@@ -95,9 +95,11 @@ class FilePlanner:
         return [] if is_only_growth and not self._renamed else list(changed)
 
     def _in_order(self, new: list[File], loaded: list[File]) -> list[File]:
-        if self._params.file_order:
-            return sorted([*new, *loaded], key=self._rank)
         loaded = sorted(loaded, key=lambda file: self._record[file.path].place)
+        if self._params.file_order == "name":
+            return sorted([*loaded, *new], key=lambda file: file.path)
+        if self._params.file_order == "modified":  # Within a second, the order of arrival counts.
+            return sorted([*loaded, *new], key=lambda file: file.modified)
         late = (at for at, old in enumerate(loaded) if self._is_any_before(new, [old]))
         at = next(late, len(loaded))
         early = [file for file in new if self._is_any_before([file], loaded[at:])]
@@ -204,11 +206,10 @@ class FilePlanner:
 
     def _is_before(self, new: File, old: File) -> bool:
         """With no `file_order`, the last to arrive wins, unless both name and age deny it."""
-        if self._params.file_order:
-            return self._rank(new) < self._rank(old)
+        if self._params.file_order == "modified":
+            return new.modified < old.modified
+        if self._params.file_order == "name":
+            return new.path < old.path
         if (seen := self._waiting.get(new.path)) and seen.place <= self._record[old.path].place:
             return True
         return new.path < old.path and new.modified < old.modified
-
-    def _rank(self, file: File) -> tuple[float, str]:
-        return file.modified.timestamp() if self._params.file_order == "modified" else 0, file.path
