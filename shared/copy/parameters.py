@@ -114,6 +114,8 @@ class CopyParameters(RestOptions):
     """Such as cp1252. Default: by the byte-order mark, else UTF-8."""
     delimiter: Delimiter | None = None
     """Of a CSV source, where it can't be told."""
+    header: bool | None = None
+    """Whether a CSV file or a sheet has one. Default: it has, and one like a row is refused."""
     date_order: DateOrder | None = None
     """How to read 03/04/2025 where its column doesn't tell: dmy or mdy."""
     decimal_mark: DecimalMark | None = None

@@ -71,13 +71,19 @@ def read_csv(
     encoding: str | None = None,
     delimiter: str | None = None,
     block_bytes: int = BLOCK_BYTES,
+    *,
+    has_header: bool | None = True,
 ) -> Iterator[TextBatch]:
     """From a seekable stream. A header alone gives one empty batch, and an empty file none."""
 
     def from_the_top(aside: SetAside) -> CsvTable:
         lines = lines_of(read_blocks(stream, encoding, min(block_bytes, 256_000)))
         return read_table(
-            lines, delimiter=delimiter, on_bad_row=aside.reject, on_skipped=aside.skip
+            lines,
+            delimiter=delimiter,
+            has_header=has_header,
+            on_bad_row=aside.reject,
+            on_skipped=aside.skip,
         )
 
     table = from_the_top(SetAside())

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from shared.csvfile.kinds import cell_kind, column_kinds, could_be_names, filled, likeness
 from shared.csvfile.rows import Cells
@@ -12,6 +12,7 @@ from shared.errors import PermanentError
 
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _COMPARED_ROWS = 20
+_RISING_BEYOND_CHANCE = 4
 
 
 def find_header(rows: Sequence[Cells]) -> int:
@@ -68,6 +69,30 @@ def _values(cells: Cells) -> set[int]:
         for at, cell in enumerate(cells)
         if cell and cell_kind(cell) != "text" and not _YEAR.fullmatch(cell)
     }
+
+
+def refuse_if_data(header: Cells, below: Sequence[Cells], line: int) -> None:
+    """In a file with no header, the first row would be lost as the columns' names."""
+    values = [str(header[at]) for at in sorted(_values(header))]
+    is_matrix = _is_indexed(header) and all(row[0] for row in below)
+    if not values or is_matrix or _is_scale(values):
+        return
+    alike, unlike = likeness(header, column_kinds(below[:_COMPARED_ROWS]))
+    if (alike and not unlike) or (not below and "number" in map(cell_kind, values)):
+        raise PermanentError(
+            f"Line {line} has values such as {values[0]!r} where the columns' names should be. "
+            "If the file has no header, set header=false. If that is its header, set header=true."
+        )
+
+
+def _is_scale(values: Sequence[str]) -> bool:
+    """Numbers that name columns, such as months or sizes, rise from left to right."""
+    try:
+        steps = [after - before for before, after in pairwise(map(float, values))]
+    except ValueError:
+        return False
+    is_even = steps == [1] or (len(steps) > 1 and len(set(steps)) == 1)
+    return min(steps, default=0) > 0 and (is_even or len(values) >= _RISING_BEYOND_CHANCE)
 
 
 def distinct_names(header: Cells, below: Sequence[Cells]) -> list[str | None]:

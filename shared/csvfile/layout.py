@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from statistics import multimode
 from typing import Annotated
 
 from pydantic import AfterValidator
 
 from shared.csvfile.checks import is_trailer, is_underline, is_units_row, row_above_header
-from shared.csvfile.header import find_header, named_values
+from shared.csvfile.header import find_header, named_values, refuse_if_data
 from shared.csvfile.kinds import could_be_names, filled
 from shared.csvfile.rows import Cells, CsvRow, split_rows
 from shared.data.names import loose
@@ -49,11 +50,15 @@ class Layout:
 
 
 def find_layout(
-    lines: Sequence[str], delimiter: str | None = None, expected: Collection[str] = ()
+    lines: Sequence[str],
+    delimiter: str | None = None,
+    expected: Collection[str] = (),
+    has_header: bool | None = True,
 ) -> Layout:
     """From the first lines, of which one has text.
 
     The header is the first row that names the most of `expected`; without those, shape decides.
+    Where `has_header` is None, a header that looks like a row is refused.
     """
     if 4 * lines[0].count("\0") > len(lines[0]):
         raise PermanentError(
@@ -68,8 +73,25 @@ def find_layout(
     else:
         delimiter = delimiter or (hint[1] if hint else _by_shape(lines))
         rows = _top_rows(lines, delimiter)
+        if has_header is False:
+            return _without_header(rows, delimiter, start=1 if hint else 0)
         start = rows[find_header([cells for _, cells, _ in rows])][0] - 1
-    return _layout(lines, delimiter, start)
+    layout = _layout(lines, delimiter, start)
+    if has_header is None:
+        refuse_if_data([cell and cell.strip() for cell in layout.header], layout.sample, start + 1)
+    return layout
+
+
+def _without_header(rows: Sequence[CsvRow], delimiter: str, start: int) -> Layout:
+    sample = [cells for _, cells, _ in rows if any(cells) and not is_trailer(cells)]
+    width = max(multimode(map(len, sample)), default=1)
+    names = [f"column {at + 1}" for at in range(width)]
+    first = next((text for _, cells, text in rows if any(cells)), "")
+    return Layout(delimiter, names, start, _line_end(first), delimiter == ",", sample)
+
+
+def _line_end(text: str) -> str:
+    return text[len(text.rstrip("\r\n")) :] or "\n"
 
 
 def _layout(lines: Sequence[str], delimiter: str, start: int) -> Layout:
@@ -90,9 +112,8 @@ def _layout(lines: Sequence[str], delimiter: str, start: int) -> Layout:
         cell != trimmed for cell, trimmed in zip(as_written[1:], header[1:], strict=True)
     )
     is_plain = delimiter == "," and start == 0 and not (is_padded or is_underlined)
-    line_end = text[len(text.rstrip("\r\n")) :] or "\n"
     names = as_written if is_plain else header
-    return Layout(delimiter, names, end, line_end, is_plain, below, is_padded)
+    return Layout(delimiter, names, end, _line_end(text), is_plain, below, is_padded)
 
 
 def row_on_top(header_line: int, line: int) -> PermanentError:

@@ -62,6 +62,7 @@ def read_table(
     optional: Sequence[str] = (),
     others: bool = False,
     delimiter: str | None = None,
+    has_header: bool | None = True,
     on_bad_row: OnRow = _refuse,
     on_skipped: OnRow = ignore_row,
 ) -> CsvTable:
@@ -81,7 +82,7 @@ def read_table(
             needs = f": {', '.join(required)}" if required else ""
             raise PermanentError(f"The file is empty, or its top is. It needs a header row{needs}.")
         return CsvTable([], Layout(delimiter or ",", [], 0, "\n", True, []), iter(()))
-    layout = find_layout(top, delimiter, expected)
+    layout = find_layout(top, delimiter, expected, has_header)
     if expected:
         names = match_names(layout.header, required, optional, others)
     else:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from shared.csvfile.batches import SetAside, TextBatch
 from shared.csvfile.checks import is_units_row, row_above_header
-from shared.csvfile.header import distinct_names, find_header
+from shared.csvfile.header import distinct_names, find_header, refuse_if_data
 from shared.csvfile.kinds import could_be_names, filled
 from shared.csvfile.layout import HEADER_SEARCH_LINES, row_on_top
 from shared.csvfile.rows import Cells, CsvRow
@@ -18,7 +18,7 @@ from shared.formats.excel import BooleanCell, ErrorCell, NumberCell, Sheet, Span
 _BATCH_CELLS = 200_000
 
 
-def sheet_batches(sheet: Sheet) -> Iterator[TextBatch]:
+def sheet_batches(sheet: Sheet, has_header: bool | None = True) -> Iterator[TextBatch]:
     """A row's line is its number in the sheet. An empty sheet gives no batch."""
     rows = (
         (line, cells, "\t".join(cell or "" for cell in cells))
@@ -28,11 +28,14 @@ def sheet_batches(sheet: Sheet) -> Iterator[TextBatch]:
     top = list(islice(rows, HEADER_SEARCH_LINES))
     if not top:
         return
-    header, start = _header(top, sheet.merged)
+    header: Cells = [None] * len(top[0][1])
+    header, start = (header, 0) if has_header is False else _header(top, sheet.merged)
     first = [cells for _, cells, _ in top[start:]]
+    if has_header is None:
+        refuse_if_data(header, first, top[start - 1][0])
     below = top[start + bool(first and is_units_row(first[0], first[1:])) :]
     aside = SetAside()
-    body = _checked(chain(below, rows), top[start - 1][1], aside)
+    body = _checked(chain(below, rows), top[start - 1][1] if start else [], aside)
     data = without_totals(body, aside.skip, aside.reject)
     types: list[set[type]] = [set() for _ in header]
     held = []

@@ -260,3 +260,53 @@ def test_a_field_names_a_file_as_it_is_spelt(host):
     source = connectors.open_source(Copy(params=params, fields={"name": "5% off.csv"}, **about))
     (part,) = source.plan(Window()).parts
     assert next(source.read(part, Window(), None)).rows["n"].to_pylist() == ["1"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1,Asha,19.9\n2,Li,3.5\n",
+        "\ufeff1;Asha;19.9\r\n2;Li;3.5\r\n",
+        'sep=|\n1|"Asha"|19.9\n2|Li|3.5\n',
+        workbook(data=[[], [None, 1, "Asha", 19.9], [None, 2, "Li", 3.5]]),
+    ],
+    ids=["plain", "marked", "hinted", "workbook"],
+)
+def test_a_file_with_no_header_keeps_its_first_row(copied, failure, content):
+    path = "raw/a.csv" if isinstance(content, str) else "raw/a.xlsx"
+    put(path, content)
+    assert "header=false" in failure(path)
+    assert [list(row.values()) for row in copied(path, header="false")] == [
+        [1, "Asha", Decimal("19.9")],
+        [2, "Li", Decimal("3.5")],
+    ]
+
+
+def test_header_settles_a_first_row_that_could_be_either(copied, failure):
+    put("raw/a.csv", "Asha,5\nLi,6\n")
+    assert "header=true" in failure("raw/a.csv")
+    assert copied("raw/a.csv", header=False, columns="name=column1") == [
+        {"name": "Asha"},
+        {"name": "Li"},
+    ]
+    assert copied("raw/a.csv", header=True) == [{"Asha": "Li", "5": 6}]
+    put("raw/b.csv", "7,Asha\n")
+    assert "header=false" in failure("raw/b.csv", allow_empty=True)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "shop,2024,2025",
+        "shop,2025-01-01,2025-02-01",
+        "shop,1,2",
+        "shop,10,20,30",
+        "shop,202411,202412,202501,202502",
+        "shop,50,90,total",
+        ",7,3",
+    ],
+)
+def test_numbers_and_dates_may_name_columns(copied, names):
+    put("raw/a.csv", f"{names}\nN{',4' * names.count(',')}\n")
+    (row,) = copied("raw/a.csv")
+    assert list(row)[1:] == names.split(",")[1:]

@@ -78,7 +78,8 @@ class FileReader:
             )
         with packed.gunzipped(stream, self._limit) as plain:
             if kind == "csv":
-                read = without_empty_end(read_csv(plain, params.encoding, params.delimiter))
+                read = read_csv(plain, params.encoding, params.delimiter, has_header=params.header)
+                read = without_empty_end(read)
                 batches = (b._replace(rows=without_text_formulas(b.rows)) for b in read)
                 yield from self._text(batches, where)
             elif kind in ("json", "jsonl"):
@@ -135,7 +136,7 @@ class FileReader:
         from shared.formats.excel import read_sheet
 
         sheet = read_sheet(stream, self._params.sheet, self._limit)
-        return self._text(sheet_batches(sheet), where | {"sheet": sheet.name})
+        return self._text(sheet_batches(sheet, self._params.header), where | {"sheet": sheet.name})
 
 
 @contextmanager

@@ -55,7 +55,8 @@ class FilesSource:
     def plan(self, window: Window) -> Plan:
         params, memory = self._params, FileMemory(**window.memory)
         listing = list_source(params, self._copy.placeholders)
-        read_as = fingerprint(params.model_dump(mode="json", include=_MAKE_ROWS))
+        shaping = _MAKE_ROWS | ({"header"} if params.header is False else set())
+        read_as = fingerprint(params.model_dump(mode="json", include=shaping))
         # Not if a file has gone, as the rows of older ones would then overwrite its rows.
         can_repeat = params.write_mode == "upsert" and not params.watermark
         can_repeat &= set(memory.files) <= {file.path for file in listing.files}
