@@ -14,7 +14,7 @@ from shared.runs.ledger import RunRecord
 _OF_READING = (
     *("source", "query", "columns", "records", "file_order", "format", "sheet", "encoding"),
     *("delimiter", "allow_empty", "method", "body", "paging", "next_path", "page_param"),
-    *("page_in", "total", "has_more", "max_pages", "run_date", "header"),
+    *("page_in", "total", "has_more", "max_pages", "run_date", "header", "members"),
 )
 
 

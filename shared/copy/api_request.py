@@ -23,7 +23,8 @@ _WATERMARK = re.compile(r"\{(watermark(?::[^{}]*)?)\}")
 _PAGING = ("paging", "next_path", "page_param", "page_in", "total", "has_more", "max_pages")
 _OF_A_PARENT = (
     *_PAGING,
-    *("query", "method", "body", "records", "format", "sheet", "encoding", "delimiter", "header"),
+    *("query", "method", "body", "records", "format", "sheet", "encoding", "delimiter"),
+    *("header", "members"),
 )
 
 

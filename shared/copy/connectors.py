@@ -14,7 +14,16 @@ if TYPE_CHECKING:
     from shared.copy.parameters import CopyParameters
     from shared.data.casting import Fitted
 
-_OF_FILES = ("archive", "file_order", "changed_files", "format", "sheet", "delimiter", "header")
+_OF_FILES = (
+    "archive",
+    "file_order",
+    "changed_files",
+    "format",
+    "sheet",
+    "members",
+    "delimiter",
+    "header",
+)
 _OF_APIS = (
     *("method", "body", "paging", "next_path", "page_param", "page_in", "total", "has_more"),
     *("max_pages", "watermark_param", "parent", "parent_params"),

@@ -110,6 +110,8 @@ class CopyParameters(RestOptions):
     """The source files' format, where their ending doesn't tell. binary copies them as they are."""
     sheet: str | None = None
     """The sheet of a workbook that has several."""
+    members: str | None = None
+    """The files to read in a zip file that holds several tables: a name or a pattern."""
     encoding: Encoding | None = None
     """Such as cp1252. Default: by the byte-order mark, else UTF-8."""
     delimiter: Delimiter | None = None

@@ -110,6 +110,7 @@ class Stream(BaseModel):
     target: str
     section: str | None = None
     """The sheet, or the path of the records, that it reads of each file."""
+    members: str | None = None
     column: str | None = None
     mode: str | None = None
     """How its last load wrote, by which an operator is told what a reset will do."""
@@ -154,13 +155,16 @@ def find_stream(copy: Copy, source: Source, resolved: list[str]) -> tuple[str, S
         source=shown[0],
         target=shown[1],
         section=section,
+        members=params.members,
         column=params.watermark,
         mode=params.write_mode,
     )
     if old is None:
         return key, new
     if old.identity == identity or old.accepts_change:
-        now = new.model_dump(include={"identity", "alias", "ends", "section", "column", "mode"})
+        now = new.model_dump(
+            include={"identity", "alias", "ends", "section", "members", "column", "mode"}
+        )
         return key, old.model_copy(update=now)
     if (
         old.watermark
@@ -173,7 +177,8 @@ def find_stream(copy: Copy, source: Source, resolved: list[str]) -> tuple[str, S
             f"run `lakefeed watermark {copy.pipeline} --reset`. If it is the same source, keep the "
             f"watermark with `lakefeed watermark {copy.pipeline} --keep`."
         )
-    is_other_section = section and old.section and section != old.section
+    choices = (section, old.section), (params.members, old.members)
+    is_other_section = any(this and last and this != last for this, last in choices)
     return key, new if known or is_other_section else new.model_copy(update={"id": old.id})
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from shared import settings
+from shared import settings, sql
 from shared.copy import connectors
 from shared.copy.model import Copy, Window
 from shared.copy.parameters import CopyParameters
@@ -310,3 +310,31 @@ def test_numbers_and_dates_may_name_columns(copied, names):
     put("raw/a.csv", f"{names}\nN{',4' * names.count(',')}\n")
     (row,) = copied("raw/a.csv")
     assert list(row)[1:] == names.split(",")[1:]
+
+
+def test_a_zip_of_several_tables_is_loaded_one_table_at_a_time(run, copied, failure):
+    tables = {"x/customers.csv": "id,name\n1,Asha\n", "x/orders.csv": "id,amount\n1,5\n"}
+    put("raw/a.zip", zipped(tables))
+    assert "x/customers.csv has name. Set `members`" in failure("raw/a.zip")
+    assert "No member matches 'order.csv'" in failure("raw/a.zip", members="order.csv")
+    assert len(copied("raw/a.zip", members="*")) == 2
+    assert copied("raw/a.zip", members="x/CUST*") == [{"id": 1, "name": "Asha"}]
+    given = {"source": "lake:raw/a.zip", "target": "sql:dw/T", "mode": "append"}
+    for pattern in ("orders.csv", "orders.csv"):
+        assert run("copy", **given, members=pattern).status == "Succeeded"
+    assert "has added this file" in run("copy", **given, members="order*").error
+    with sql.connect("dw") as database:
+        assert list(database.select("SELECT * FROM T")) == [{"id": 1, "amount": 5}]
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"feb.csv": "id,Ship Zone,note\n1,a,b\n", "jan.csv": "ID,ship_zone\n2,c\n"},
+        {"day9.csv": "id,old\n1,a\n", "day10.csv": "id,new\n2,b\n"},
+        {"asha.json": '{"id": 1, "a": 1}', "li.json": '{"id": 2, "b": 1}'},
+    ],
+)
+def test_a_zip_of_one_table_may_change_its_columns(copied, members):
+    put("raw/a.zip", zipped(members))
+    assert len(copied("raw/a.zip")) == 2

@@ -16,8 +16,9 @@ from shared.copy.file_endings import format_of, is_zip
 from shared.copy.model import Batch, Rejected
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import batch_for, chosen_columns, key_paths, matching
+from shared.copy.sources.zip_members import OneTable, chosen_members
 from shared.csvfile.batches import TextBatch, read_csv, without_empty_end
-from shared.data.batches import marked
+from shared.data.batches import marked, visible
 from shared.data.column_texts import cell_texts
 from shared.data.tidying import tidy_texts, without_text_formulas
 from shared.errors import PermanentError
@@ -48,6 +49,7 @@ class FileReader:
     def _zip(self, stream: IO[bytes], path: str) -> Iterator[Batch]:
         with packed.open_zip(stream, self._limit) as archive:
             files = [m for m in packed.members(archive) if final_path("zip", f"zip/{m.filename}")]
+            files, table = chosen_members(files, self._params.members), OneTable()
             formats = [format_of(m.filename, self._params, is_named=len(files) == 1) for m in files]
             others = [m.filename for m, kind in zip(files, formats, strict=True) if not kind]
             if files and len(others) == len(files):
@@ -62,6 +64,9 @@ class FileReader:
                 try:
                     with packed.open_member(archive, member) as inner:
                         for batch in self._one(inner, kind, where, is_packed=True):
+                            # A JSON record may leave out any field, so its columns tell nothing.
+                            if not (self._params.members or kind in ("json", "jsonl")):
+                                table.check(member.filename, visible(batch.rows).schema.names)
                             noted = {"note": note} if others else {}
                             yield replace(batch, facts=batch.facts | noted)
                 except PermanentError as error:

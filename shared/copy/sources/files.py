@@ -50,6 +50,7 @@ class FilesSource:
         self._place = locate_source(address, copy.placeholders)
         store = self._place.lake.address if address.kind == "files" else None
         self.identity: Any = [store, copy.params.sheet, copy.params.records]
+        self.identity += [copy.params.members] if copy.params.members else []
         self.variant: Any = self._place.path if "{run_date" in address.path else None
 
     def plan(self, window: Window) -> Plan:
