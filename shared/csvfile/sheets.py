@@ -6,6 +6,7 @@ from itertools import chain, islice
 import pyarrow as pa
 
 from shared.csvfile.batches import SetAside, TextBatch
+from shared.csvfile.below_table import without_notes
 from shared.csvfile.checks import is_units_row, row_above_header
 from shared.csvfile.header import distinct_names, find_header, refuse_if_data
 from shared.csvfile.kinds import could_be_names, filled
@@ -35,7 +36,8 @@ def sheet_batches(sheet: Sheet, has_header: bool | None = True) -> Iterator[Text
         refuse_if_data(header, first, top[start - 1][0])
     below = top[start + bool(first and is_units_row(first[0], first[1:])) :]
     aside = SetAside()
-    body = _checked(chain(below, rows), top[start - 1][1] if start else [], aside)
+    names_row = top[start - 1][1] if start else []
+    body = _checked(without_notes(chain(below, rows), names_row, aside.skip), names_row, aside)
     data = without_totals(body, aside.skip, aside.reject)
     types: list[set[type]] = [set() for _ in header]
     held = []

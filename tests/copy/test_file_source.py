@@ -338,3 +338,38 @@ def test_a_zip_of_several_tables_is_loaded_one_table_at_a_time(run, copied, fail
 def test_a_zip_of_one_table_may_change_its_columns(copied, members):
     put("raw/a.zip", zipped(members))
     assert len(copied("raw/a.zip")) == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "note"), [(1, "Unaudited"), ("A", "Source: ERP"), ("A", "* estimated")]
+)
+def test_notes_below_a_sheets_table_are_left_out(copied, first, note):
+    rows = [["id", "n"], [first, 5], [first, 6], ["Total", 11], [], [note], ["Printed by Asha"]]
+    put("raw/a.xlsx", workbook(data=rows))
+    assert copied("raw/a.xlsx") == [{"id": first, "n": 5}, {"id": first, "n": 6}]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["Asha", 5], [], ["Li"]],
+        [[1, 5], [], [2]],
+        [["Re: tea"], ["Re: milk", 5], [], ["Re: rice"]],
+        [[1, 5], [], [2, "TBC"], [3, 4]],
+        [["Asha", 5], [], ["Li", "TBC"], ["Bo", 4]],
+    ],
+)
+def test_rows_after_an_empty_row_are_data(copied, rows):
+    put("raw/a.xlsx", workbook(data=[["id", "n"], *rows]))
+    assert len(copied("raw/a.xlsx")) == len(list(filter(None, rows)))
+
+
+def test_a_second_table_in_a_sheet_is_not_joined_to_the_first(failure):
+    rows = [["id", "amount"], [1, 5], [2, 6], [], ["Region", "Target"], ["North", 100]]
+    put("raw/a.xlsx", workbook(data=rows))
+    assert "Line 5 looks like the header of another table" in failure("raw/a.xlsx")
+
+
+def test_a_header_that_is_repeated_after_an_empty_row_starts_no_other_table(copied):
+    put("raw/a.xlsx", workbook(data=[["id", "n"], [1, 5], [], ["id", "n"], [2, 6]]))
+    assert copied("raw/a.xlsx") == [{"id": 1, "n": 5}, {"id": 2, "n": 6}]

@@ -1,0 +1,54 @@
+"""What people put below a sheet's table, after an empty row: notes, or another table."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby, islice
+
+from shared.csvfile.kinds import cell_kind, column_kinds, could_be_names, filled
+from shared.csvfile.rows import Cells, CsvRow, OnRow
+from shared.csvfile.totals import has_label
+from shared.errors import PermanentError
+
+_MOST_NOTES = 20
+_NOTE = re.compile(r"[*†]|(?:sources?|notes?|n\.?b\.?)\b\W*:", re.IGNORECASE)
+
+
+def without_notes(rows: Iterator[CsvRow], header: Cells, skip: OnRow) -> Iterator[CsvRow]:
+    """`rows` has no empty row, so a gap in their lines is one."""
+    held: list[CsvRow] = []  # Notes, unless data follows.
+    above: list[Cells] = []
+    for _, numbered in groupby(enumerate(rows), lambda each: each[1][0] - each[0]):
+        block = (row for _, row in numbered)
+        start = list(islice(block, _MOST_NOTES + 1))
+        if above and _are_notes([*held, *start], above):
+            held += start
+            continue
+        if above and start[0][1] != header and _is_another_table(start, above):
+            raise PermanentError(
+                f"Line {start[0][0]} looks like the header of another table. Move that table to "
+                "a sheet of its own or, if it is data, delete the empty row above it."
+            )
+        above = above or [row[1] for row in start if not has_label(row)]
+        yield from chain(held, start, block)
+        held = []
+    for line, _, text in held:
+        skip(line, text, "It is a note below the table.")
+
+
+def _are_notes(rows: Sequence[CsvRow], above: Sequence[Cells]) -> bool:
+    """A lone text could be a row with only a name, unless it reads as a note or is among ids."""
+    texts = [filled(cells) for _, cells, _ in rows]
+    if len(rows) > _MOST_NOTES or any(len(filled(cells)) < 2 for cells in above):
+        return False
+    if any(len(each) > 1 or cell_kind(each[0]) != "text" for each in texts):
+        return False
+    kinds = column_kinds(above)[list(rows[0][1]).index(texts[0][0])]
+    return bool(_NOTE.match(texts[0][0])) or (bool(kinds) and "text" not in kinds)
+
+
+def _is_another_table(rows: Sequence[CsvRow], above: Sequence[Cells]) -> bool:
+    """Whether it starts with names alone, two of them where the table has numbers or dates."""
+    cells = rows[0][1]
+    columns = zip(cells, column_kinds(above), strict=True)
+    misplaced = sum(bool(cell and kinds) and "text" not in kinds for cell, kinds in columns)
+    return len(rows) > 1 and misplaced > 1 and could_be_names(cells)
