@@ -121,6 +121,12 @@ def check_request(params: "CopyParameters") -> None:
         raise UsageError("{watermark} needs `watermark`: the path of its value in each record")
     if params.parent and not parent_fields(request.templates):
         raise UsageError("with parent, the path, query or body needs a field such as {parent.id}")
+    is_table = params.target_address.kind == "sql"
+    if has_parents_watermark(params) and is_table and not (params.key or params.mode):
+        raise UsageError(
+            "all the children of a changed parent load again, and would be added twice. Give key, "
+            "or set mode=append to keep every version"
+        )
     if params.parent:
         parent_parameters(params)
     elif params.parent_params or parent_fields([request.templates, params.add_columns]):

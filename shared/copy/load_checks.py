@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from shared import settings
 from shared.copy import expectations, progress, watermark
+from shared.copy.child_keys import shared_key
 from shared.copy.file_conflicts import order_conflict
 from shared.copy.incremental import IncrementalFilter
 from shared.copy.later_dates import skip_rows_of_later_dates
@@ -180,7 +181,7 @@ def _why_held_back(opened: Opened, checked: CheckedLoad, newest: datetime | None
     def by_part() -> Iterator[tuple[int, pa.RecordBatch]]:
         return ((chunk.part, rows) for chunk in checked.chunks for rows, _ in wanted_rows(chunk))
 
-    if conflict := order_conflict(opened.plan, params, by_part):
+    if conflict := order_conflict(opened.plan, params, by_part) or shared_key(params, batches):
         return conflict
     layouts = [list(read.origins) for read in checked.reads if read.origins]
     expect = params.expect

@@ -197,3 +197,23 @@ def test_preview_asks_only_for_the_children_that_it_shows(api, orders):
     assert [(int(row["order_id"]), row["id"]) for row in found.rows] == [(1, 1), (2, 1), (2, 2)]
     assert [request.path.split("/")[2] for request in api.requests] == ["1", "9", "2"]
     assert [note.partition(".")[0] for note in notes] == ["A load would reject parent 2"]
+
+
+def test_a_changed_parents_children_are_not_added_to_a_table_twice(orders, run):
+    given = {"source": "api:shop/orders/{parent.id}/lines", "parent": "api:shop/orders"}
+    given |= {"watermark": "parent.updated_at", "target": "sql:dw/Lines", "paging": "offset"}
+    with pytest.raises(UsageError, match="Give key"):
+        run("copy", **given)
+    assert run("copy", **given, mode="append").rows_written == len(all_lines(orders))
+
+
+def test_a_key_that_only_counts_within_a_parent_loses_no_rows(orders, run):
+    given = {"source": "api:shop/orders/{parent.id}/lines", "parent": "api:shop/orders"}
+    given |= {"add_columns": LINES["add_columns"], "target": "sql:dw/Lines", "paging": "offset"}
+    done = run("copy", **given, key="id")
+    assert (done.status, done.rows_written) == ("Failed", 0)
+    assert "Add order_id to `key`" in done.error
+    assert run("copy", **given, key="order_id,id").rows_written == len(all_lines(orders))
+    for order in list(orders)[1:]:
+        del orders[order]
+    assert run("copy", **given | {"target": "sql:dw/One"}, key="id").status == "Succeeded"

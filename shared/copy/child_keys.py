@@ -1,0 +1,32 @@
+"""A child's id often counts from 1 within its parent, and is then no key by itself."""
+
+from collections.abc import Callable, Iterable
+
+import pyarrow as pa
+
+from shared.copy.api_request import parent_fields
+from shared.copy.parameters import CopyParameters
+from shared.copy.selection import joined_keys, matching
+
+
+def shared_key(
+    params: CopyParameters, batches: Callable[[], Iterable[pa.RecordBatch]]
+) -> str | None:
+    """Why the load can't go on, if one parent's child would overwrite another's."""
+    inherited = [name for name, text in params.add_columns.items() if parent_fields(text)]
+    is_in_key = any(matching(name, inherited) for name in [*params.key, *params.partition_key])
+    if params.write_mode != "upsert" or not inherited or is_in_key:
+        return None
+    parents: dict[int, int] = {}
+    for rows in batches():
+        owners = zip(*(rows.column(name).to_pylist() for name in inherited), strict=True)
+        for key, owner in zip(
+            joined_keys(rows, params).to_pylist(), map(hash, owners), strict=True
+        ):
+            if key is not None and parents.setdefault(hash(key), owner) != owner:
+                shown = key.replace(b"\x1f", b", ").decode(errors="backslashreplace")
+                return (
+                    f"Two parents have a child with the key {shown}, and one would overwrite the "
+                    f"other. Add {inherited[0]} to `key`. Nothing was written."
+                )
+    return None
