@@ -252,3 +252,31 @@ def test_a_rerun_stages_afresh_when_a_staged_file_was_corrected(scratch, job, lo
     scratch.execute("dw", "CREATE TABLE final (id INT)")
     scratch.write("raw/in/a.csv", "id\n3\n")
     assert (scratch.rerun(failed).error, ids(scratch, "final")) == (None, [2, 3])
+
+
+ARCHIVED = 'uses = "copy", source = "lake:raw/in", archive = "lake:raw/done"'
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [
+            f'a = {{ {ARCHIVED}, sheet = "Jan", target = "sql:dw/a" }}',
+            'b = { uses = "copy", source = "lake:raw/in/", sheet = "Feb", target = "sql:dw/b" }',
+        ],
+        [
+            'a = { uses = "copy", source = "lake:raw/in", target = "sql:dw/a" }',
+            f'b = {{ {ARCHIVED}, target = "sql:dw/b", after = [] }}',
+        ],
+        [f'a = {{ {ARCHIVED}, for_each = ["J", "F"], sheet = "{{item}}", target = "sql:dw/a" }}'],
+    ],
+)
+def test_no_step_archives_the_files_that_another_has_yet_to_copy(job, steps):
+    with pytest.raises(UsageError, match="would find no files"):
+        job(*steps)
+
+
+def test_the_last_copy_of_a_source_may_archive_it(scratch, job):
+    scratch.write("raw/in/a.csv", "id\n1\n")
+    first = 'a = { uses = "copy", source = "lake:raw/in", target = "sql:dw/a", key = "id" }'
+    assert job(first, f'b = {{ {ARCHIVED}, target = "sql:dw/t" }}').rows_written == 2
