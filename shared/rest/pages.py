@@ -31,7 +31,10 @@ _NO_MORE = ("islast", "islastpage", "lastpage", "last")
 # These can say that more follows, but are too vague to end the paging.
 _MAYBE_MORE = re.compile(r"^x?(has|is)?(more|next(page)?$)|truncated|exceededtransferlimit")
 _MAYBE_NO_MORE = ("done", "endofstream")
-_CURSOR = re.compile(r"next|cursor|continu|pagetoken|scrollid|bookmark|marker$|^after$|^offset$")
+_CURSOR = re.compile(
+    r"next|cursor|continu|resum(e|ption)token|pag(e|ing|ination)(token|key|state)|scrollid|bookmark|marker$"
+    r"|^(search)?after$|^offset$"
+)
 _NOT_A_CURSOR = re.compile(r"prev|before|start|update|sync|nextjs")
 _ABOUT_PAGES = re.compile(r"meta|pag|info|link|cursor|next|continu|total|additional|evaluated")
 # Away from the records, only these names are surely about them.
