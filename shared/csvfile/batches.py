@@ -6,7 +6,6 @@ the functions that `read_table` is made of.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import chain, dropwhile
 from typing import IO, NamedTuple
 
@@ -99,26 +98,6 @@ def read_csv(
         rest = dropwhile(lambda row: row[0] < aside.first_line, from_the_top(aside).rows)
         for batch in _batched(rest, table, aside, block_bytes):
             yield batch._replace(layout=table.layout)
-
-
-def without_empty_end(batches: Iterator[TextBatch]) -> Iterator[TextBatch]:
-    """A spreadsheet saves rows that it once used as bare delimiters. Above data, they stay."""
-    held: list[TextBatch] = []
-    for batch in batches:
-        cells = batch.rows.columns[:-1]
-        end = batch.rows.num_rows
-        if end and len(cells) > 1 and not any(column[-1].is_valid for column in cells):
-            filled = pc.indices_nonzero(reduce(pc.or_, (column.is_valid() for column in cells)))
-            end = filled[-1].as_py() + 1 if len(filled) else 0
-        if end:
-            yield from held
-            held = []
-        yield batch._replace(rows=batch.rows.slice(0, end))
-        if end < batch.rows.num_rows:
-            held.append(TextBatch(batch.rows.slice(end), [], [], batch.layout))
-    for batch in held:
-        empty = [LeftOut(line, "", "It is empty.") for line in batch.rows[NUMBER].to_pylist()]
-        yield batch._replace(rows=batch.rows.slice(0, 0), skipped=empty)
 
 
 class _BlockReader:

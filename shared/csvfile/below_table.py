@@ -1,4 +1,4 @@
-"""What people put below a sheet's table, after an empty row: notes, or another table."""
+"""What people put below a table, after an empty row: notes, or another table."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,8 @@ from shared.csvfile.rows import Cells, CsvRow, OnRow
 from shared.csvfile.totals import has_label
 from shared.errors import PermanentError
 
-_MOST_NOTES = 20
+MOST_NOTES = 20
+A_NOTE = "It is a note below the table."
 _NOTE = re.compile(r"[*†]|(?:sources?|notes?|n\.?b\.?)\b\W*:", re.IGNORECASE)
 
 
@@ -19,7 +20,7 @@ def without_notes(rows: Iterator[CsvRow], header: Cells, skip: OnRow) -> Iterato
     above: list[Cells] = []
     for _, numbered in groupby(enumerate(rows), lambda each: each[1][0] - each[0]):
         block = (row for _, row in numbered)
-        start = list(islice(block, _MOST_NOTES + 1))
+        start = list(islice(block, MOST_NOTES + 1))
         if above and _are_notes([*held, *start], above):
             held += start
             continue
@@ -32,13 +33,22 @@ def without_notes(rows: Iterator[CsvRow], header: Cells, skip: OnRow) -> Iterato
         yield from chain(held, start, block)
         held = []
     for line, _, text in held:
-        skip(line, text, "It is a note below the table.")
+        skip(line, text, A_NOTE)
+
+
+def notes_at_end(end: Sequence[CsvRow], top: Sequence[CsvRow]) -> Sequence[CsvRow]:
+    """Given a table's last rows and its first, without the empty ones."""
+    for at, (line, _, _) in enumerate(end):
+        above = [row[1] for row in top if row[0] < line]
+        if at and line > end[at - 1][0] + 1 and _are_notes(end[at:], above):
+            return end[at:]
+    return []
 
 
 def _are_notes(rows: Sequence[CsvRow], above: Sequence[Cells]) -> bool:
     """A lone text could be a row with only a name, unless it reads as a note or is among ids."""
     texts = [filled(cells) for _, cells, _ in rows]
-    if len(rows) > _MOST_NOTES or any(len(filled(cells)) < 2 for cells in above):
+    if len(rows) > MOST_NOTES or any(len(filled(cells)) < 2 for cells in above):
         return False
     if any(len(each) > 1 or cell_kind(each[0]) != "text" for each in texts):
         return False

@@ -340,13 +340,19 @@ def test_a_zip_of_one_table_may_change_its_columns(copied, members):
     assert len(copied("raw/a.zip")) == 2
 
 
+def saved_from_excel(rows, ending):
+    text = "".join(",".join(map(str, [*row, "", ""][:2])) + "\r\n" for row in rows)
+    put(f"raw/a.{ending}", text if ending == "csv" else workbook(data=rows))
+    return f"raw/a.{ending}"
+
+
 @pytest.mark.parametrize(
     ("first", "note"), [(1, "Unaudited"), ("A", "Source: ERP"), ("A", "* estimated")]
 )
-def test_notes_below_a_sheets_table_are_left_out(copied, first, note):
+@pytest.mark.parametrize("ending", ["xlsx", "csv"])
+def test_notes_below_a_table_are_left_out(copied, first, note, ending):
     rows = [["id", "n"], [first, 5], [first, 6], ["Total", 11], [], [note], ["Printed by Asha"]]
-    put("raw/a.xlsx", workbook(data=rows))
-    assert copied("raw/a.xlsx") == [{"id": first, "n": 5}, {"id": first, "n": 6}]
+    assert copied(saved_from_excel(rows, ending)) == [{"id": first, "n": 5}, {"id": first, "n": 6}]
 
 
 @pytest.mark.parametrize(
@@ -360,6 +366,7 @@ def test_notes_below_a_sheets_table_are_left_out(copied, first, note):
     ],
 )
 def test_rows_after_an_empty_row_are_data(copied, rows):
+    assert len(copied(saved_from_excel([["id", "n"], *rows], "csv"))) == len(rows)
     put("raw/a.xlsx", workbook(data=[["id", "n"], *rows]))
     assert len(copied("raw/a.xlsx")) == len(list(filter(None, rows)))
 

@@ -4,7 +4,8 @@ import random
 import pytest
 
 from shared.csvfile import read_table
-from shared.csvfile.batches import read_csv, without_empty_end
+from shared.csvfile.batches import read_csv
+from shared.csvfile.endings import without_ending
 from shared.data.text import open_text
 from shared.errors import PermanentError
 
@@ -89,7 +90,7 @@ def test_the_fast_reader_gives_what_the_careful_one_gives(seed):
 @pytest.mark.parametrize("block_bytes", [8, 100_000])
 def test_rows_of_bare_delimiters_are_no_data_below_the_last_row(block_bytes):
     data = b"id,n\n1,5\n" + b",\n" * 9 + b"2,6\n" + b",\n" * 9
-    batches = list(without_empty_end(read_csv(io.BytesIO(data), block_bytes=block_bytes)))
+    batches = list(without_ending(read_csv(io.BytesIO(data), block_bytes=block_bytes)))
     assert [n for each in batches for n in each.rows["id"].to_pylist()] == ["1", *[None] * 9, "2"]
     assert [row.line for each in batches for row in each.skipped] == list(range(13, 22))
 
@@ -98,3 +99,11 @@ def test_a_copy_adds_no_null_rows_for_a_spreadsheet_s_empty_ones(scratch):
     scratch.write("raw/a.csv", "id,n\n1,5\n,\n,\n")
     run = scratch.run("copy", source="lake:raw/a.csv", target="sql:dw/t")
     assert (run.rows_skipped, scratch.query("dw", "SELECT id FROM t")) == (2, [{"id": 1}])
+
+
+@pytest.mark.parametrize("block_bytes", [8, 16, 30, 1000])
+def test_notes_are_left_out_wherever_a_block_ends(block_bytes):
+    data = b"id,n\n1,5\n2,6\n3,7\n,\n,\nSource: ERP,\n,\nUnaudited,\n,\n"
+    batches = list(without_ending(read_csv(io.BytesIO(data), block_bytes=block_bytes)))
+    assert [n for batch in batches for n in batch.rows["id"].to_pylist()] == ["1", "2", "3"]
+    assert sum(len(batch.skipped) for batch in batches) == 6

@@ -17,7 +17,8 @@ from shared.copy.model import Batch, Rejected
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import batch_for, chosen_columns, key_paths, matching
 from shared.copy.sources.zip_members import OneTable, chosen_members
-from shared.csvfile.batches import TextBatch, read_csv, without_empty_end
+from shared.csvfile.batches import TextBatch, read_csv
+from shared.csvfile.endings import without_ending
 from shared.data.batches import marked, visible
 from shared.data.column_texts import cell_texts
 from shared.data.tidying import tidy_texts, without_text_formulas
@@ -84,7 +85,7 @@ class FileReader:
         with packed.gunzipped(stream, self._limit) as plain:
             if kind == "csv":
                 read = read_csv(plain, params.encoding, params.delimiter, has_header=params.header)
-                read = without_empty_end(read)
+                read = without_ending(read)
                 batches = (b._replace(rows=without_text_formulas(b.rows)) for b in read)
                 yield from self._text(batches, where)
             elif kind in ("json", "jsonl"):
