@@ -143,7 +143,8 @@ def find_stream(copy: Copy, source: Source, resolved: list[str]) -> tuple[str, S
     section = (params.sheet or params.records) if params.source_address.holds_files else None
     key = f"{copy.pipeline}/{fingerprint(copy.step, ends, source.variant)}"
     identity = fingerprint(ends, source.variant, source.identity, params.watermark)
-    alias = fingerprint(resolved, source.variant, source.identity, params.watermark)
+    alike = str(source.identity).casefold() if params.sheet else source.identity  # As Excel has it.
+    alias = fingerprint(resolved, source.variant, alike, params.watermark)
     known = _by_content.get(identity) or (_by_content.get(alias) if alias != identity else None)
     old = _register.get(key)
     new = Stream(

@@ -52,8 +52,17 @@ def test_another_sheet_is_another_stream_but_naming_the_only_one_is_not(scratch,
     hidden.sheet_state = "hidden"
     book.save(saved)
     scratch.write("raw/a.xlsx", saved.getvalue())
-    for sheet in [None, "Sheet", "West", "Sheet", "West"]:
+    for sheet in [None, "Sheet", "West", "Sheet", "West", "sheet", "WEST"]:
         load(source="lake:raw/a.xlsx", target="sql:dw/t", mode="append", sheet=sheet)
+    assert landed() == [1, 2]
+
+
+def test_an_export_that_is_reloaded_is_not_appended_again_downstream(scratch, load, landed):
+    export = INCREMENTAL | {"target": "lake:out/t.parquet"}
+    onward = {"source": "lake:out", "target": "sql:dw/t", "mode": "append"}
+    load(**export), load(**onward), load(**export, reload=True)
+    assert "reload" in load("Failed", **onward)
+    load(**onward, reload=True), load(**onward)
     assert landed() == [1, 2]
 
 

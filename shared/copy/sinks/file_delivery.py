@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pydantic import BaseModel
 
 from shared import stores
-from shared.copy import receipts
+from shared.copy import receipts, replaced_files
 from shared.copy.transfers import copy_file
 from shared.documents import Documents
 from shared.errors import ConflictError, NotFoundError
@@ -73,6 +73,7 @@ def _carry_out(
         if old := target.stat(path):
             check_is_ours()
             copy_file(target, old, stores.lake(), f"{work.moved_to}/{path}", None)
+            replaced_files.note(target, path, work.moved_to)
             target.delete(path, old.version)
     for path in work.outdated + work.forgotten:
         _remember(stream, path, None)

@@ -11,6 +11,7 @@ from typing import IO, Any, cast
 import pyarrow as pa
 from pydantic import BaseModel
 
+from shared.copy import replaced_files
 from shared.copy.addresses import parse_address
 from shared.copy.file_stores import Place, locate, locate_source
 from shared.copy.listing import list_source, own_output, refuse_if_taken_again, shown_path
@@ -72,6 +73,7 @@ class FilesSource:
                 and params.write_mode == "upsert"
                 and not params.changed_files,
             )
+            self._check_none_was_replaced(memory, listing.files)
         else:
             self._check_none_is_archived(memory, listing.files)
             found = Comparison({}, listing.files)
@@ -176,6 +178,12 @@ class FilesSource:
 
     def _was_archived(self, loaded: LoadedFile) -> bool:
         return self._archive is not None and is_in_archive(self._archive.lake, loaded)
+
+    def _check_none_was_replaced(self, memory: FileMemory, files: list[File]) -> None:
+        params, listed = self._params, {file.path for file in files}
+        if params.write_mode == "append" and not params.watermark and params.changed_files != "new":
+            away = (p for p, old in memory.files.items() if p not in listed and not old.is_gone)
+            replaced_files.refuse_to_append_after(self._place.lake, away)
 
     def _check_none_is_archived(self, memory: FileMemory, files: list[File]) -> None:
         listed = {file.path for file in files}
