@@ -35,6 +35,7 @@ _CURSOR = re.compile(
     r"next|cursor|continu|resum(e|ption)token|pag(e|ing|ination)(token|key|state)|scrollid|bookmark|marker$"
     r"|^(search)?after$|^offset$"
 )
+_LIST_CURSOR = re.compile(r"(search)?after|(next)?cursor")
 _NOT_A_CURSOR = re.compile(r"prev|before|start|update|sync|nextjs")
 _ABOUT_PAGES = re.compile(r"meta|pag|info|link|cursor|next|continu|total|additional|evaluated")
 # Away from the records, only these names are surely about them.
@@ -173,7 +174,7 @@ def _beside(
         if isinstance(member, dict):
             if here == records[: len(here)] or _ABOUT_PAGES.search(key.lower()):
                 yield from _beside(member, records, here)
-        elif isinstance(member, list):
+        elif isinstance(member, list) and not _LIST_CURSOR.fullmatch(plain_name(key)):
             for at, link in enumerate(member if _ABOUT_PAGES.search(key.lower()) else []):
                 if "next" in (value_at(link, ("rel",)), value_at(link, ("relation",))):
                     name = "href" if "href" in link else "url"

@@ -46,6 +46,7 @@ def test_a_usual_size_is_fine_where_the_response_says_that_it_is_all(api, end):
         {"result": {"state": {"nextPageToken": "abc"}}},
         {"summary": {"next": "/orders?p=2"}},
         {"resumptionToken": "abc"},
+        {"pagination_token": "abc"},
         {"search_after": [2]},
         {"summary": {"total_count": 7}},
         {"summary": [{"isLastPage": False}]},
