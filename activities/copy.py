@@ -96,6 +96,8 @@ def run_copy(
         return Outcome(more=True, pause=_WAIT_SECONDS, output={"note": str(busy)})
     except PermanentError:
         job.save({})  # So that a retry begins again. It raises if a duplicate is further on.
+        if phase.report:  # It failed after its commit, so those rows are in the target.
+            job.report(Outcome(**phase.report))
         _release_locks(job)
         raise
     if phase.report is None:
@@ -198,13 +200,13 @@ def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:
         return
     else:
         report, state = result
+    phase.report = report
     if state:
         streams.note_commit(opened.key, opened.stream, state)
         appended_files.note_loaded(copy, opened.stream, opened.plan, state.memory)
         if opened.old_key:
             legacy_watermarks.hand_over(opened.old_key, opened.key, state)
     source.after_commit((state or opened.state).memory)
-    phase.report = report
     job.save(phase)
 
 

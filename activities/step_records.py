@@ -98,7 +98,7 @@ def _used_fields(item: Item, used: Usage, given: Prepared) -> dict[str, Any]:
 
 def read_so_far(item: Item, used: Usage, given: Prepared) -> dict[str, Any]:
     fields = _used_fields(item, used, given)
-    return {name: fields[name] for name in ("stores", "read")}
+    return {name: fields[name] for name in ("stores", "read", "tables")}
 
 
 def fields_of(call: Call, item: Item, value: Any, used: Usage, given: Prepared) -> dict[str, Any]:

@@ -51,7 +51,7 @@ def holds_a_deleted_file(step: Item, chain: Chain) -> bool:
     if step.is_item or not (step.ended and (tables := emptied_or_cleared(step))):
         return False
     later = [s for s in _within(chain, step.parent) if s.ended and s.ended > step.ended]
-    loads = [s for s in [*own[1:], *_with_children(later)] if tables & table_keys(s.files)]
+    loads = [s for s in [*own[1:], *_with_children(later)] if tables & _loaded_tables(s)]
     if not _can_be_repeated(loads, files := _files_read(loads), chain):
         return False
     if any(_has_changed(load) for load in loads if load.status == Status.SUCCEEDED):
@@ -59,6 +59,12 @@ def holds_a_deleted_file(step: Item, chain: Chain) -> bool:
     # When all have gone, and none was waiting, the folder has been archived.
     is_unfinished = any(s.is_item and not s.status.is_fine for s in later)
     return 0 < len(_gone(files)) < len(files) + is_unfinished
+
+
+def _loaded_tables(step: Item) -> set[tuple[str, str, str]]:
+    """One that was cut off, or failed after its commit, has not named what it wrote."""
+    may_have_committed = step.status != Status.SUCCEEDED and (step.progress or step.rows_written)
+    return table_keys([*step.files, *(step.tables if may_have_committed else ())])
 
 
 def _can_be_repeated(loads: list[Item], files: set[str], chain: Chain) -> bool:

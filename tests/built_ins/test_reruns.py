@@ -7,7 +7,8 @@ import pytest
 from lakefeed import find_files, lake, step
 from local.host import embedded_host
 from shared import sql, stores
-from shared.errors import NotFoundError
+from shared.copy import streams
+from shared.errors import NotFoundError, PermanentError, TransientError
 from shared.monitor.rerun_plan import rerun_plan
 from tests.built_ins.test_everyday_jobs import CLEAR, EACH, FOLDER, GATE, MERGE, ids
 
@@ -209,6 +210,21 @@ def test_a_reload_drops_the_rows_of_a_file_that_was_deleted_before_the_rerun(scr
     open_the_gate(scratch)
     assert rerun_plan(failed.id)["steps"][0]["fates"][0]["fate"] == "run"
     assert (scratch.rerun(failed).error, ids(scratch)) == (None, [2])
+
+
+@pytest.mark.parametrize("error", [PermanentError, TransientError])
+def test_so_it_does_if_the_files_copy_failed_after_its_commit(scratch, job, monkeypatch, error):
+    def fail(key, stream, state):
+        if "b.csv" in stream.source:
+            raise error("The ledger is down.")
+
+    scratch.write("raw/in/b.csv", "id\n2\n")
+    monkeypatch.setenv("RETRY_SECONDS", "0")
+    monkeypatch.setattr(streams, "note_commit", fail)
+    failed = job(CLEAR, LS, LOOP, COPY)
+    assert (failed.status, ids(scratch)) == ("Failed", [1, 2])
+    lake().delete("raw/in/b.csv")
+    assert (scratch.rerun(failed).error, ids(scratch)) == (None, [1])
 
 
 @pytest.mark.parametrize("by", ["the run", "someone else"])
