@@ -162,14 +162,13 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
 
 
 def _continue_or_keep_places(job: Job, phase: Phase, opened: Opened) -> None:
-    load = (opened.copy_, opened.stream.id, opened.window, opened.plan)
     try:
         _continue_load(job, phase, opened)
     except PermanentError:
-        waiting_files.keep_places(*load)
+        waiting_files.keep_places(opened)
         raise
     if phase.report and (phase.report.get("error") or phase.report.get("rows_rejected")):
-        waiting_files.keep_places(*load)
+        waiting_files.keep_places(opened)
 
 
 def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:

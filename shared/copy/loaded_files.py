@@ -120,7 +120,7 @@ def compare(
         else:
             found.unloaded.append(file)
     grown = [] if equal_is_new else found.unloaded
-    found.maybe_renamed |= _follow_grown_files(lake, grown, left, listed)
+    found.maybe_renamed |= _follow_grown_files(lake, grown, left, listed, was_archived)
     gone = sorted((path for path in left if path not in listed), key=lambda p: left[p].place)
     for path in gone[-GONE_REMEMBERED:]:
         found.record[path] = left[path].model_copy(update={"is_gone": True})
@@ -129,23 +129,26 @@ def compare(
 
 
 def _follow_grown_files(
-    lake: Lake, files: Sequence[File], left: dict[str, LoadedFile], listed: Mapping[str, File]
+    lake: Lake,
+    files: Sequence[File],
+    left: dict[str, LoadedFile],
+    listed: Mapping[str, File],
+    was_archived: Callable[[LoadedFile], bool],
 ) -> dict[str, str]:
     """A log may grow and be renamed between two loads. Its entry in `left` takes the new path.
 
     Gives the earlier paths of those whose names are unrelated.
     """
     renamed = {}
-    by_digest = {
-        old.digest: path
-        for path, old in left.items()
-        if old.rows and not (old.is_gone or old.archive)
-    }
+    by_digest = {old.digest: path for path, old in left.items() if old.rows and not old.is_gone}
     sizes = sorted({left[path].size for path in by_digest.values()})
     for file in [file for file in files if file.path not in left] if sizes else []:
         for digest in _digests_of_beginnings(lake, file, sizes):
             path = by_digest.get(digest, "")
-            if path in left and may_have_moved(path, left[path], file, listed.get(path), False):
+            old = left.get(path)
+            if old and may_have_moved(path, old, file, listed.get(path), False):
+                if was_archived(old):
+                    continue
                 if PurePosixPath(path).name != PurePosixPath(file.path).name:
                     renamed[file.path] = path
                 left[file.path] = left.pop(path)

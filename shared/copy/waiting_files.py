@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from shared.copy.model import Copy, Plan, WaitingFile, Window
+from shared.copy.model import Copy, WaitingFile, Window
+from shared.copy.opening import Opened
 from shared.documents import Documents
 
 _MOST_CHARACTERS = 400_000  # What a document can hold.
@@ -31,10 +32,12 @@ def still_waiting(copy: Copy, stream: str, window: Window) -> dict[str, WaitingF
     return files
 
 
-def keep_places(copy: Copy, stream: str, window: Window, plan: Plan) -> None:
-    if not _applies(copy):
+def keep_places(opened: Opened) -> None:
+    if not _applies(opened.copy_):
         return
-    loaded = window.memory.get("files", {})
+    stream, window, plan = opened.stream.id, opened.window, opened.plan
+    # A reload's window has no loaded files, but they stay loaded if it fails.
+    loaded = opened.state.memory.get("files", {}) | window.memory.get("files", {})
     turn = max((file.turn for file in window.waiting.values()), default=0) + 1
     place = max((old["place"] for old in loaded.values()), default=0) + 1
     new = {

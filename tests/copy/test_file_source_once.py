@@ -346,6 +346,25 @@ def test_a_crash_before_archiving_only_delays_it_and_a_newer_version_stays(load,
     assert (landed(), paths("raw")) == ([1, 2], ["raw/done/a.csv", "raw/in/b.csv"])
 
 
+def test_a_file_that_grew_before_it_was_archived_may_be_renamed(load, monkeypatch):
+    put("raw/in/a.csv", "n\n1\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "move_to_archive", lambda *_: put("raw/in/a.csv", "n\n1\n2\n"))
+        load(archive="lake:raw/done")
+    move("raw/in/a.csv", "raw/in/other.csv")
+    load(archive="lake:raw/done")
+    assert landed() == [1, 2]
+
+
+def test_a_failed_reload_does_not_put_a_new_file_before_the_loaded_ones(load):
+    put("raw/in/a.csv", "id,n\n1,1\n")
+    load(key="id")
+    put("raw/in/b.csv", "id,n\n1,2\n")
+    load("Failed", key="id", reload=True, expect={"min_rows": 9})
+    load(key="id")
+    assert landed() == [2]
+
+
 def test_reload_would_not_drop_the_rows_of_archived_files(load):
     put("raw/in/a.csv", "n\n1\n")
     load(archive="lake:raw/done")

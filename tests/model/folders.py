@@ -17,7 +17,8 @@ class Delivery:
     is_loaded: bool = False
     """By a green run, as it is now."""
     was_renamed: bool = False
-    """Since the last green run."""
+    was_replaced: bool = False
+    """Both since the last green run."""
     earlier_paths: list[str] = field(default_factory=list)
     replaced: list[Row] | None = None
     """Its rows before the last change, if that can be undone."""
@@ -84,7 +85,7 @@ class Folder(Source):
 
     def settle(self):
         for file in self.files:
-            file.is_loaded, file.was_renamed = True, False
+            file.is_loaded, file.was_renamed, file.was_replaced = True, False, False
 
     def content(self, file):
         names = Row._fields[: 3 + file.has_notes]
@@ -186,6 +187,7 @@ class Folder(Source):
     def write_over(self, file, rows):
         self.model.withdrawn |= {row.version for row in file.rows}
         self.model.withdrawn -= {row.version for row in rows}
+        file.was_replaced = True
         return self.save(file, rows)
 
     def may_arrive_again(self):
@@ -205,7 +207,8 @@ class Folder(Source):
     def rename(self):
         """Not a corrected file that is yet to be loaded, which would then be another file."""
         is_correcting = "changed_files" in self.parameters
-        if files := [f for f in self.may_arrive_again() if f.is_loaded or not is_correcting]:
+        files = [f for f in self.may_arrive_again() if f.is_loaded or not is_correcting]
+        if files := [file for file in files if not self.is_half_archived(file)]:
             file = self.dice.choice(files)
             stores.lake().delete(file.path)
             file.earlier_paths.append(file.path)
@@ -213,6 +216,11 @@ class Folder(Source):
             self.world.write(file.path, self.content(file))
             return file.path
         return None
+
+    def is_half_archived(self, file):
+        """Copied there and not yet deleted. Under another name it would be a new, equal file."""
+        archive = self.parameters.get("archive", "").removeprefix("lake:")
+        return archive and stores.lake().stat(archive + file.path.removeprefix(self.place))
 
     def delete(self):
         if len(self.files) > 1:

@@ -104,8 +104,9 @@ class StudentFiles(PlainFolder):
         self.changes += [self.dice.choice([self.replace, self.tidy])]
 
     def remedy(self, error):
-        """Its partner means a changed file to win."""
-        return {"changed_files": "new"} if "set changed_files to corrected" in error else None
+        """Its partner means a replaced file to win, but not one that only mends a rejected row."""
+        meaning = "new" if any(file.was_replaced for file in self.files) else "corrected"
+        return {"changed_files": meaning} if "set changed_files to corrected" in error else None
 
     def content(self, file):
         lines = [f"{row.id % 2},{row.id},{row.stamp or ''},,,{row.v}\n" for row in file.rows]
