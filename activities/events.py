@@ -68,9 +68,9 @@ def call_for_each_element(
                 default_key(opened, procedure, mapping, mapper.arguments) if key is None else given
             )
 
-        order = CallOrder(log, mapper, read, find_key, files_in_order, by_name)
+        order = CallOrder(log, mapper, read, find_key, files_in_order, by_name, changed_files)
         with _opened(log, read) as version, _reporting(job, log) as report:
-            notes = start_version(log, version, order, changed_files)
+            notes = start_version(log, version, order)
             caller = Caller(
                 opened, procedure, mapper, log, order, reject, report, batch_size, ok_return_values
             )

@@ -57,6 +57,8 @@ class IncrementalFilter:
     """For each chunk of a file that was never loaded, its path."""
     target_keeps_newer: bool
     """Then all the rows of a new file go to the target, however old they are."""
+    is_order_sure: bool
+    """False if the files' names and ages disagree. Only equal watermarks are then left to that."""
 
     def apply(self) -> Filtered:
         highest, newest, lowest_kept = self._survey()
@@ -75,7 +77,7 @@ class IncrementalFilter:
         after.layouts, after.wanted_from = known.layouts, _text(self._lowest_wanted)
         skipped = self._safe_to_skip(skipped)
         if not self._is_append:
-            for number, at in older_versions(self._batches, self.copy.params):
+            for number, at in older_versions(self._batches, self.copy.params, self.is_order_sure):
                 skipped[number].append(at)
         filtered = Filtered(after, list(map(ranges_of, skipped)), newest)
         if not self._is_append and (model := mark or newest):

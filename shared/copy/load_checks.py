@@ -159,6 +159,7 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         ],
         new_files=_new_files(opened, checked),
         target_keeps_newer=opened.keeps_newer_rows and bool(_copied_as(params)),
+        is_order_sure=not opened.plan.order_by_age,
     ).apply()
     checked.delivered, checked.load.future_from = filtered.delivered, filtered.future_from
     for chunk, skipped in zip(checked.chunks, filtered.skipped, strict=True):

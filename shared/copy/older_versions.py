@@ -16,7 +16,9 @@ Batches = Callable[[], Iterator[tuple[int, int, pa.RecordBatch]]]
 """Each with its chunk's number, and its offset in the chunk."""
 
 
-def older_versions(batches: Batches, params: CopyParameters) -> Iterator[tuple[int, int]]:
+def older_versions(
+    batches: Batches, params: CopyParameters, is_order_sure: bool
+) -> Iterator[tuple[int, int]]:
     """Each one's chunk, and its index there. Only a load in no order is held in memory."""
 
     def keys(rows: pa.RecordBatch) -> pa.Array:
@@ -25,7 +27,7 @@ def older_versions(batches: Batches, params: CopyParameters) -> Iterator[tuple[i
     def ranks(rows: pa.RecordBatch) -> pa.Array:
         return ranks_of(watermarks(rows))[0]
 
-    if _rises((ranks(rows) for *_, rows in batches()), pc.less_equal):
+    if is_order_sure and _rises((ranks(rows) for *_, rows in batches()), pc.less_equal):
         return
     if _rises((keys(rows) for *_, rows in batches()), _is_before):
         return

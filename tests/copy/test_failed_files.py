@@ -45,3 +45,10 @@ def test_a_late_file_does_not_take_a_newer_one_back_with_it(scratch, load):
     load("2", "a,2", day=2)
     scratch.write("raw/in/3.csv", "id,v\na,3\n")
     assert load("1", "a,1", day=1) == [3]
+
+
+def test_names_and_ages_may_disagree_where_the_watermark_decides(scratch, load):
+    for name, version, day in [("a", 1, 9), ("b", 2, 3)]:
+        scratch.write(f"raw/in/{name}.csv", f"id,v\na,{version}\n")
+        os.utime(stores.lake().root / f"raw/in/{name}.csv", (day * 86400,) * 2)
+    assert load(watermark="v") == [2]

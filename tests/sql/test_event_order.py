@@ -248,3 +248,10 @@ def test_a_file_that_arrives_late_takes_its_place_by_name(shipped, order, rows):
     for day, *events in [["1", "a1", "b1"], ["3", "a3"], ["2", "a2", "b2"]]:
         found = shipped.load(*events, path=f"raw/events/{day}.json", file_order=order)
     assert found == ("Succeeded", rows)
+
+
+def test_two_files_may_be_corrected_at_once(shipped):
+    shipped.load("a1", "b1")
+    shipped.load("a3", "b3", "c3", path=LATER)
+    stops("a2", "b1")
+    assert shipped.load("a4", "b3", "c3", path=LATER) == ("Succeeded", ["a4", "b3", "c3"])

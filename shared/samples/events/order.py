@@ -15,10 +15,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from shared import stores
-from shared.copy.loaded_files import is_later_by_name
+from shared.copy.loaded_files import ChangedFiles, is_later_by_name
 from shared.errors import PermanentError, TransientError
 from shared.samples.events.call_log import NOT_CALLED, CallLog, Head
-from shared.samples.events.changes import Marks, carried_over, is_in_order
+from shared.samples.events.changes import Marks, carried_over, is_in_order, kind_of_change
 from shared.samples.events.history import History, Span
 from shared.samples.events.keys import CallKey
 from shared.samples.events.mapping import ElementMapper
@@ -51,6 +51,7 @@ class CallOrder:
     find_key: Callable[[], CallKey | None]
     across_files: bool
     by_name: bool
+    changed_files: ChangedFiles | None
     _late: dict[int, ElementCall] = field(default_factory=dict)
     _made: dict[Hashable, list[ElementCall]] = field(default_factory=lambda: defaultdict(list))
     """By key, in order, the calls that were made for the keys of late elements."""
@@ -202,12 +203,14 @@ class CallOrder:
             return
         if stores.lake().stat(path):
             with open_version(path, self.read) as version:
-                kept = carried_over(log.hashes(), log.called, version.hashes)
+                versions = log.hashes(), log.called, version.hashes
+                kept = carried_over(*versions)
                 missing = sum(map(bool, log.called))
                 for call in self._calls(log, version, kept):
                     missing -= 1
                     yield call
-                if not missing:
+                # A correction's own elements are put in order when that file has its turn.
+                if not missing or kind_of_change(*versions, self.changed_files) == "corrected":
                     return
         raise PermanentError(f"{path} has gone or changed.")
 

@@ -23,9 +23,7 @@ from shared.samples.events.versions import FileVersion, old_names
 from shared.wording import count_of
 
 
-def start_version(
-    log: CallLog, version: FileVersion, order: CallOrder, given: ChangedFiles | None
-) -> list[str]:
+def start_version(log: CallLog, version: FileVersion, order: CallOrder) -> list[str]:
     """Makes `version` the log's, and returns what the run should say of it.
 
     Read the log before opening the version: then an older one can never replace a newer.
@@ -33,7 +31,7 @@ def start_version(
     notes: list[str] = []
     if log.head.fingerprint != version.fingerprint:
         with suppress(OvertakenError):
-            notes = _record(log, version, order, given)
+            notes = _record(log, version, order, order.changed_files)
         log.catch_up(version.fingerprint)
     return notes
 
