@@ -76,6 +76,8 @@ class Job:
         self.has_acted = False
         """Set it once the step has done what a rerun must not repeat, whatever its output holds."""
         self._next_look = 0.0
+        self._listed: dict[str, int] = {}
+        self._rejects: list[rejects.Rejects] = []
 
     def add_items(
         self, items: Iterable[tuple[str | int, dict[str, Any]]], *, redo: bool = False
@@ -84,6 +86,8 @@ class Job:
 
         With `redo`, a rerun reuses none of them.
         """
+        if self.position in self._listed:  # The ledger would keep only the first list.
+            raise PermanentError("Call job.add_items once, with all the items.")
         first = islice(items, MAX_ITEMS + 1)
         listed = [(str(key), to_jsonable_python(input)) for key, input in first]
         if len(listed) > MAX_ITEMS:
@@ -91,6 +95,7 @@ class Job:
                 f"There are over {MAX_ITEMS:,} items. Split the work into more runs."
             )
         ledger.save_value(self.run.id, f"list-{self.position}", {"items": listed, "redo": redo})
+        self._listed[self.position] = len(listed)
         return len(listed)
 
     def in_parts(
@@ -176,4 +181,26 @@ class Job:
     def rejects(self, part: int = 0) -> rejects.Rejects:
         """This item's file of rejected rows. An item of several calls numbers its `part`s."""
         folder = f"{rejects.CONTAINER}/{self.run.pipeline}/{self.run.id}"
-        return rejects.Rejects(f"{folder}/{self.position}-{part:04d}.jsonl")
+        stem = f"{folder}/{self.position}-{part:04d}"
+        if any(earlier.files == [f"{stem}.jsonl"] for earlier in self._rejects):
+            stem += f"-{len(self._rejects)}"
+        self._rejects.append(rejects.Rejects(f"{stem}.jsonl"))
+        return self._rejects[-1]
+
+    def checked_result(self, value: Any) -> Any:
+        """What a project's own step returned, unless that would hide its items or its rejects."""
+        files = [path for bad in self._rejects for path in bad.files]
+        if isinstance(value, Outcome) and (
+            value.rows_rejected or value.allow_rejects or value.more or value.error
+        ):
+            return value.model_copy(update={"rejects": value.rejects or files})
+        if files:
+            remedy = "Return an Outcome with rows_rejected=bad.count."
+            if self.is_listing:
+                remedy = "A listing has no counts, so reject them in the loop's step."
+            raise PermanentError(f"It did not count the rows rejected in {files[0]}. {remedy}")
+        if not self.is_listing:
+            return value
+        if self.position not in self._listed and value != 0:
+            raise PermanentError("A step for run.list must return job.add_items(…).")
+        return self._listed.get(self.position, 0)

@@ -98,6 +98,8 @@ def _work(function: Callable[..., Any], call: Call, item: Item, given: Prepared)
             ledger.set_run_fields(call.run.id, undone=True)
         with watching_tables(job, used) if runs_sql else nullcontext():
             value = _with_timeout(item, call.timeout, used, partial(function, job, **arguments))
+        if is_own:
+            value = job.checked_result(value)
         if call.retries and isinstance(value, Outcome) and value.error:
             raise PermanentError(value.error)
         given.reuse_sealed |= job.has_acted

@@ -9,6 +9,7 @@ import pytest
 from activities import job as job_module
 from activities.job import Job, Outcome
 from activities.steps import step
+from shared import stores
 from shared.errors import PermanentError, TransientError, UsageError
 from shared.runs import ledger
 from tests.steps.support import steps
@@ -185,6 +186,66 @@ def test_an_items_key_may_be_a_number(app):
 
     app.behave = {"list": years}
     assert list(items(app.run(flow))) == ["2024", "2025"]
+
+
+def _listed_twice(job):
+    return sum(job.add_items([(key, {"key": key})]) for key in "ab")
+
+
+def _listed_with_no_return(job):
+    job.add_items([("a", {"key": "a"})])
+
+
+@pytest.mark.parametrize(
+    ("listing", "error", "loaded"),
+    [
+        (_listed_twice, "Call job.add_items once", []),
+        (lambda job: [("a", {"key": "a"})], "return job.add_items(", []),
+        (_listed_with_no_return, "", ["load a"]),
+        (lambda job: 0, "", []),
+    ],
+)
+def test_a_listing_gives_all_its_items_or_fails_with_the_remedy(app, listing, error, loaded):
+    def flow(run):
+        yield from run.for_each((yield from run.list(app.do, what="list")), app.do, 1, what="load")
+
+    app.behave = {"list": listing}
+    run = app.run(flow)
+    assert run.status == ("Failed" if error else "Succeeded")
+    assert error in (run.error or "")
+    assert [name for name in app.done if name != "list"] == loaded
+
+
+@pytest.mark.parametrize("result", [None, {"rows": 1}, Outcome(rows_read=1, rows_written=1)])
+def test_a_rejected_row_that_the_step_does_not_count_fails_the_run(app, result):
+    def clean(job):
+        with job.rejects() as bad:
+            bad.add("x", {"line": 1}, "No id.")
+        return result
+
+    def flow(run):
+        yield from run.call(app.do, what="clean")
+
+    app.behave = {"clean": clean}
+    run = app.run(flow)
+    assert run.status == "Failed"
+    assert "rows_rejected=bad.count" in run.error
+
+
+def test_a_step_that_opens_its_rejects_twice_keeps_the_rows_of_both(app):
+    def clean(job):
+        for row in "ab":
+            with job.rejects() as bad:
+                bad.add(row, {"line": 1}, "No id.")
+        return Outcome(rows_read=2, rows_rejected=2)
+
+    def flow(run):
+        yield from run.call(app.do, what="clean")
+
+    app.behave = {"clean": clean}
+    for path, row in zip(steps(app.run(flow))["do"].rejects, "ab", strict=True):
+        with stores.lake().open(path) as file:
+            assert json.load(file)["row"] == row
 
 
 def test_a_cancelled_copy_stops_at_its_next_page(run, serve, monkeypatch):
