@@ -13,6 +13,7 @@ from shared.errors import PermanentError
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _COMPARED_ROWS = 20
 _RISING_BEYOND_CHANCE = 4
+_COUNTING_BEYOND_CHANCE = 3
 
 
 def find_header(rows: Sequence[Cells]) -> int:
@@ -86,11 +87,13 @@ def refuse_if_data(header: Cells, below: Sequence[Cells], line: int) -> None:
 
 
 def _is_scale(values: Sequence[str]) -> bool:
-    """Numbers that name columns, such as months or sizes, rise from left to right."""
+    """Numbers that name columns, such as months or sizes, rise or count from left to right."""
     try:
         steps = [after - before for before, after in pairwise(map(float, values))]
     except ValueError:
         return False
+    if max(steps.count(1), steps.count(-1)) >= max(len(steps) - 1, _COUNTING_BEYOND_CHANCE):
+        return True  # Ratings count down, and weeks start again with the year.
     is_even = steps == [1] or (len(steps) > 1 and len(set(steps)) == 1)
     return min(steps, default=0) > 0 and (is_even or len(values) >= _RISING_BEYOND_CHANCE)
 

@@ -301,6 +301,8 @@ def test_header_settles_a_first_row_that_could_be_either(copied, failure):
         "shop,2025-01-01,2025-02-01",
         "shop,1,2",
         "shop,10,20,30",
+        "shop,5,4,3,2,1",
+        "shop,50,51,52,1,2",
         "shop,202411,202412,202501,202502",
         "shop,50,90,total",
         ",7,3",
