@@ -11,6 +11,7 @@ from shared.errors import PermanentError
 
 MOST_NOTES = 20
 A_NOTE = "It is a note below the table."
+_PHRASE_WORDS = 3
 _NOTE = re.compile(r"[*†]|(?:sources?|notes?|n\.?b\.?)\b\W*:", re.IGNORECASE)
 
 
@@ -46,14 +47,15 @@ def notes_at_end(end: Sequence[CsvRow], top: Sequence[CsvRow]) -> Sequence[CsvRo
 
 
 def _are_notes(rows: Sequence[CsvRow], above: Sequence[Cells]) -> bool:
-    """A lone text could be a row with only a name, unless it reads as a note or is among ids."""
+    """A lone text could be a row with only a name or a code, unless it reads as a note."""
     texts = [filled(cells) for _, cells, _ in rows]
     if len(rows) > MOST_NOTES or any(len(filled(cells)) < 2 for cells in above):
         return False
     if any(len(each) > 1 or cell_kind(each[0]) != "text" for each in texts):
         return False
     kinds = column_kinds(above)[list(rows[0][1]).index(texts[0][0])]
-    return bool(_NOTE.match(texts[0][0])) or (bool(kinds) and "text" not in kinds)
+    is_phrase = len(re.findall(r"[^\W\d]{2,}", texts[0][0])) >= _PHRASE_WORDS
+    return bool(_NOTE.match(texts[0][0])) or (is_phrase and bool(kinds) and "text" not in kinds)
 
 
 def _is_another_table(rows: Sequence[CsvRow], above: Sequence[Cells]) -> bool:

@@ -349,7 +349,7 @@ def saved_from_excel(rows, ending):
 
 
 @pytest.mark.parametrize(
-    ("first", "note"), [(1, "Unaudited"), ("A", "Source: ERP"), ("A", "* estimated")]
+    ("first", "note"), [(1, "All figures unaudited"), ("A", "Source: ERP"), ("A", "* estimated")]
 )
 @pytest.mark.parametrize("ending", ["xlsx", "csv"])
 def test_notes_below_a_table_are_left_out(copied, first, note, ending):
@@ -362,6 +362,7 @@ def test_notes_below_a_table_are_left_out(copied, first, note, ending):
     [
         [["Asha", 5], [], ["Li"]],
         [[1, 5], [], [2]],
+        [[100, 5], [], ["X300"]],
         [["Re: tea"], ["Re: milk", 5], [], ["Re: rice"]],
         [[1, 5], [], [2, "TBC"], [3, 4]],
         [["Asha", 5], [], ["Li", "TBC"], ["Bo", 4]],
