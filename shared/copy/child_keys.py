@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from shared.copy.api_request import parent_fields
 from shared.copy.parameters import CopyParameters
-from shared.copy.selection import joined_keys, matching
+from shared.copy.selection import joined_keys, matching, shown_key
 
 
 def shared_key(
@@ -24,9 +24,8 @@ def shared_key(
             joined_keys(rows, params).to_pylist(), map(hash, owners), strict=True
         ):
             if key is not None and parents.setdefault(hash(key), owner) != owner:
-                shown = key.replace(b"\x1f", b", ").decode(errors="backslashreplace")
                 return (
-                    f"Two parents have a child with the key {shown}, and one would overwrite the "
-                    f"other. Add {inherited[0]} to `key`. Nothing was written."
+                    f"Two parents have a child with the key {shown_key(key)}, and one would "
+                    f"overwrite the other. Add {inherited[0]} to `key`. Nothing was written."
                 )
     return None

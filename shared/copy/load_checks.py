@@ -9,11 +9,11 @@ from pydantic import BaseModel
 from shared import settings
 from shared.copy import expectations, progress, watermark
 from shared.copy.child_keys import shared_key
-from shared.copy.file_conflicts import order_conflict
 from shared.copy.incremental import IncrementalFilter
 from shared.copy.later_dates import skip_rows_of_later_dates
 from shared.copy.model import Load, Sink, Source
 from shared.copy.opening import Opened
+from shared.copy.order_conflicts import order_conflict
 from shared.copy.overlapping_files import FileOfChunk
 from shared.copy.parameters import CopyParameters
 from shared.copy.proved_formats import ProvedFormats

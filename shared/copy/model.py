@@ -86,6 +86,8 @@ class Plan(BaseModel):
     note: str | None = None
     newest: datetime | None = None
     """When the newest file was modified, loaded or not."""
+    is_unordered: bool = False
+    """The source gives its rows in no fixed order, so none is the later."""
     seconds_uncommitted: float | None = 0
     """How long before this load a row that it can't see yet was stamped, at most, if known."""
     replaces: list[str] = []

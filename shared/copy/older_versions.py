@@ -29,7 +29,7 @@ def older_versions(
 
     if is_order_sure and _rises((ranks(rows) for *_, rows in batches()), pc.less_equal):
         return
-    if _rises((keys(rows) for *_, rows in batches()), _is_before):
+    if keys_rise(keys(rows) for *_, rows in batches()):
         return
     pairs = (pa.table({"key": keys(rows), "rank": ranks(rows)}) for *_, rows in batches())
     ends = pa.concat_tables(pairs).drop_null().group_by("key")
@@ -39,6 +39,11 @@ def older_versions(
         newest = found["rank_max"].take(pc.index_in(keys(rows), found["key"])).combine_chunks()
         for at in pc.indices_nonzero(pc.less(ranks(rows), newest)).to_pylist():
             yield number, offset + at
+
+
+def keys_rise(keys: Iterator[pa.Array]) -> bool:
+    """Then none is repeated."""
+    return _rises(keys, _is_before)
 
 
 def _rises(arrays: Iterator[pa.Array], in_order: Callable[..., pa.Array]) -> bool:

@@ -80,6 +80,10 @@ def joined_keys(rows: pa.RecordBatch, params: CopyParameters, *, loosely: bool =
     return pc.binary_join_element_wise(*parts, b"\x1f")
 
 
+def shown_key(key: bytes) -> str:
+    return key.replace(b"\x1f", b", ").decode(errors="backslashreplace")
+
+
 def _key_part(values: pa.Array, loosely: bool) -> pa.Array:
     if pa.types.is_binary(values.type):
         return values

@@ -179,6 +179,10 @@ class Bulk(ABC):
     def cascades(self, table: str) -> list[str]:
         """The other tables whose rows a DELETE from this one would delete or change."""
 
+    @abstractmethod
+    def triggers(self, table: str) -> list[str]:
+        """The code of each that the login can read."""
+
 
 def fetched(cursor: Any) -> Iterator[list[tuple[Any, ...]]]:
     """A driver's rows by column, in batches that stay small however long their values are."""

@@ -194,6 +194,13 @@ class PostgresBulk(Bulk):
         )
         return self._of(table, query)
 
+    def triggers(self, table: str) -> list[str]:
+        return self.values(
+            "SELECT pg_get_triggerdef(t.oid) || ' ' || prosrc FROM pg_trigger t "
+            "JOIN pg_proc p ON p.oid = tgfoid WHERE tgrelid = to_regclass(?) AND tgenabled <> 'D'",
+            [self.database.quote(table)],
+        )
+
     def cascades(self, table: str) -> list[str]:
         rows = self.database.select(
             "SELECT DISTINCT nspname, relname FROM pg_constraint "

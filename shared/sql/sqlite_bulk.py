@@ -204,6 +204,12 @@ class SqliteBulk(Bulk):
         key = [row for row in self._catalog("table_info", table) if row["pk"]]
         return [key[0]["name"]] if [row["type"].upper() for row in key] == ["INTEGER"] else []
 
+    def triggers(self, table: str) -> list[str]:
+        return self.values(
+            "SELECT sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? COLLATE NOCASE",
+            [table_name(table)],
+        )
+
     def cascades(self, table: str) -> list[str]:
         names = self.values(
             "SELECT DISTINCT m.name FROM sqlite_master m, pragma_foreign_key_list(m.name) k "

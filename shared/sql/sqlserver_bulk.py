@@ -234,6 +234,13 @@ class SqlServerBulk(Bulk):
         query = "SELECT name FROM sys.columns WHERE object_id = OBJECT_ID(?) AND is_identity = 1"
         return self._of(table, query)
 
+    def triggers(self, table: str) -> list[str]:
+        return self.values(
+            "SELECT COALESCE(OBJECT_DEFINITION(object_id), '') AS code FROM sys.triggers "
+            "WHERE parent_id = OBJECT_ID(?) AND is_disabled = 0",
+            [self.database.quote(table)],
+        )
+
     def cascades(self, table: str) -> list[str]:
         rows = self.database.select(
             "SELECT DISTINCT SCHEMA_NAME(t.schema_id) AS owner, t.name FROM sys.foreign_keys k "

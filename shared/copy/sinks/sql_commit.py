@@ -163,7 +163,7 @@ class TableCommit:
         stale = 0
         if is_merge and self._load.version_column:
             joined = f"{staging} s JOIN {self._quoted} t ON {self._same_key('t')}"
-            stale = drop_stale_rows(self._database, self._staging, joined, self._load)
+            stale = drop_stale_rows(self._database, self._staging, self._table, joined, self._load)
         for name, chunks in self._load.lacking.items():
             self._keep_values(name, chunks)
         return stale + self._bulk.change(

@@ -1,5 +1,6 @@
 """Under upsert, dropping the staged rows whose key has a higher watermark in the table."""
 
+import re
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +14,9 @@ from shared.sql.base import Database
 _BATCH_ROWS = 100_000
 
 
-def drop_stale_rows(database: Database, staging: StagingTable, joined: str, load: Load) -> int:
+def drop_stale_rows(
+    database: Database, staging: StagingTable, target: str, joined: str, load: Load
+) -> int:
     """Gives how many. `joined` pairs the staged rows, `s`, with the table's, `t`, by key."""
     column = next(column for column in load.columns if column.name == load.version_column)
     name, stale = database.quote_column(column.name), set[int]()
@@ -23,7 +26,7 @@ def drop_stale_rows(database: Database, staging: StagingTable, joined: str, load
     ):
         if is_stale(_text(row["staged"]), _text(row["kept"]), load.future_from):
             stale.add(row["n"])
-    if not stale:
+    if not stale or _is_stamped(database, target, column):
         return 0
     # As a table, since each list of numbers would take a scan of all the staged rows.
     table = database.bulk.beside(staging.name, f"{staging.bare}_stale")
@@ -34,6 +37,13 @@ def drop_stale_rows(database: Database, staging: StagingTable, joined: str, load
     return database.bulk.change(
         f"DELETE FROM {staging.quoted} WHERE {ROW} IN (SELECT {ROW} FROM {database.quote(table)})"
     )
+
+
+def _is_stamped(database: Database, table: str, column: Column) -> bool:
+    """Whether a trigger sets it, so that it tells when we wrote a row, and not its version."""
+    name = re.escape(column.name)
+    sets_it = re.compile(rf"""(?i)\b{name}["\]]?\s*:?=|\('{name}'\)""")
+    return any(map(sets_it.search, database.bulk.triggers(table)))
 
 
 def _may_be_stale(database: Database, column: Column) -> str:

@@ -19,6 +19,7 @@ from shared.copy.sources.sql_query import (
     bound_query,
     can_be_filtered,
     database_and_table,
+    is_ordered,
 )
 from shared.copy.sources.sql_ranges import Condition, KeyRanges, where
 from shared.copy.watermark import rank
@@ -61,7 +62,10 @@ class SqlSource:
         with sql.connect(self._name) as database:
             late = database.bulk.seconds_uncommitted() if self._params.watermark else 0
             if not self._table:
-                return Plan(parts=[Part(name="query")], seconds_uncommitted=late)
+                is_unordered = not is_ordered(self._query.text, database.dialect)
+                return Plan(
+                    parts=[Part(name="query")], is_unordered=is_unordered, seconds_uncommitted=late
+                )
             _, watermark = self._columns(database)
             spec = {"highest": self._highest(database, watermark)}
             conditions = self._conditions(database, watermark, window, spec)
@@ -76,7 +80,7 @@ class SqlSource:
                 zip([None, *ends], [*ends, None], strict=True), 1
             )
         ]
-        return Plan(parts=parts, seconds_uncommitted=late)
+        return Plan(parts=parts, is_unordered=not ranges.key, seconds_uncommitted=late)
 
     def _highest(self, database: sql.Database, watermark: Column | None) -> str | None:
         """Rows that change while the table is read are left to the next load.

@@ -159,10 +159,19 @@ def _element(placeholders: Placeholders, template: str, index: int) -> Any:
 
 def can_be_filtered(query: str, dialect: Dialect) -> bool:
     """Whether it can be a subquery. T-SQL's can't have WITH, ORDER BY and the like."""
-    code = code_of(query, dialect)
-    while (outer := re.sub(r"\([^()]*\)", " ", code)) != code:
-        code = outer
+    code = _outer_code(query, dialect)
     is_plain = re.match(r"(?i)\s*SELECT\b", code) and not re.search(
         r"(?i);|\b(ORDER|OPTION|FOR)\b", code
     )
     return dialect != "tsql" or bool(is_plain)
+
+
+def is_ordered(query: str, dialect: Dialect) -> bool:
+    return bool(re.search(r"(?i)\bORDER\s+BY\b", _outer_code(query, dialect)))
+
+
+def _outer_code(query: str, dialect: Dialect) -> str:
+    code = code_of(query, dialect)
+    while (outer := re.sub(r"\([^()]*\)", " ", code)) != code:
+        code = outer
+    return code
