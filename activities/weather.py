@@ -8,7 +8,7 @@ from activities.weather_to_csv import convert_forecast
 from shared import settings, stores
 from shared.csvfile.rows import OnRow
 from shared.data.text import open_text
-from shared.errors import NotFoundError, PermanentError, UsageError
+from shared.errors import ConflictError, NotFoundError, PermanentError, UsageError
 from shared.lake import ABSENT, File
 from shared.samples.weather import open_meteo
 from shared.samples.weather.cities import City, file_name, is_csv_text, read_cities
@@ -61,8 +61,12 @@ def land_weather(
         asked = _as_wide_as(old, day, days, daily) if old and not overwrite else (days, daily)
         response = open_meteo.fetch(city, day, *asked)
         replaces = None if overwrite else old.version if old else ABSENT
-        with lake.create(path, replaces) as file:
-            file.write(response)
+        try:
+            with lake.create(path, replaces) as file:
+                file.write(response)
+        except ConflictError:
+            if not _was_refreshed_meanwhile(path, day, *asked):
+                raise
         # Waiting to write the CSV must not spend another request.
         job.save({"days": asked[0], "widened": asked != (days, daily)})
     days = job.progress.get("days", days)
@@ -83,6 +87,13 @@ def _as_wide_as(old: File, day: date, days: int, daily: list[str]) -> tuple[int,
     with stores.lake().open(old.path, old.version) as file:
         had_days, had = open_meteo.coverage(file.read(), day)
     return max(days, had_days), daily if set(had) <= set(daily) else [*dict.fromkeys(had + daily)]
+
+
+def _was_refreshed_meanwhile(path: str, day: date, days: int, daily: list[str]) -> bool:
+    """Another run's forecast is as fresh as ours, and will do if it is as wide."""
+    with stores.lake().open(path) as file:
+        had_days, had = open_meteo.coverage(file.read(), day)
+    return had_days >= days and set(daily) <= set(had)
 
 
 def _kept(job: Job, path: str) -> Outcome:

@@ -10,6 +10,7 @@ from shared.errors import UsageError
 from shared.rest.api import named_api
 from shared.runs import ledger
 from shared.runs.requests import checked_request, rerun_request
+from shared.samples.weather import open_meteo as weather_api
 from shared.samples.weather.cities import City, file_name, read_cities
 from tests.support.helpers import items, paths, put, read
 from tests.support.open_meteo import BANGALORE, DELHI, MUMBAI, refusal
@@ -250,6 +251,23 @@ def test_a_narrower_run_refreshes_todays_file_and_keeps_it_wide(storage, run, op
     assert len(read(paths("cleansed")[0]).splitlines()) == 8
     run("weather", cities=ONE_CITY, daily="weathercode", overwrite=True)
     assert {name: len(values) for name, values in landed().items()} == {"time": 1, "weathercode": 1}
+
+
+@pytest.mark.parametrize(("their_days", "requests"), [(7, 2), (1, 3)])
+def test_a_run_that_is_overtaken_fetches_again_only_for_more(
+    run, open_meteo, monkeypatch, their_days, requests
+):
+    fetch = weather_api.fetch
+
+    def overtaken(city, day, days, daily):
+        monkeypatch.setattr(weather_api, "fetch", fetch)
+        put(raw_path("delhi", day), fetch(city, day, their_days, daily))
+        return fetch(city, day, days, daily)
+
+    monkeypatch.setattr(weather_api, "fetch", overtaken)
+    assert run("weather", cities=ONE_CITY, days=7).status == "Succeeded"
+    assert len(open_meteo.asked) == requests
+    assert len(read(paths("cleansed")[0]).splitlines()) == 8
 
 
 def test_todays_file_is_replaced_if_it_is_no_forecast(run):
