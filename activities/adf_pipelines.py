@@ -16,7 +16,7 @@ from shared.adf.compiling import Compiled, all_findings, compile_pipeline, with_
 from shared.adf.factory import Factory, read_factory
 from shared.adf.finding import KINDS, find_factory
 from shared.adf.parameters import model_of, options_of
-from shared.adf.properties import ByName, member, suggestion, unset_in
+from shared.adf.properties import ByName, member, unset_in
 from shared.adf.replacing import MOCK, mocked, stood_in
 from shared.adf.triggers import started_triggers
 from shared.errors import PermanentError, UsageError
@@ -25,6 +25,7 @@ from shared.parameters import Parameters, validate
 from shared.runs import catalog
 from shared.runs.catalog import Catalog, Orchestrator, Pipeline
 from shared.runs.sealing import sealed
+from shared.wording import suggestion
 
 _OWN_KEYS = ("description", "enabled", "params", "stand_ins")
 _BLOCKERS_NAMED = 10

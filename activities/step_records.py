@@ -1,6 +1,5 @@
 """A step's row in the ledger: how it starts, and what the step's result makes of it."""
 
-import json
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -26,6 +25,7 @@ from shared.runs.reuse import EarlierRuns
 from shared.runs.shared_tables import first_done_to_tables
 from shared.runs.written import versions_of
 from shared.usage import MOST_FILES, Usage
+from shared.wording import shortened_json
 
 _LONGEST_SHOWN = 2000
 _MOST_MADE = 20
@@ -58,16 +58,14 @@ def new_step(function: str, call: Call, given: Prepared) -> Item:
 
 
 def shown_input(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {name: _shortened(value) for name, value in redact_json(arguments).items()}
+    return {
+        name: shortened_json(value, _LONGEST_SHOWN)
+        for name, value in redact_json(arguments).items()
+    }
 
 
 def shown(value: Any) -> Any:
-    return _shortened(redact_json(value))
-
-
-def _shortened(value: Any) -> Any:
-    text = json.dumps(value)
-    return value if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}…"
+    return shortened_json(redact_json(value), _LONGEST_SHOWN)
 
 
 def usage_so_far(item: Item) -> Usage:
@@ -150,7 +148,10 @@ def _output_fields(call: Call, item: Item, value: Any, given: Prepared) -> dict[
         lasts = given.reuse_sealed and not given.expires
         if call.is_prepared or lasts:
             ledger.save_value(call.run.id, item.position, value, sealed=True)
-        return {"output": _shortened(masked), "returns": "sealed" if lasts else "masked"}
+        return {
+            "output": shortened_json(masked, _LONGEST_SHOWN),
+            "returns": "sealed" if lasts else "masked",
+        }
     output = stored_if_large(call.run, item.position, value)
     return {"output": output, "returns": "stored" if is_stored(output) else "output"}
 

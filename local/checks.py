@@ -14,7 +14,7 @@ from local.run_views import local_time
 from local.step_checks import StepCheck, step_checks
 from shared import alerts, settings, stores
 from shared.copy import connectors
-from shared.copy.model import Copy, Sink, Source
+from shared.copy.model import Copy, Sink, Source, outside_a_run
 from shared.copy.parameters import CopyParameters
 from shared.copy.rest_plan import RestCopyParameters
 from shared.documents import Documents
@@ -158,7 +158,7 @@ def _databases(ready: dict[str, Parameters]) -> Iterator[Finding]:
 def _copies(ready: dict[str, Parameters]) -> Iterator[Finding]:
     for name, params in ready.items():
         if isinstance(params, CopyParameters):
-            copy = Copy(params=params, run_id="check", pipeline=name, started=settings.now())
+            copy = outside_a_run(params, name)
             yield _try(f"Source of {name}", partial(_check_end, connectors.open_source, copy))
             yield _try(f"Target of {name}", partial(_check_end, connectors.open_sink, copy))
 
@@ -202,7 +202,7 @@ def _apis(ready: dict[str, Parameters], built_in: bool) -> Iterator[Finding]:
 
 
 def _read_first_page(pipeline: str, plan: RestCopyParameters) -> str:
-    copy = Copy(params=plan.as_copy(), run_id="check", pipeline=pipeline, started=settings.now())
+    copy = outside_a_run(plan.as_copy(), pipeline)
     return connectors.open_source(copy).check()
 
 

@@ -10,7 +10,7 @@ from activities.lookups import reading
 from shared import settings, sql
 from shared.copy import connectors
 from shared.copy.addresses import Address, parse_address
-from shared.copy.model import Copy
+from shared.copy.model import Copy, outside_a_run
 from shared.copy.parameters import CopyParameters
 from shared.copy.sources.sql_query import database_and_table
 from shared.copy.whole_files import find_files
@@ -128,9 +128,7 @@ def _target(step: _Step) -> str:
 
 def _copy(given: dict[str, Any], step: _Step) -> Copy:
     params, fields = validate(CopyParameters, given, "Wrong parameters"), step.placeholders.fields
-    return Copy(
-        params=params, run_id="check", pipeline="check", started=settings.now(), fields=dict(fields)
-    )
+    return outside_a_run(params, "check", fields)
 
 
 def _files(step: _Step) -> str:

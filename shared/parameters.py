@@ -1,6 +1,5 @@
 """Building blocks for a pipeline's parameter model, and errors that name the field."""
 
-import difflib
 import math
 import re
 from datetime import date, datetime
@@ -23,6 +22,7 @@ from pydantic_core import ErrorDetails
 
 from shared import settings
 from shared.errors import UsageError
+from shared.wording import closest
 
 _FAULTS_NAMED = 5
 M = TypeVar("M", bound=BaseModel)
@@ -123,8 +123,8 @@ def _describe(fault: ErrorDetails, model: type[BaseModel]) -> str:
     field = "".join(parts).removeprefix(".")
     if fault["type"] == "extra_forbidden":
         known = list(model.model_fields) if len(fault["loc"]) == 1 else []
-        close = difflib.get_close_matches(field.lower(), known, n=1)
-        hint = f"did you mean {close[0]}?" if close else f"there are: {', '.join(known)}"
+        close = closest(field, known)
+        hint = f"did you mean {close}?" if close else f"there are: {', '.join(known)}"
         return f"{field} is not known" + (f" ({hint})" if known else "")
     if fault["type"] == "missing":
         return f"{field} is required"

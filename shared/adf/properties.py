@@ -1,6 +1,5 @@
 """ADF's JSON as people save it: names in any letter case, and values that were never filled in."""
 
-import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -59,13 +58,6 @@ def objects_at(value: Any, *path: str) -> list[dict[str, Any]]:
 def object_at(value: Any, *path: str) -> dict[str, Any]:
     found = member(value, *path)
     return found if isinstance(found, dict) else {}
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence to end a message with, if one of `known` is spelled nearly like `name`."""
-    spellings = {each.lower(): each for each in known}
-    close = difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=0.75)
-    return f" Did you mean {spellings[close[0]]}?" if close else ""
 
 
 def expression_key(value: Mapping[str, Any]) -> str | None:

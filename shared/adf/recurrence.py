@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from itertools import count
 from zoneinfo import ZoneInfo
 
-from shared.adf.expressions.timestamps import add_months
+from shared.data.dates import add_months
 
 STEPS = {
     "minute": timedelta(minutes=1),

@@ -10,6 +10,7 @@ from shared import settings
 from shared.data.counts import Counts
 from shared.runs import ledger
 from shared.runs.ledger import RunRecord, Status
+from shared.wording import one_line
 
 _RUNS_NAMED = 5
 _ITEMS_NAMED = 10
@@ -78,12 +79,15 @@ def _failed_run(run: RunRecord, items_named: int) -> FailedRun:
     total = sum(run.item_counts.values())
     return FailedRun(
         **run.model_dump(exclude={"error"}),
-        error=_short((run.error or "").partition("\n")[0]),
+        error=one_line((run.error or "").partition("\n")[0], _LONGEST_CAUSE),
         link=f"{monitor_url()}#/runs/{quote(run.id)}",
         items_total=total,
         items_failed=total - run.item_counts.get(Status.SUCCEEDED, 0),
         failed_items=[
-            FailedItem(key=_short(item.key), error=_short(item.error or "It did not finish."))
+            FailedItem(
+                key=one_line(item.key, _LONGEST_CAUSE),
+                error=one_line(item.error or "It did not finish.", _LONGEST_CAUSE),
+            )
             for item in items
         ],
     )
@@ -100,8 +104,3 @@ def _describe(run: FailedRun) -> str:
             f"{run.rows_rejected:,} rejected, {run.rows_skipped:,} skipped.",
         ]
     )
-
-
-def _short(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _LONGEST_CAUSE else f"{line[:_LONGEST_CAUSE]}…"

@@ -6,13 +6,14 @@ new state. Each of those may be another activity on another machine, so a source
 afresh for each, and keeps nothing of its own between them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
+from shared import settings
 from shared.copy.parameters import CopyParameters, Mode
 from shared.data.columns import Column
 from shared.rest.placeholders import Placeholders
@@ -44,6 +45,14 @@ class Copy(BaseModel):
     @property
     def placeholders(self) -> Placeholders:
         return Placeholders(self.run_id, self.params.run_date, self.fields)
+
+
+def outside_a_run(
+    params: CopyParameters, pipeline: str, fields: Mapping[str, Any] | None = None
+) -> Copy:
+    """For `preview` and `check`, which load nothing."""
+    about = {"run_id": "trial", "pipeline": pipeline, "started": settings.now()}
+    return Copy(params=params, fields=dict(fields or {}), **about)
 
 
 class WaitingFile(BaseModel):

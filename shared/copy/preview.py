@@ -10,12 +10,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from shared import settings
 from shared.copy import connectors
 from shared.copy.addresses import parse_address
 from shared.copy.file_stores import locate_source
 from shared.copy.listing import list_source, shown_path
-from shared.copy.model import Batch, Copy, Window
+from shared.copy.model import Batch, Copy, Window, outside_a_run
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import matching, with_added_columns
 from shared.copy.sources.file_formats import FileReader
@@ -123,7 +122,7 @@ def _copy_of(source: str, parameters: Mapping[str, Any]) -> Copy:
     given = {name: value for name, value in parameters.items() if name not in _OF_THE_TARGET}
     given |= {"source": str(parse_address(source)), "target": "sql:preview/preview"}
     params = validate(CopyParameters, given, "Wrong parameters")
-    return Copy(params=params, run_id="preview", pipeline="preview", started=settings.now())
+    return outside_a_run(params, "preview")
 
 
 def _parts(copy: Copy, *, is_sample: bool) -> Iterator[Iterator[Batch]]:

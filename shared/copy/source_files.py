@@ -1,6 +1,5 @@
 """Which of a source's files are ready to load, and in what order."""
 
-import difflib
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from shared.errors import NotFoundError
 from shared.lake import File, Lake, LakePattern, fixed_part, matches
 from shared.lake.finding import survey
 from shared.parameters import Parameters
+from shared.wording import closest
 
 FileOrder = Literal["name", "modified"]
 
@@ -135,9 +135,8 @@ def _what_is_near(lake: Lake, path: str, address_of: Callable[[str], str]) -> st
     while path and names is None:
         path, _, wrong = path.rpartition("/")
         names = lake.names(path)
-    by_spelling = {name.casefold(): name for name in names or []}
-    if close := difflib.get_close_matches(wrong.casefold(), by_spelling, n=1):
-        return f" Did you mean {address_of(f'{path}/{by_spelling[close[0]]}'.lstrip('/'))}?"
+    if close := closest(wrong, names or []):
+        return f" Did you mean {address_of(f'{path}/{close}'.lstrip('/'))}?"
     if not names:
         return ""
     more = ", …" if len(names) > 10 else ""

@@ -3,6 +3,7 @@
 Text, because SQL Server and .NET keep a seventh decimal of a second that `datetime` would drop.
 """
 
+import calendar
 import re
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -98,3 +99,9 @@ def _timestamp(found: dict[str, str], order: DateOrder) -> str:
         timestamp += -offset if found["sign"] == "+" else offset
     fraction = found["part"].rstrip("0")
     return f"{timestamp.isoformat()}.{fraction}" if fraction else timestamp.isoformat()
+
+
+def add_months(start: datetime, count: int) -> datetime:
+    """A month after 31 January is the last day of February."""
+    year, month = divmod(start.year * 12 + start.month - 1 + count, 12)
+    return start.replace(year, month + 1, min(start.day, calendar.monthrange(year, month + 1)[1]))

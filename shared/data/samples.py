@@ -7,6 +7,7 @@ from typing import Any
 from pydantic_core import to_json, to_jsonable_python
 
 from shared.redaction import redact_record
+from shared.wording import shortened
 
 SAMPLE_ROWS = 20
 _SAMPLE_BYTES = 30_000
@@ -21,15 +22,11 @@ def sample_of(rows: Iterable[Mapping[str, Any]]) -> Sample:
     room = _SAMPLE_BYTES
     for row in islice(rows, SAMPLE_ROWS):
         texts = redact_record({name: _text(value) for name, value in row.items()})
-        cells = {name: shortened(text, _LONGEST_CELL) for name, text in texts.items()}
+        cells = {name: text and shortened(text, _LONGEST_CELL) for name, text in texts.items()}
         if (room := room - len(to_json(cells))) < 0:
             break
         sample.append(cells)
     return sample
-
-
-def shortened(text: str | None, longest: int) -> str | None:
-    return f"{text[:longest]}…" if text and len(text) > longest else text
 
 
 def _text(value: Any) -> str | None:

@@ -11,12 +11,13 @@ from typing import Any
 from shared import stores
 from shared.copy.file_stores import noted_file
 from shared.data.json_values import parse, text_of
-from shared.data.samples import SAMPLE_ROWS, shortened
+from shared.data.samples import SAMPLE_ROWS
 from shared.errors import NotFoundError
 from shared.redaction import MASK
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord
 from shared.runs.written import is_as_left, is_in_the_lake
+from shared.wording import shortened
 
 REJECTED_ROWS = 100
 _LONGEST_CELL = 2000
@@ -82,4 +83,5 @@ def _place(position: dict[str, Any]) -> str:
 
 
 def _cell(value: Any) -> str | None:
-    return shortened(text_of(value), _LONGEST_CELL)
+    text = text_of(value)
+    return text and shortened(text, _LONGEST_CELL)

@@ -1,6 +1,5 @@
 """What the monitor says of one step: a little for its box or row, and the rest once it is open."""
 
-import json
 from contextlib import suppress
 from datetime import date
 from typing import Any
@@ -9,6 +8,7 @@ from shared.errors import NotFoundError
 from shared.rest.placeholders import Placeholders
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord, Status
+from shared.wording import shortened_json
 
 _LONGEST_OUTPUT = 4000
 _ADDRESSES = ("source", "target", "parent", "archive", "url")
@@ -67,10 +67,5 @@ def _filled(run: RunRecord, input: dict[str, Any]) -> dict[str, Any]:
 
 def _start_of(output: Any) -> Any:
     if isinstance(output, dict) and len(output) < 100:
-        return {name: _shortened(value) for name, value in output.items()}
-    return _shortened(output)
-
-
-def _shortened(value: Any) -> Any:
-    text = json.dumps(value, ensure_ascii=False)
-    return value if len(text) <= _LONGEST_OUTPUT else f"{text[:_LONGEST_OUTPUT]}…"
+        return {name: shortened_json(value, _LONGEST_OUTPUT) for name, value in output.items()}
+    return shortened_json(output, _LONGEST_OUTPUT)

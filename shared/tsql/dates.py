@@ -1,11 +1,10 @@
 """T-SQL's dates and times. Each is ISO text with no zone and no spare zeros, so that it sorts."""
 
-import calendar
 import re
 from datetime import datetime, timedelta
 
 from shared.data.columns import Column
-from shared.data.dates import parse_timestamp
+from shared.data.dates import add_months, parse_timestamp
 from shared.tsql.parsing import refusal
 
 SECOND = 10_000_000
@@ -140,9 +139,7 @@ def added(unit: str, count: int, value: str) -> int:
     if unit not in _MONTHS:
         return ticks + count * _TICKS.get(unit, DAY)
     clock = _clock(ticks)
-    year, month = divmod(clock.year * 12 + clock.month - 1 + count * _MONTHS[unit], 12)
-    day = min(clock.day, calendar.monthrange(year, month + 1)[1])
-    return ticks + (clock.replace(year, month + 1, day) - clock).days * DAY
+    return ticks + (add_months(clock, count * _MONTHS[unit]) - clock).days * DAY
 
 
 def month_end(value: str, months: int = 0) -> str:

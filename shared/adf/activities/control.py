@@ -6,9 +6,10 @@ from shared.adf.activity import Activity, compiles, referenced_name
 from shared.adf.arguments import FILTERED
 from shared.adf.declarations import as_type, flag, seconds_of, whole_number
 from shared.adf.expressions import as_text, references
-from shared.adf.properties import ByName, expression_key, member, object_at, suggestion
+from shared.adf.properties import ByName, expression_key, member, object_at
 from shared.errors import PermanentError
 from shared.graph.model import Node
+from shared.wording import suggestion
 
 RETURN_VALUE = "pipelineReturnValue"
 START_PIPELINE = "adf_start_pipeline"

@@ -9,8 +9,9 @@ from typing import Any, NoReturn
 from shared import settings
 from shared.adf.expressions.errors import ExpressionError
 from shared.adf.expressions.timestamps import read_timestamp
-from shared.adf.properties import ByName, suggestion
+from shared.adf.properties import ByName
 from shared.errors import UsageError
+from shared.wording import suggestion
 
 _OBJECTS = (
     *("parameters", "globalParameters", "system", "variables", "activities"),

@@ -2,6 +2,7 @@
 
 from shared.errors import PermanentError
 from shared.redaction import redact
+from shared.wording import one_line
 
 _LONGEST_QUOTE = 300
 
@@ -19,11 +20,14 @@ class ExpressionError(PermanentError):
         # A part that starts in the middle of a secret would hide it from `redact`.
         self.part = part if part and part in self.expression else self.expression
         whole = self.part.strip() == self.expression.removeprefix("@").strip()
-        at = "" if whole or self.part == self.expression else f" at `{_shortened(self.part)}`"
-        where = f"The expression `{_shortened(self.expression)}` fails{at}. " if expression else ""
+        at = (
+            ""
+            if whole or self.part == self.expression
+            else f" at `{one_line(self.part, _LONGEST_QUOTE)}`"
+        )
+        where = (
+            f"The expression `{one_line(self.expression, _LONGEST_QUOTE)}` fails{at}. "
+            if expression
+            else ""
+        )
         super().__init__(where + self.reason)
-
-
-def _shortened(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}…"

@@ -16,9 +16,9 @@ from shared.adf.expressions.syntax import (
     parse_string,
 )
 from shared.adf.expressions.values import admitted, as_text, is_number, kind_of, plain, too_deep
-from shared.adf.properties import expression_key, key_of, suggestion
+from shared.adf.properties import expression_key, key_of
 from shared.data.limits import MAX_DEPTH
-from shared.wording import count_of
+from shared.wording import count_of, suggestion
 
 
 def evaluate(value: Any, context: Context, *, keep_decimals: bool = False) -> Any:

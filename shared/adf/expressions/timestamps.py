@@ -1,6 +1,5 @@
 """Timestamps as .NET keeps them: to a ten-millionth of a second, in UTC or in no stated zone."""
 
-import calendar
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
@@ -9,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from shared.adf.expressions.errors import ExpressionError
 from shared.adf.properties import member
-from shared.data.dates import parse_timestamp
+from shared.data.dates import add_months, parse_timestamp
 
 _TICKS_A_SECOND = 10_000_000
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
@@ -62,12 +61,6 @@ class Timestamp(NamedTuple):
         except OverflowError:
             raise _out_of_range() from None
         return Timestamp(clock, self.fraction, "Z" if target is UTC else "")
-
-
-def add_months(start: datetime, count: int) -> datetime:
-    """A month after 31 January is the last day of February."""
-    year, month = divmod(start.year * 12 + start.month - 1 + count, 12)
-    return start.replace(year, month + 1, min(start.day, calendar.monthrange(year, month + 1)[1]))
 
 
 def timestamp_of(timestamp: datetime) -> Timestamp:

@@ -10,8 +10,7 @@ from shared.adf.expressions.context import Context
 from shared.adf.expressions.errors import ExpressionError
 from shared.adf.expressions.syntax import Invocation
 from shared.adf.expressions.values import Numeric, admitted, check_length, is_number, kind_of
-from shared.adf.properties import suggestion
-from shared.wording import count_of
+from shared.wording import count_of, suggestion
 
 F = TypeVar("F", bound=Callable[..., Any])
 
