@@ -19,7 +19,7 @@ OMITTED = Unset("")
 """The value of a parameter whose properties are to be left out."""
 
 _EXPRESSION = re.compile(r"\[\s*\w+\s*\(.*\]", re.DOTALL)
-_FILE_NAME = re.compile(r"[\w.-]+\.json", re.IGNORECASE)
+_FILE_NAME = re.compile(r"(?<![\w.-])[\w.-]+\.json", re.IGNORECASE)
 _FACTORY_TYPE = re.compile(r"microsoft\.(?:datafactory/factories|synapse/workspaces)(?:/(.+))?")
 _FACTORY_NAMES = ("factoryname", "datafactoryname", "workspacename")
 _MAX_LINKS_DEEP = 5
@@ -51,6 +51,7 @@ class ArmTemplate:
         given: Mapping[str, Any],
         default_name: str,
         used: Counter[str] | None = None,
+        linked_from: tuple[Path, ...] = (),
     ) -> None:
         self.file = file
         self._body = body
@@ -61,6 +62,7 @@ class ArmTemplate:
         self._depth = 0
         self._used = Counter[str]() if used is None else used
         """What the limits count. Linked templates share it."""
+        self._chain = (*linked_from, file)
 
     def resources(
         self, report: Callable[[Path, str], None], depth: int = 0
@@ -107,16 +109,17 @@ class ArmTemplate:
         """A link is never followed: the export has a file of the same name beside this one."""
         self._used["links"] += 1
         if self._used["links"] > _MAX_LINKS:
-            raise PermanentError(f"There are over {_MAX_LINKS:,} linked templates, or a circle.")
+            raise PermanentError(f"There are over {_MAX_LINKS:,} linked templates.")
         if depth == _MAX_LINKS_DEEP:
-            raise PermanentError(f"Templates are linked more than {depth} deep, or in a circle.")
+            raise PermanentError(f"Templates are linked more than {depth} deep.")
         properties = object_at(deployment, "properties")
         given = parameter_values(self.resolve(object_at(properties, "parameters")))
+        shared = self._default_name, self._used, self._chain
         if body := object_at(properties, "template"):
             if str(member(properties, "expressionEvaluationOptions", "scope")).lower() != "inner":
                 body = self._body | {"resources": member(body, "resources")}
                 given = dict(self._given)
-            return ArmTemplate(self.file, body, given, self._default_name, self._used)
+            return ArmTemplate(self.file, body, given, *shared)
         names = _FILE_NAME.findall(str(member(properties, "templateLink")))
         if not names:
             raise PermanentError("A linked template's address names no .json file.")
@@ -124,8 +127,10 @@ class ArmTemplate:
         file = next((f / names[-1] for f in folders if (f / names[-1]).is_file()), None)
         if not file:
             raise PermanentError(f"The linked template {names[-1]} is missing. Put it beside this.")
+        if file in self._chain:
+            raise PermanentError(f"Templates are linked in a circle, through {file.name}.")
         try:
-            return ArmTemplate(file, read_json(file), given, self._default_name, self._used)
+            return ArmTemplate(file, read_json(file), given, *shared)
         except PermanentError as error:
             raise PermanentError(f"{file.name}: {error}") from None
 
