@@ -88,6 +88,7 @@ class KnownRows:
     def delivered(self) -> list[Position]:
         """Once every row has been looked up."""
         compared = self._match_without_lost_fields()
+        self._refuse_if_unsure()
         vague = defaultdict[str | None, list[Row]](list)
         for row in self._left.elements():
             if not (row[1] and self._is_comparable) and row not in compared:
@@ -96,11 +97,7 @@ class KnownRows:
             old, now = vague[rank], self._unknown[rank]
             # A table's rows move on to later ranks. Fewer rows in a file may be other rows.
             if len(now) > len(old) or (len(now) < len(old) and self._is_of_files):
-                raise PermanentError(
-                    f"The source has lost or renamed a column, so its new rows can't be told from "
-                    f"loaded ones that have the same {self._params.watermark}. Load everything "
-                    "afresh with reload=true, or give key to upsert."
-                )
+                raise self._cannot_tell()
             for row, place in zip(old, now, strict=False):
                 self._take(row, place)
         return self._found
@@ -112,6 +109,20 @@ class KnownRows:
             return []
         is_known = self._is_comparable or self._is_of_files
         return [row if is_known or row != _bare(row) else (row[0], "") for row in rows]
+
+    def _refuse_if_unsure(self) -> None:
+        """A longer overlap can bring back JSON records whose checksums were not kept."""
+        lacks_a_field = not self._filled.issuperset(self.layouts[-1])
+        for row in self._left.elements() if lacks_a_field and self._is_comparable else ():
+            if row[1] and self._stored[row] == row and self._unknown.get(row[0]):
+                raise self._cannot_tell()
+
+    def _cannot_tell(self) -> PermanentError:
+        return PermanentError(
+            f"The source has lost or renamed a column, so its new rows can't be told from loaded "
+            f"ones that have the same {self._params.watermark}. Load everything afresh with "
+            "reload=true, or give key to upsert."
+        )
 
     def _match_without_lost_fields(self) -> set[Row]:
         """Compares, in their other fields, the rows that had one which the whole load lacks.

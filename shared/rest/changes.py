@@ -17,6 +17,7 @@ from shared.rest.paging_state import PagingState
 from shared.rest.styles import NUMBERED, Position, counts_records
 
 _IDS = frozenset(IDS)
+_IDS_FOLLOWED = 20
 _LIKELY_IDS = _IDS | {"uid", "url"}
 
 
@@ -46,6 +47,28 @@ def check_equal_records(state: PagingState) -> None:
         raise PermanentError(
             "The source changed while it was read, and some of its records are equal and have no "
             "id, so one may be missing or doubled. Run again, or set `key` if they have one."
+        )
+
+
+def note_versions(state: PagingState, fetched: Fetched) -> None:
+    """An API that sorts by the time of change sends an edited record again at its end."""
+    found = dict(state.came_twice)
+    rows = zip(fetched.marks, fetched.digests, fetched.familiar, fetched.known, strict=True)
+    for mark, digest, is_familiar, is_known in rows:
+        if state.first_reading is None:
+            if is_familiar and not is_known and len(found) < _IDS_FOLLOWED:
+                found[mark.hex()] = []
+        elif mark.hex() in found:
+            found[mark.hex()] = sorted({*found[mark.hex()], digest.hex()})
+    state.came_twice = {} if state.ids_repeat else found
+
+
+def check_versions(state: PagingState) -> None:
+    """If both are still there, the id is just not unique."""
+    if any(len(versions) < 2 for versions in state.came_twice.values()):
+        raise PermanentError(
+            "A record was edited while the source was read, and came both as it was and as it is. "
+            "Run again, or set `key` to upsert the records."
         )
 
 
@@ -188,13 +211,14 @@ def needs_second_reading(state: PagingState) -> bool:
     """Records added behind us, with others deleted ahead, look like a gap until we go back."""
     has_gap = state.is_short and state.total_has_changed
     is_doubtful = has_gap or state.has_moved or state.fell_to is not None
+    is_doubtful |= bool(state.came_twice)
     return state.ended and is_doubtful and state.first_reading is None
 
 
 def second_reading(state: PagingState, start: Position) -> PagingState:
     """It takes only unseen records, and must reach the total as it now is."""
     kept = {"distinct", "records_path", "total_at", "fell_to", "ids_repeat", "page_size"}
-    kept |= {"has_shifted", "has_equal_records", "is_volatile"}
+    kept |= {"has_shifted", "has_equal_records", "is_volatile", "came_twice"}
     return PagingState(
         position=start, first_reading=state.distinct, **state.model_dump(include=kept)
     )

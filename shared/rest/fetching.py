@@ -51,8 +51,11 @@ class Fetched:
 
 
 class Fetcher:
-    def __init__(self, source: RestSource, seen: Digests, api: Api | None = None) -> None:
+    def __init__(
+        self, source: RestSource, seen: Digests, api: Api | None = None, *, needs_ids: bool = False
+    ) -> None:
         self.source, self.seen = source, seen
+        self._needs_ids = needs_ids or styles.may_count_records(source)
         self._api = api or named_api(source.api)
 
     def first_position(self) -> Position:
@@ -83,7 +86,7 @@ class Fetcher:
         state.page_size = max(state.page_size, len(digests))
         if any(known):
             state.is_volatile = False
-        if not state.ids_repeat and styles.may_count_records(self.source):
+        if self._needs_ids and not state.ids_repeat:
             marks = list(map(_mark, page.records, digests))
             state.ids_repeat = len(set(marks)) < len(set(digests))
             if not state.ids_repeat:

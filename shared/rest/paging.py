@@ -38,16 +38,19 @@ class Pager:
         seen: Digests | None = None,
         *,
         keyed: bool = False,
+        is_snapshot: bool = False,
         longest: float = 0,
         api: Api | None = None,
     ) -> None:
         """`keyed` says that each record has a key, so that two equal ones are one and the same.
 
+        `is_snapshot` says that two versions of a record would be one too many.
         `longest` is the most records that this request is known to have given.
         """
         self._source, self._keyed, self._longest = source, keyed, longest
+        self._is_snapshot = is_snapshot
         self.seen = seen or Digests()
-        self._fetcher = Fetcher(source, self.seen, api)
+        self._fetcher = Fetcher(source, self.seen, api, needs_ids=is_snapshot)
         self.state = state or PagingState(position=self._fetcher.first_position())
         if not state and source.paging == "offset":
             self.state.distinct = int(str(self.state.position))
@@ -72,6 +75,7 @@ class Pager:
             self.state = changes.second_reading(self.state, self._fetcher.first_position())
         if self.state.ended:
             endings.check_total(self.state)
+            changes.check_versions(self.state)
             if not self._keyed:
                 changes.check_equal_records(self.state)
             if self.state.may_be_one_page and self.state.distinct >= self._longest:
@@ -173,7 +177,10 @@ class Pager:
             self._fetcher.note_seen(digest, mark)
         is_stale = not fresh and not (state.first_reading and records)
         state.stale_pages = state.stale_pages + 1 if is_stale else 0
-        if is_self_link or self._is_read_again(state, fetched):
+        is_again = is_self_link or self._is_read_again(state, fetched)
+        if self._is_snapshot and (state.came_twice if is_again else fetched.has_ids):
+            changes.note_versions(state, fetched)
+        if is_again:
             unseen = [r for r, old in zip(records, fetched.familiar, strict=True) if not old]
             state.distinct += len(unseen)
             return PageRecords(unseen)

@@ -50,6 +50,8 @@ class PagingState(BaseModel):
     """Whether they surely have: a page that was read again had its last record elsewhere."""
     has_equal_records: bool = False
     """Whether two equal records with no id have both been taken."""
+    came_twice: dict[str, list[str]] = {}
+    """A few ids that came with two sets of values, and those that the second reading has found."""
     fell_to: int | None = None
     """The total on the last page, if it is lower than before and records may be missing."""
     may_be_one_page: bool = False

@@ -107,6 +107,9 @@ class Records(Source):
     def rows(self):
         return list(self.records.values())
 
+    def remedy(self, error):
+        return {"reload": True} if "lost or renamed a column" in error else None
+
     def write(self, rows):
         self.records |= {row.id: row for row in rows}
         return rows or None

@@ -133,7 +133,16 @@ class ApiSource:
     ) -> Pager:
         """Whether a response may be just one page is checked once the longest is known."""
         request, keyed = self._request.filled(self._fill(parent), since), bool(self._params.key)
-        return Pager(request, state, seen, keyed=keyed, longest=math.inf, api=self._api)
+        is_snapshot = not (keyed or self._params.watermark)
+        return Pager(
+            request,
+            state,
+            seen,
+            keyed=keyed,
+            is_snapshot=is_snapshot,
+            longest=math.inf,
+            api=self._api,
+        )
 
     def _fetch(
         self, reading: ApiRead, window: Window, checkpoint: Callable[[], bytes]
