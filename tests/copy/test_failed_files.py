@@ -52,3 +52,11 @@ def test_names_and_ages_may_disagree_where_the_watermark_decides(scratch, load):
         scratch.write(f"raw/in/{name}.csv", f"id,v\na,{version}\n")
         os.utime(stores.lake().root / f"raw/in/{name}.csv", (day * 86400,) * 2)
     assert load(watermark="v") == [2]
+
+
+def test_a_broken_file_under_an_archived_ones_name_keeps_its_place(load):
+    archiving = {"archive": "lake:raw/done"}
+    load("daily", "a,1", **archiving)
+    load("daily", 'a,"2', **archiving)
+    load("extra", "a,3", **archiving)
+    assert load("daily", "a,2", **archiving) == [3]

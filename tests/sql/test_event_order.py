@@ -255,3 +255,18 @@ def test_two_files_may_be_corrected_at_once(shipped):
     shipped.load("a3", "b3", "c3", path=LATER)
     stops("a2", "b1")
     assert shipped.load("a4", "b3", "c3", path=LATER) == ("Succeeded", ["a4", "b3", "c3"])
+
+
+def test_what_a_broken_file_had_gained_keeps_its_place(shipped):
+    shipped.load("b1")
+    put(FILE, '{"events": [')
+    assert shipped.load("a3", path=LATER) == ("Failed", ["a3", "b1"])
+    assert shipped.load("b1", "a2") == ("Succeeded", ["a3", "b1"])
+
+
+def test_a_broken_version_that_was_taken_back_keeps_no_place(shipped):
+    shipped.load("b1")
+    put(FILE, '{"events": [')
+    shipped.load("a3", path=LATER)
+    shipped.load("b1")
+    assert shipped.load("b1", "a4") == ("Succeeded", ["a4", "b1"])

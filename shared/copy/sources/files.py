@@ -62,7 +62,8 @@ class FilesSource:
         # Not if a file has gone, as the rows of older ones would then overwrite its rows.
         can_repeat = params.write_mode == "upsert" and not params.watermark
         can_repeat &= set(memory.files) <= {file.path for file in listing.files}
-        if window.only_new and not (can_repeat and read_as != memory.read_as):
+        only_new = window.only_new and not (can_repeat and read_as != memory.read_as)
+        if only_new:
             found = compare(
                 self._place.lake,
                 listing.files,
@@ -77,7 +78,7 @@ class FilesSource:
         else:
             self._check_none_is_archived(memory, listing.files)
             found = Comparison({}, listing.files)
-        waiting = window.waiting if found.record or not memory.files else {}
+        waiting = window.waiting if only_new or not memory.files else {}
         plan = FilePlanner(self._place.lake, params, found, self._was_archived, waiting).plan()
         for path, old in found.record.items():
             if not old.is_gone and not old.archive:
@@ -173,6 +174,7 @@ class FilesSource:
             if (old := record.get(file.path))
             and old.archive
             and (file.version, file.modified) != (old.version, old.modified)
+            and self._was_archived(old)
         }
         return {path: old for path, old in record.items() if path not in resent}
 

@@ -110,11 +110,21 @@ class CallLog:
         return head
 
     def keep_place(self) -> None:
-        """For a new file that can't be read: once it is corrected, it belongs where it is now."""
-        if not (self.head.count or self.head.history.is_unread or self.old_batches()):
-            head = Head(history=replace(self.head.history, spans=(arriving(),), is_unread=True))
-            with suppress(OvertakenError), self.table.database.transaction():
-                self._swap_head(head)
+        """For a file that can't be read: once it is corrected, what is new in it belongs here."""
+        history = self.head.history
+        if history.is_unread or history.failed or self.old_batches():
+            return
+        if self.head.count:
+            self.note_failure(arriving().since)
+        else:
+            self._try_swap(Head(history=replace(history, spans=(arriving(),), is_unread=True)))
+
+    def note_failure(self, time: float) -> None:
+        self._try_swap(replace(self.head, history=replace(self.head.history, failed=time)))
+
+    def _try_swap(self, head: Head) -> None:
+        with suppress(OvertakenError), self.table.database.transaction():
+            self._swap_head(head)
 
     @contextmanager
     def recording(self, positions: Sequence[int], bounds: Bounds | None) -> Iterator[None]:

@@ -36,6 +36,8 @@ class History(msgspec.Struct, frozen=True):
     replaced: float = 0
     """The last `until` of the files that were at this path before."""
     is_unread: bool = False
+    failed: float = 0
+    """When a version that follows the recorded one was first found unreadable."""
 
     @property
     def until(self) -> float:
@@ -65,6 +67,13 @@ def next_spans(
         else:
             kept[-1] = msgspec.structs.replace(kept[-1], until=span.until)
     return (*kept, arriving(added, run_id)) if added < len(new) else tuple(kept)
+
+
+def arrived_at(history: History, time: float) -> History:
+    """With the elements that have only now been read dated back to `time`, unless that is 0."""
+    *earlier, last = history.spans
+    spans = (*earlier, Span(last.start, time, time) if 0 < time < last.since else last)
+    return msgspec.structs.replace(history, spans=spans)
 
 
 def _moved_to(start: int, old: list[bytes], new: list[bytes]) -> int:

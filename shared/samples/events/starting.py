@@ -16,7 +16,7 @@ from shared.samples.events.changes import (
     is_small_part,
     kind_of_change,
 )
-from shared.samples.events.history import Bounds, History, next_spans
+from shared.samples.events.history import Bounds, History, arrived_at, next_spans
 from shared.samples.events.order import CallOrder
 from shared.samples.events.progress_table import OvertakenError
 from shared.samples.events.versions import FileVersion, old_names
@@ -32,6 +32,9 @@ def start_version(log: CallLog, version: FileVersion, order: CallOrder) -> list[
     if log.head.fingerprint != version.fingerprint:
         with suppress(OvertakenError):
             notes = _record(log, version, order, order.changed_files)
+        log.catch_up(version.fingerprint)
+    elif log.head.history.failed:  # The unreadable version has been taken back.
+        log.note_failure(0)
         log.catch_up(version.fingerprint)
     return notes
 
@@ -61,6 +64,7 @@ def _record(
         history = History((span,), {})
     else:
         history = _new_history(log, new, called, origin)
+    history = arrived_at(history, 0 if origin else log.head.history.failed)
     with log.table.database.transaction():
         head = log.replace(new, called, history)
         moves.retire(log, old, version)
