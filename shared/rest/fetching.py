@@ -81,7 +81,7 @@ class Fetcher:
         if page.records and not state.pages:
             _check_paths(self.source, page)
         state.note_totals(page, self.source.total)
-        digests = [digest_of(encode(record)) for record in page.records]
+        digests = list(map(_digest, page.records))
         known = [digest in self.seen for digest in digests]
         state.page_size = max(state.page_size, len(digests))
         if any(known):
@@ -97,6 +97,13 @@ class Fetcher:
         """Whether the record is new."""
         is_new = self.seen.add(digest)
         return is_new if mark is digest else self.seen.add(mark)
+
+
+def _digest(record: Any) -> bytes:
+    """A null and an absent field are alike, as they are in the row."""
+    if isinstance(record, dict) and None in record.values():
+        record = {name: value for name, value in record.items() if value is not None}
+    return digest_of(encode(record))
 
 
 def _mark(record: Any, digest: bytes) -> bytes:

@@ -40,3 +40,14 @@ def test_a_longer_overlap_after_a_lost_field_doubles_no_record(api, scratch):
     api.records = [{"id": 1, "v": 1}, {"id": 2, "v": 9}]
     assert "reload=true" in scratch.run("copy", **given, overlap="20").error
     assert landed(scratch) == [(1, 1), (2, 9)]
+
+
+def test_a_record_that_is_pushed_onto_the_next_page_may_gain_a_null(api, scratch):
+    def change():
+        api.records = [each | {"note": None} for each in [{"id": 0, "v": 1}, *api.records]]
+
+    api.style, api.page_size, api.gives_total = "offset", 3, False
+    api.records = [{"id": n, "v": 1} for n in range(1, 6)]
+    api.on_request(2, change)
+    assert scratch.run("copy", **SOURCE, paging="offset", watermark="v").error is None
+    assert landed(scratch) == [(n, 1) for n in range(6)]
