@@ -101,7 +101,9 @@ def at_least(database: Database, column: Column, since: str) -> list[Condition]:
     if column.kind not in ("date", "datetime") and not is_numbered(column, database.dialect):
         return []
     name, value = database.quote_column(column.name), bound_value(column, since, database.dialect)
-    return [Condition(f"{name} >= ? OR {name} IS NULL", [value])]
+    # Without the cast, Babelfish compares the two as text.
+    mark = "CAST(? AS datetimeoffset(7))" if column.zoned and database.dialect == "tsql" else "?"
+    return [Condition(f"{name} >= {mark} OR {name} IS NULL", [value])]
 
 
 def at_most(database: Database, column: Column, highest: str) -> Condition:
@@ -148,4 +150,6 @@ def _timestamp(column: Column, since: str) -> str:
     if column.dialect == "tsql" and column.declared in ("datetime", "smalldatetime"):
         moment = moment.replace(year=max(moment.year, 1753 if column.scale else 1900))
         moment = moment.replace(second=moment.second if column.scale else 0)  # It would round.
-    return moment.replace(tzinfo=None).isoformat(timespec="seconds") + "Z" * column.zoned
+    if column.zoned:  # As the server writes it, for a query's own {watermark} on Babelfish.
+        return moment.replace(tzinfo=UTC).isoformat(" ", "seconds")
+    return moment.replace(tzinfo=None).isoformat(timespec="seconds")
