@@ -72,6 +72,7 @@ def converted(records):
         [{"2024": "1", "2025": "2"}, {"2024": "none", "2025": "unknown"}],
         [{"0": "x", "1": "y"}, {"0": "z", "1": "w"}],
         [{"a": "a", "b": "b"}],
+        [{"a": "", "b": None}, {"a": None, "b": None}],
     ],
 )
 def test_our_own_csv_reads_back_exactly(records):

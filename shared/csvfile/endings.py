@@ -45,20 +45,24 @@ def _without_notes(batches: Iterator[TextBatch]) -> Iterator[TextBatch]:
     before: list[CsvRow] = []  # The last row that was given out.
     held: TextBatch | None = None
     for batch in batches:
+        if held and not (batch.rows.num_rows or batch.rejected):  # What is left out stays in order.
+            held.skipped.extend(batch.skipped)
+            continue
+        skipped = [*held.skipped, *batch.skipped] if held else batch.skipped
         top += _filled_rows(batch.rows[: MOST_NOTES - len(top)])
         rows = pa.concat_batches([held.rows, batch.rows]) if held else batch.rows
         is_data = rows.num_columns < 3 or sum(map(_is_last_valid, rows.columns[:-1])) > 1
         end = rows.num_rows if is_data else max(rows.num_rows - _END_ROWS, 0)
         before = _filled_rows(rows[max(end - 1, 0) : end]) or before
         held = TextBatch(rows[end:], [], [], batch.layout) if end < rows.num_rows else None
-        yield batch._replace(rows=rows[:end])
+        yield batch._replace(rows=rows[:end], skipped=skipped)
     if held:
         notes = notes_at_end([*before, *_filled_rows(held.rows)], top)
         kept = held.rows.filter(pc.field(NUMBER) < notes[0][0]) if notes else held.rows
         lines = held.rows[NUMBER][kept.num_rows :].to_pylist()
         texts = {line: text for line, _, text in notes}
         skipped = [LeftOut(line, texts.get(line, ""), A_NOTE) for line in lines]
-        yield held._replace(rows=kept, skipped=skipped)
+        yield held._replace(rows=kept, skipped=[*skipped, *held.skipped])
 
 
 def _is_last_valid(column: pa.Array) -> bool:

@@ -91,7 +91,8 @@ def test_xpath_compares_long_lists_of_nodes(path, result):
     [
         ("[concat(X, X, X, X, X, X, X, X)]", 15, 0, "insert over 2,000,000 characters"),
         ("[X]", 21, 0, "more than 20 deep"),
-        ("[X]", 1, 30, "over 200 linked templates"),
+        ("[X]", 1, 30, "linked in a circle"),
+        ("[X]", 1, 201, "over 200 linked templates"),
     ],
 )
 def test_a_template_that_would_grow_without_end_is_refused(form, count, links, message):
