@@ -129,3 +129,15 @@ def test_the_target_of_a_copy_that_is_under_way_is_not_finished(adls):
     adls.edit_listing = lambda xml: xml.replace("</Properties>", pending)
     with pytest.raises(TransientError, match="still being written"):
         find(stores.lake(), "raw/in")
+
+
+def test_a_file_that_is_flushed_in_the_middle_of_a_value_waits_for_the_rest(adls, run, monkeypatch):
+    monkeypatch.setattr("shared.lake.azure.SETTLE_SECONDS", 0)
+    half = b"id,balance\n1,80.50\n2,3.25\n3,100.00\n4,12"
+    given = {"source": "lake:raw/in", "target": "lake:cleansed/all.csv"}
+    adls.flush("raw/in/a.csv", half)
+    assert "middle of a line" in run("copy", **given).error
+    assert paths("cleansed") == []
+    adls.flush("raw/in/a.csv", half + b"50.00")
+    assert run("copy", **given).status == "Succeeded"
+    assert read("cleansed/all.csv").endswith(b"4,1250.00\r\n")

@@ -196,3 +196,36 @@ def test_on_macos_lsof_tells_which_files_are_open_for_writing(tmp_path, monkeypa
     monkeypatch.setattr(writers, "LSOF", str(lsof))
     monkeypatch.setattr(sys, "platform", "darwin")
     assert list(map(writers.has_a_writer, opened)) == [False, True, True]
+
+
+BALANCES = "id,balance\n1,80.50\n2,-3.25\n3,100.00\n"
+STALLED = {
+    "in a number": f"{BALANCES}4,12",
+    "in its decimals": f"{BALANCES}4,1250.0",
+    "after a delimiter": f"{BALANCES}4,",
+    "in a date": "id;on\r\n1;14.03.2025\r\n2;15.03.2025\r\n3;16.03.2025\r\n4;17.03.20",
+    "at the end of a buffer": "id,name\n1,".ljust(8192, "a"),
+}
+ONLY_UNENDED = {
+    "like the rest": f"{BALANCES}4,1250.00",
+    "shorter": "id,qty\n1,100\n2,200\n3,300\n4,4",
+    "of mixed forms": f"{BALANCES}4,7\n5,12",
+    "empty like another": f"{BALANCES}4,\n5,",
+    "a word": "id,city\n1,Paris\n2,Oslo\n3,New York\n4,Rio",
+}
+
+
+@pytest.mark.parametrize("text", STALLED.values(), ids=STALLED)
+def test_an_upload_that_stalls_in_a_line_is_held_back_until_it_goes_on(load, upload, text):
+    upload(text, 3600)
+    assert "middle of a line" in load("upsert", source="files:partner/in")
+    assert select("SELECT name FROM sqlite_master WHERE name = 'Sales'") == []
+    upload("25\n" if ";" in text else "0\n", 100)
+    assert not load("upsert", source="files:partner/in")
+
+
+@pytest.mark.parametrize("text", ONLY_UNENDED.values(), ids=ONLY_UNENDED)
+def test_a_whole_file_needs_no_last_line_break(load, upload, text):
+    upload(text, 100)
+    assert not load("upsert", source="files:partner/in")
+    assert select("SELECT count(*) FROM Sales") == [(text.count("\n"),)]

@@ -22,6 +22,7 @@ from shared import usage
 from shared.errors import ConflictError, LakefeedError, PermanentError
 from shared.lake.base import ABSENT, File, changed, check_version, missing, quiet_in
 from shared.lake.blobs import WHOLE_SIZE, as_file, is_folder
+from shared.lake.cut_lines import stops_mid_line
 from shared.lake.paths import check_path
 from shared.lake.ranges import BlockWriter, RangeReader
 from shared.storage_account import SETTING, Account, connect, error_code, storage_errors
@@ -98,7 +99,8 @@ class AzureLake:
             return 0
         if wait := quiet_in(file, SETTLE_SECONDS):
             return wait
-        return math.inf if file.locked or self._has_blocks_coming(file) else 0
+        is_open = file.locked or self._has_blocks_coming(file) or stops_mid_line(self, file)
+        return math.inf if is_open else 0
 
     def check_spelling(self, path: str) -> None:
         """Azure tells letter cases apart."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from shared import usage
 from shared.errors import TransientError
 from shared.lake.base import File, Lake, missing
+from shared.lake.cut_lines import stops_mid_line
 from shared.lake.file_store import FileStore
 from shared.lake.paths import fixed_part, matches
 from shared.lake.temporary import final_path
@@ -78,11 +79,11 @@ def survey(lake: Lake, source: str, wanted: Callable[[str], bool] = bool) -> Fou
         }
         # Only the files of the first listing are waited for, or a busy folder would never load.
         awaited = awaited or {finals[file] for file in waits}
-        unfinished = {f.path: wait for f, wait in waits.items() if wait and finals[f] in awaited}
+        unfinished = {f: wait for f, wait in waits.items() if wait and finals[f] in awaited}
         if not unfinished:
             ready = {file for file, wait in waits.items() if not wait and finals[file] == file.path}
             return Found([f for f in finals if f in ready], [f for f in finals if f not in ready])
-        _pause(unfinished, deadline)
+        _pause(lake, unfinished, deadline)
 
 
 def finished(lake: Lake, path: str) -> File:
@@ -91,17 +92,19 @@ def finished(lake: Lake, path: str) -> File:
     while file := lake.stat(path):
         if not (wait := lake.settles_in(file)):
             return file
-        _pause({path: wait}, deadline)
+        _pause(lake, {file: wait}, deadline)
     raise missing(path)
 
 
-def _pause(waits: dict[str, float], deadline: float) -> None:
-    path, wait = max(waits.items(), key=lambda each: each[1])
+def _pause(lake: Lake, waits: dict[File, float], deadline: float) -> None:
+    file, wait = max(waits.items(), key=lambda each: each[1])
     if time.monotonic() + wait > deadline:
         others = f" (with {len(waits) - 1:,} more)" if len(waits) > 1 else ""
-        raise TransientError(
-            f"{path} is still being written{others}. Let the program that has it finish, or "
-            "close it, then run again.",
-            wait if math.isfinite(wait) else None,
+        message = (
+            f"{file.path} is still being written{others}. Let the program that has it finish, or "
+            "close it, then run again."
         )
+        if math.isinf(wait) and stops_mid_line(lake, file):
+            message += " It seems to stop in the middle of a line. If it is whole, end that line."
+        raise TransientError(message, wait if math.isfinite(wait) else None)
     time.sleep(wait)

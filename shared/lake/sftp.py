@@ -5,6 +5,7 @@ because a file is read only once it has been quiet for longer than a second.
 """
 
 import io
+import math
 import stat
 import threading
 import time
@@ -20,6 +21,7 @@ from paramiko.sftp import CMD_READ, CMD_WRITE, int64
 from shared.disk import DRAFT_ABANDONED_AFTER_SECONDS, draft_name, is_draft
 from shared.errors import LakefeedError, UsageError
 from shared.lake.base import ABSENT, File, changed, check_version, leaves_root, missing, quiet_in
+from shared.lake.cut_lines import stops_mid_line
 from shared.lake.paths import may_match_under
 from shared.lake.ranges import BlockWriter, RangeReader
 from shared.lake.sftp_requests import (
@@ -87,7 +89,9 @@ class SftpStore:
     def settles_in(self, file: File) -> float:
         seconds = self._given.settle_seconds
         wait = quiet_in(file, SETTLE_SECONDS if seconds is None else seconds)
-        return 0 if wait and file in self._recent else wait
+        if wait:
+            return 0 if file in self._recent else wait
+        return math.inf if self._may_be_open(file) and stops_mid_line(self, file) else 0
 
     def check_spelling(self, path: str) -> None:
         """The server's own rule holds."""
