@@ -65,7 +65,9 @@ def land_weather(
             with lake.create(path, replaces) as file:
                 file.write(response)
         except ConflictError:
-            if not _was_refreshed_meanwhile(path, day, *asked):
+            # Another run's forecast is as fresh as ours, and will do if it is as wide.
+            had_days, had = _coverage(path, day)
+            if had_days < asked[0] or not set(asked[1]) <= set(had):
                 raise
         # Waiting to write the CSV must not spend another request.
         job.save({"days": asked[0], "widened": asked != (days, daily)})
@@ -84,16 +86,13 @@ def land_weather(
 
 def _as_wide_as(old: File, day: date, days: int, daily: list[str]) -> tuple[int, list[str]]:
     """The days and variables to ask for, so that a refreshed file loses none."""
-    with stores.lake().open(old.path, old.version) as file:
-        had_days, had = open_meteo.coverage(file.read(), day)
+    had_days, had = _coverage(old.path, day, old.version)
     return max(days, had_days), daily if set(had) <= set(daily) else [*dict.fromkeys(had + daily)]
 
 
-def _was_refreshed_meanwhile(path: str, day: date, days: int, daily: list[str]) -> bool:
-    """Another run's forecast is as fresh as ours, and will do if it is as wide."""
-    with stores.lake().open(path) as file:
-        had_days, had = open_meteo.coverage(file.read(), day)
-    return had_days >= days and set(daily) <= set(had)
+def _coverage(path: str, day: date, version: str | None = None) -> tuple[int, list[str]]:
+    with stores.lake().open(path, version) as file:
+        return open_meteo.coverage(file.read(), day)
 
 
 def _kept(job: Job, path: str) -> Outcome:
