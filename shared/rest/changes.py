@@ -86,6 +86,9 @@ def overlapping_page(fetcher: Fetcher, state: PagingState) -> Fetched | None:
     fetched = _page_at(fetcher, state, state.position - 1)
     if fetched and fetched.marks and fetched.marks[0].hex() == state.anchor:
         return fetched.without_first()
+    # An API that rounds the offset down gives the last page again, the first time that it is asked.
+    if fetched and (fetched.fingerprint != state.last_page or not state.last_body):
+        state.has_shifted |= bytes.fromhex(state.anchor) in fetched.marks
     state.overlaps = False  # The source is busy, or takes only the offsets of whole pages.
     return None
 
@@ -120,7 +123,9 @@ def page_has_moved(fetcher: Fetcher, state: PagingState, page: Fetched | None) -
     if (again := _page_at(fetcher, state, state.position)) is None:
         return False
     before = page.marks if page else []
-    is_pushed = len(again.marks) > len(before) or not set(before[:1]).isdisjoint(again.marks[1:])
+    has_shifted = not set(before[:1]).isdisjoint(again.marks[1:])
+    state.has_shifted |= has_shifted and again.marks[0] != before[0]
+    is_pushed = has_shifted or len(again.marks) > len(before)
     return not set(again.marks) <= set(before) and (again.has_ids or is_pushed)
 
 

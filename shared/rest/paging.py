@@ -103,6 +103,7 @@ class Pager:
             return self._end_at_refusal(state, response, pages_meet)
         fetched = self._fetcher.read(response, state)
         # Records where there were none a moment ago show that the source has changed since.
+        state.has_shifted |= pages_meet and any(fetched.familiar[:1])
         return self._read(state, fetched, total_before, pages_meet and not fetched.digests)
 
     def _read(

@@ -240,7 +240,7 @@ def test_an_insertion_that_undoes_a_deletion_hides_no_record(api, style, gives_t
 
 @pytest.mark.parametrize(
     ("style", "seed"),
-    [("offset", 84), ("offset", 194), ("page", 115), ("page", 117), ("page", 213)],
+    [("offset", 84), ("offset", 194), ("offset", 816), ("page", 115), ("page", 117), ("page", 213)],
 )
 @pytest.mark.parametrize("name", ["id", "number"])
 def test_heavy_churn_loses_and_doubles_no_record(api, style, seed, name):
@@ -258,6 +258,19 @@ def test_heavy_churn_loses_and_doubles_no_record(api, style, seed, name):
     read = ids(api, name)
     assert len(read) == len(set(read))
     assert {record[name] for record in api.records if record[name] < 1000} <= set(read)
+
+
+@pytest.mark.parametrize("request_number", [3, 4])
+def test_the_last_record_is_not_doubled_when_it_is_pushed_past_the_end(api, request_number):
+    api.style, api.page_size, api.records = "offset", 4, [{"n": n} for n in range(1, 7)]
+
+    def insert_and_delete():
+        api.records.insert(0, {"n": 0})
+        api.on_request(request_number + 1, lambda: api.records.pop(0))
+
+    api.gives_total = False
+    api.on_request(request_number, insert_and_delete)
+    assert sorted(n for n in ids(api, "n") if n) == list(range(1, 7))
 
 
 @pytest.mark.parametrize("style", ["offset", "page", "next"])
