@@ -15,6 +15,7 @@ from activities.copy_parts import read_copy_part, stage_copy_chunks
 from activities.emptied_targets import forget_lost_files
 from activities.file_work import copy_whole_files
 from activities.job import Job, Outcome
+from activities.late_files import without_late_files
 from activities.steps import step
 from activities.unread_loads import before_lost_load, note_staging
 from shared import usage
@@ -205,7 +206,8 @@ def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:
         appended_files.note_loaded(copy, opened.stream, opened.plan, state.memory)
         if opened.old_key:
             legacy_watermarks.hand_over(opened.old_key, opened.key, state)
-    source.after_commit((state or opened.state).memory)
+    memory = (state or opened.state).memory
+    source.after_commit(without_late_files(job, memory) if copy.params.archive else memory)
     job.save(phase)
 
 

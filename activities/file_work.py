@@ -8,6 +8,7 @@ from posixpath import dirname
 from typing import Any
 
 from activities.job import Job, Outcome
+from activities.late_files import may_archive
 from activities.steps import step
 from shared import usage
 from shared.batching import in_batches
@@ -95,6 +96,9 @@ def _plan(job: Job, work: FileWork, name: str, planner: Planner) -> FilePlan:
                 work = work.model_copy(update={"allow_empty": True})
             break
     plan = planner(work)
+    if work.archive:
+        is_in_time = may_archive(job)
+        plan.tasks = [t if is_in_time(t.file) else t._replace(archive="") for t in plan.tasks]
     if work.target and plan.tasks:  # Wrong credentials should fail once, not for each file.
         work.place(work.target).lake.stat(plan.tasks[0].target)
     saved = {"input": job.input_hash, "plan": plan.model_dump(mode="json")}

@@ -93,7 +93,7 @@ class _FileWorker:
             if written := target.stat(task.target):  # Its reader may have taken it already.
                 versions = {"source_version": file.version, "target_version": written.version}
                 _copies.update(key, lambda _: CopiedFile(source=origin, by=self._by, **versions))
-        if self._archive:
+        if self._archive and task.archive:
             move_file(source, file, self._archive, task.archive, "keep both")
         return file if is_ours else None
 

@@ -37,6 +37,6 @@ def _names_item(node: Node, *keys: str) -> bool:
 
 def _too_early(who: str) -> UsageError:
     return UsageError(
-        f"It archives its source, so {who} would find no files. Leave archive out, as each copy "
-        "remembers its files, or loop over list_files and move each file after its copies."
+        f"It archives its source, so {who} would find no files. Set archive only on the last "
+        "step that copies them, or loop over list_files and move each file after its copies."
     )

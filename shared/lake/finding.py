@@ -16,6 +16,7 @@ from shared.lake.temporary import final_path
 
 LONGEST_PAUSE_SECONDS = 5  # Longer waits belong on durable timers.
 LISTED = "listed:"  # Before a source, among the files that a step has read.
+TOO_MANY = "*"  # In place of the names in such a listing.
 
 
 class Found(NamedTuple):
@@ -42,16 +43,21 @@ def note_listing(
     `by_version` is for a step that leaves some of `files` unread: a change to one is news too.
     """
     names = (file.path + file.version * by_version for file in files)
-    seen = [*names, *others] if len(files) <= usage.MOST_FILES else []
-    usage.note_file(LISTED + source, " ".join(map(_short_name, seen)))
+    seen = " ".join(map(_short_name, [*names, *others]))
+    usage.note_file(LISTED + source, seen if len(files) <= usage.MOST_FILES else TOO_MANY)
+
+
+def was_listed(noted: str) -> Callable[[File], bool]:
+    seen = set(noted.split())
+    return lambda file: not seen.isdisjoint(map(_short_name, [file.path, file.path + file.version]))
 
 
 def has_new_file(lake: Lake, source: str, noted: str) -> bool:
-    seen = set(noted.split())
+    is_known = was_listed(noted)
     return any(
         final_path(source, file.path) and matches(source, file.path)
         for file in _listed(lake, source)
-        if seen.isdisjoint(map(_short_name, [file.path, file.path + file.version]))
+        if not is_known(file)
     )
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from shared.errors import UsageError
 from tests.sql.test_event_versions import move
+from tests.support.helpers import paths
 
 CLEAR = 'clear = { uses = "sql", database = "dw", query = "DELETE FROM [t]; -- daily" }'
 BY_PROCEDURE = 'clear = { uses = "sql", database = "dw", procedure = "Clear" }'
@@ -280,3 +281,22 @@ def test_the_last_copy_of_a_source_may_archive_it(scratch, job):
     scratch.write("raw/in/a.csv", "id\n1\n")
     first = 'a = { uses = "copy", source = "lake:raw/in", target = "sql:dw/a", key = "id" }'
     assert job(first, f'b = {{ {ARCHIVED}, target = "sql:dw/t" }}').rows_written == 2
+
+
+@pytest.mark.parametrize("target", ["sql:dw/t", "lake:raw/backup/"])
+@pytest.mark.parametrize("most_files", [1000, 0])
+def test_a_file_that_comes_between_two_copies_is_archived_once_both_have_it(
+    scratch, job, monkeypatch, target, most_files
+):
+    monkeypatch.setattr("shared.usage.MOST_FILES", most_files)
+    steps = (
+        'a = { uses = "copy", source = "lake:raw/in/", target = "sql:dw/a", key = "id" }',
+        'partner = { uses = "copy", source = "lake:raw/b.csv", target = "lake:raw/in/" }',
+        f'b = {{ {ARCHIVED}, target = "{target}" }}',
+    )
+    scratch.write("raw/b.csv", "id\n2\n")
+    assert job(*steps).error is None
+    assert paths("raw/done") == ["raw/done/a.csv"]
+    assert job(*steps).error is None
+    assert (ids(scratch, "a"), paths("raw/in")) == ([1, 2], [])
+    assert ids(scratch) == ([1, 2] if target == "sql:dw/t" else [])

@@ -1,0 +1,39 @@
+"""When several copies read one source, the last archives only the files that the others saw."""
+
+from collections.abc import Callable
+from typing import Any
+
+from activities.job import Job
+from shared.copy.loaded_files import LoadedFile
+from shared.lake import File
+from shared.lake.finding import LISTED, TOO_MANY, was_listed
+from shared.runs import ledger
+from shared.runs.ledger import Item, Status
+
+
+def may_archive(job: Job) -> Callable[[File], bool]:
+    """Any other file stays in the source, so that the next run gives it to every copy."""
+    own = ledger.get_item(job.run.id, job.position)
+    tests = [
+        _was_seen_by(step)
+        for step in ledger.named_steps(job.run.id, own.parent)
+        if step.status == Status.SUCCEEDED and _source_of(step) == _source_of(own)
+        if _source_of(own) and not step.input.get("archive")
+    ]
+    return lambda file: all(was_seen(file) for was_seen in tests)
+
+
+def without_late_files(job: Job, memory: dict[str, Any]) -> dict[str, Any]:
+    is_in_time, files = may_archive(job), memory.get("files", {}).items()
+    return memory | {"files": {p: f for p, f in files if is_in_time(LoadedFile(**f).at(p))}}
+
+
+def _source_of(step: Item) -> str:
+    return str(step.input.get("source", "")).rstrip("/")
+
+
+def _was_seen_by(step: Item) -> Callable[[File], bool]:
+    noted = [names for path, names in (step.read or {}).items() if path.startswith(LISTED)]
+    if step.read is None or TOO_MANY in noted:
+        return lambda file: step.started is None or file.modified < step.started
+    return was_listed(" ".join(noted)) if noted else lambda _: True
