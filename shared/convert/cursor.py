@@ -16,7 +16,8 @@ from typing import IO, Any
 import msgspec
 
 from shared.data import limits
-from shared.data.json_values import BrokenJsonError, encode, explain, parse, try_parse_lines
+from shared.data.json_values import BrokenJsonError, encode, explain, parse
+from shared.data.repeats import parse_strictly, try_lines_strictly
 from shared.data.text import utf8_converter
 
 RUN_BYTES = 48 * 1024
@@ -93,7 +94,7 @@ class JsonCursor:
         """Whether the next value is small enough to parse in one go."""
         return bool(self._ends(RUN_BYTES, LINES, most=1))
 
-    def value(self, read: Callable[[bytes], Any] = parse) -> Any:
+    def value(self) -> Any:
         """Parse the next value whole."""
         self.peek()
         size = RUN_BYTES
@@ -101,7 +102,7 @@ class JsonCursor:
             if size > limits.MAX_RECORD_BYTES:
                 raise limits.too_large()
             size = min(4 * size, limits.MAX_RECORD_BYTES + _LONGEST_TOKEN)
-        return self._take(ends[0], b"", read)
+        return self._take(ends[0], b"", parse_strictly)
 
     def key(self) -> str:
         """Read a member's key and its colon."""
@@ -111,7 +112,7 @@ class JsonCursor:
         self._expect(b":")
         return key
 
-    def runs(self, brackets: bytes, read: Callable[[bytes], Any] = parse) -> Iterator[Any]:
+    def runs(self, brackets: bytes, read: Callable[[bytes], Any] = parse_strictly) -> Iterator[Any]:
         """The array or object here, as a series of smaller ones.
 
         None stands for an element or member too large for a run. The cursor is then at its
@@ -132,11 +133,7 @@ class JsonCursor:
                 self._expect(b",", f"',' or '{closing.decode()}'")
         self._at += 1
 
-    def lines(
-        self,
-        read: Callable[[bytes], Any] = try_parse_lines,
-        read_one: Callable[[bytes], Any] = parse,
-    ) -> Iterator[list[Any]]:
+    def lines(self, read: Callable[[bytes], Any] = try_lines_strictly) -> Iterator[list[Any]]:
         """The values from here to the end, in runs. One may span lines, or share a line."""
         while self.peek():
             window = self.window(RUN_BYTES)
@@ -148,7 +145,7 @@ class JsonCursor:
             else:
                 ends = self._ends(RUN_BYTES, LINES)
                 sizes = [end - start for start, end in zip([0, *ends], ends, strict=False)]
-                yield [self._take(size, b"", read_one) for size in sizes] or [self.value(read_one)]
+                yield [self._take(size, b"", parse_strictly) for size in sizes] or [self.value()]
 
     def expect_end(self) -> None:
         if self.peek():

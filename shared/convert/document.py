@@ -13,9 +13,9 @@ from msgspec import Raw
 
 from shared.convert.cursor import ARRAY, OBJECT, JsonCursor, skim
 from shared.data.digests import Digests, digest_of
-from shared.data.json_values import parse
+from shared.data.json_values import encode, parse
 from shared.data.paths import Pattern
-from shared.data.repeats import repeated_key
+from shared.data.repeats import key_twice, offset_of, parse_strictly
 from shared.data.survey import SAMPLED_ELEMENTS, ArraySample, open_parsed, rows_by_path, survey
 
 Read = Callable[[bytes], Any]
@@ -24,25 +24,17 @@ Read = Callable[[bytes], Any]
 class Document:
     def __init__(self, stream: IO[bytes], encoding: str | None = None) -> None:
         self.cursor = JsonCursor(stream, encoding)
-        self.repeated: str | None = None
-        """A key that `parse_watchfully` or `opened` met twice, with an array or an object."""
 
-    def start(self, read: Read = parse) -> Any:
+    def start(self) -> Any:
         """The first value in the stream."""
         self.cursor.rewind()
-        return self.next_value(read)
+        return self.next_value()
 
-    def next_value(self, read: Read = parse) -> Any:
+    def next_value(self) -> Any:
         first = self.cursor.peek()
         if first not in (b"[", b"{") or self.cursor.fits():
-            return self.cursor.value(read)
+            return self.cursor.value()
         return Large(self, ARRAY if first == b"[" else OBJECT, self.cursor.offset)
-
-    def parse_watchfully(self, data: bytes) -> Any:
-        value = parse(data)
-        if self.repeated is None and isinstance(value, dict):
-            self.repeated = repeated_key(data, value)
-        return value
 
 
 @dataclass(frozen=True)
@@ -60,18 +52,16 @@ def is_object(value: Any) -> bool:
     return isinstance(value, dict) or (isinstance(value, Large) and value.brackets == OBJECT)
 
 
-def whole(value: Any, read: Read = parse) -> Any:
-    return value.document.cursor.value(read) if isinstance(value, Large) else value
+def whole(value: Any) -> Any:
+    return value.document.cursor.value() if isinstance(value, Large) else value
 
 
-def batches(
-    array: list[Any] | Large, read: Read = parse, read_one: Read = parse
-) -> Iterator[list[Any]]:
+def batches(array: list[Any] | Large, read: Read = parse_strictly) -> Iterator[list[Any]]:
     """An array's elements, parsed, a list at a time."""
     if isinstance(array, Large):
         cursor = array.document.cursor
         for run in cursor.runs(ARRAY, read):
-            yield [cursor.value(read_one)] if run is None else run
+            yield [cursor.value()] if run is None else run
     elif array:
         yield array
 
@@ -81,15 +71,13 @@ def opened(value: Any) -> Any:
     if type(value) is not Large:
         return open_parsed(value)
     if is_object(value):
-        return _watched_members(value.document)
+        return _distinct_members(value.document)
     first: list[Any] = []
     counted: list[Counter[Pattern]] = []
 
     def count(element: Any) -> None:
         if is_object(element) and len(counted) < SAMPLED_ELEMENTS:
-            repeated = value.document.repeated  # A record may repeat a key.
             counted.append(survey(element, (), opened).rows)
-            value.document.repeated = repeated
 
     length, of_objects = 0, True
     for run in skim_elements(value, count):
@@ -131,27 +119,52 @@ def pass_over(value: Any) -> None:
             pass
 
 
-def members(value: dict[str, Any] | Large, read: Read = parse) -> Iterator[tuple[str, Any]]:
+def members(value: dict[str, Any] | Large) -> Iterator[tuple[str, Any]]:
     """An object's keys and values."""
-    return iter(value.items()) if isinstance(value, dict) else _members(value.document, read)
+    return iter(value.items()) if isinstance(value, dict) else _members(value.document)
 
 
-def _members(document: Document, read: Read) -> Iterator[tuple[str, Any]]:
+def _members(
+    document: Document, check: Callable[[dict[str, Any]], str | None] = lambda run: None
+) -> Iterator[tuple[str, Any]]:
+    """`check` is shown each run of members, and gives a key that should not be there."""
+
+    def read(data: bytes) -> Any:
+        if (key := check(run := parse_strictly(data))) is not None:
+            raise key_twice(key, offset_of(key, data))
+        return run
+
     for run in document.cursor.runs(OBJECT, read):
         if run is None:
-            key, member = document.cursor.key(), document.next_value(read)
+            offset = document.cursor.offset
+            key, member = document.cursor.key(), document.next_value()
+            if check({key: member}) is not None:
+                raise key_twice(key, offset)
             yield key, member
             pass_over(member)
         else:
             yield from run.items()
 
 
-def _watched_members(document: Document) -> Iterator[tuple[str, Any]]:
-    """Also looks for a key that is in two runs."""
-    nested, plain = Digests(), Digests()
-    for key, member in _members(document, document.parse_watchfully):
-        digest, is_nested = digest_of(key.encode()), type(member) in (dict, list, Large)
-        if digest in nested or (is_nested and digest in plain):
-            document.repeated = key
-        (nested if is_nested else plain).add(digest)
-        yield key, member
+def _distinct_members(document: Document) -> Iterator[tuple[str, Any]]:
+    """Also refuses a key that is in two runs, unless it has the same plain value in both."""
+    keys, plain = Digests(), Digests()
+
+    def repeated(run: dict[str, Any]) -> str | None:
+        digests = {key: digest_of(key.encode()) for key in run}
+        values = {
+            key: digest_of(encode((key, member)))
+            for key, member in run.items()
+            if type(member) not in (dict, list, Large)
+        }
+        for key, digest in digests.items():
+            if digest in keys and not (key in values and values[key] in plain):
+                return key
+        # Only now, as the cursor reads a run again if it fails.
+        for digest in digests.values():
+            keys.add(digest)
+        for digest in values.values():
+            plain.add(digest)
+        return None
+
+    return _members(document, repeated)

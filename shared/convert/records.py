@@ -22,9 +22,9 @@ from shared.data import limits
 from shared.data.error_responses import is_failure_notice
 from shared.data.finder import best_paths, find_records
 from shared.data.header_rows import is_header, under_header
-from shared.data.json_values import BrokenJsonError, parse, try_parse_lines
+from shared.data.json_values import BrokenJsonError
 from shared.data.paths import ANY_KEY, Pattern, format_path, parse_path
-from shared.data.repeats import key_twice, may_have_lost_a_key
+from shared.data.repeats import parse_strictly, try_lines_strictly
 from shared.data.survey import Survey, survey
 from shared.data.text import unpacked
 from shared.errors import PermanentError
@@ -112,7 +112,7 @@ class RecordReader:
 
     def batches(self, learner: Learner | None = None) -> Iterator[RecordGroup]:
         """With a `learner`, a batch's records may be templates instead of dicts."""
-        walk = Walk(self._pattern, learner.array if learner else parse)
+        walk = Walk(self._pattern, learner.array if learner else parse_strictly)
         with self._explaining():
             groups = self._groups(walk, learner)
             may_have_header = self._given is None and self.layout != "object"
@@ -135,10 +135,10 @@ class RecordReader:
         source = self._document.cursor
         if self.layout == "lines":
             source.rewind()
-            read = _parse_pages if self._pattern else learner.lines if learner else try_parse_lines
-            yield from walk.lines(source.lines(read, walk.parse_wrappers))
+            read = learner.lines if learner and not self._pattern else try_lines_strictly
+            yield from walk.lines(source.lines(read))
         else:
-            yield from walk.document(self._document.start(walk.parse_wrappers), self._survey)
+            yield from walk.document(self._document.start(), self._survey)
             source.expect_end()
 
     def _named(self, groups: Iterator[RecordGroup]) -> Iterator[RecordGroup]:
@@ -173,7 +173,7 @@ class RecordReader:
             if lines:
                 return "lines", Survey()
             raise PermanentError("The file is empty. A file with no records should hold [].")
-        top, found = self._document.start(self._document.parse_watchfully), Survey()
+        top, found = self._document.start(), Survey()
         if is_object(top):
             found = survey(top, given, opened)
         elif isinstance(top, Large) and not self._pass_over_line(top):
@@ -181,8 +181,6 @@ class RecordReader:
         if is_array(top) and not source.peek():
             return "array", found
         if is_object(top) and not (source.peek() or lines):
-            if self._document.repeated is not None:
-                raise key_twice(self._document.repeated)
             return "object", found
         return "lines", Survey()
 
@@ -205,9 +203,3 @@ class RecordReader:
             raise self._document.cursor.locate(error) from None
         except RecursionError:
             raise limits.too_deep() from None
-
-
-def _parse_pages(data: bytes) -> list[Any] | None:
-    """Lines that are wrappers, or None if each must be parsed alone."""
-    pages = try_parse_lines(data)
-    return None if pages is None or may_have_lost_a_key(data, pages) else pages

@@ -13,7 +13,13 @@ from typing import Any
 import msgspec
 
 from shared.data.flattening import Template
-from shared.data.json_values import Number, has_minus_zero, parse, try_parse_lines
+from shared.data.json_values import Number, encode, encode_lines, has_minus_zero
+from shared.data.repeats import (
+    is_written_alike,
+    may_have_lost_a_key,
+    parse_strictly,
+    try_lines_strictly,
+)
 
 _MAX_LESSONS = 8
 _MAX_KEYS = 500
@@ -32,19 +38,25 @@ class Learner:
         self._hits = self._misses = 0
 
     def array(self, data: bytes) -> Any:
-        return self._try("array", data) or self._learn(parse(data))
+        return self._try("array", data) or self._learn(parse_strictly(data))
 
     def lines(self, data: bytes) -> Any:
-        return self._try("lines", data) or self._learn(try_parse_lines(data))
+        return self._try("lines", data) or self._learn(try_lines_strictly(data))
 
     def _try(self, layout: str, data: bytes) -> list[Any] | None:
         is_paying = self._misses <= _MAX_LESSONS + self._hits // 2
-        if not self._decoders or not is_paying or has_minus_zero(data):
+        if not self._decoders or not is_paying:
             return None
         try:
             records = self._decoders[layout](data)
         except (ValueError, RecursionError) as error:
             self._misses += isinstance(error, msgspec.ValidationError)
+            return None
+        encoded = encode(records) if layout == "array" else encode_lines(records)
+        if not is_written_alike(data, encoded) and (
+            has_minus_zero(data) or may_have_lost_a_key(data, encoded)
+        ):
+            self._misses += 1
             return None
         self._hits += 1
         return records
@@ -81,7 +93,7 @@ class Learner:
         return msgspec.defstruct(
             "Template",
             [
-                (name, kind, None if kind is Any else msgspec.NODEFAULT)
+                (name, kind, msgspec.UNSET if kind is Any else msgspec.NODEFAULT)
                 for name, kind in zip(names, types, strict=True)
             ],
             bases=(Template,),

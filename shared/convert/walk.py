@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from shared.convert.document import Read, batches, is_array, is_object, members, whole
 from shared.data.error_responses import reported_error
 from shared.data.finder import has_own_id
-from shared.data.json_values import parse, text_of
+from shared.data.json_values import text_of
 from shared.data.paths import ANY_KEY, Pattern, format_path, is_index, position_in
-from shared.data.repeats import key_twice, repeated_key
+from shared.data.repeats import parse_strictly
 from shared.data.survey import Survey, survey
 from shared.errors import PermanentError
 
@@ -45,7 +45,6 @@ class Walk:
 
     def __init__(self, pattern: Pattern, read_records: Read) -> None:
         self._pattern, self._read_records = pattern, read_records
-        self._names = [key for key in pattern if key is not ANY_KEY]
         self._rows = 0
         self.matches = self.nulls = 0
         """How often the path led to something, and how often to null."""
@@ -56,13 +55,6 @@ class Walk:
     def lines(self, runs: Iterable[list[Any]]) -> Iterator[RecordGroup]:
         return self._elements(runs, (), self._pattern, _Scope())
 
-    def parse_wrappers(self, data: bytes) -> Any:
-        """Like `parse`, but refuses to drop records for a key of their path that is repeated."""
-        value = parse(data)
-        if self._names and (key := repeated_key(data, value, self._names)) is not None:
-            raise key_twice(key)
-        return value
-
     def _wrapper(
         self, value: Any, path: Pattern, rest: Pattern, scope: _Scope, found: Survey | None = None
     ) -> Iterator[RecordGroup]:
@@ -72,7 +64,7 @@ class Walk:
             return
         is_whole_file = found is not None
         if found is None:
-            value = whole(value, self.parse_wrappers)
+            value = whole(value)
             found = survey(value, rest, count=False)
         plain = {(*path, *at): member for at, member in found.plain.items()}
         if not found.repeatable or rest[0] is ANY_KEY:
@@ -91,10 +83,10 @@ class Walk:
         self, value: Any, path: Pattern, rest: Pattern, scope: _Scope
     ) -> Iterator[RecordGroup]:
         if is_array(value) and rest and is_index(rest[0]):
-            yield from self._element(whole(value, self.parse_wrappers), path, rest, scope)
+            yield from self._element(whole(value), path, rest, scope)
         elif is_array(value):
-            reads = (self.parse_wrappers,) * 2 if rest else (self._read_records, parse)
-            yield from self._elements(batches(value, *reads), path, rest, scope)
+            read = parse_strictly if rest else self._read_records
+            yield from self._elements(batches(value, read), path, rest, scope)
         elif not rest:
             is_missing = value is None and path[-1:] != (ANY_KEY,)
             self.nulls += is_missing
@@ -114,11 +106,11 @@ class Walk:
     ) -> Iterator[RecordGroup]:
         if rest[0] is ANY_KEY:
             self.matches += not value
-            for key, member in members(value, self.parse_wrappers):
+            for key, member in members(value):
                 inner = scope.within("_key", key)
                 yield from self._wrapper(member, (*path, ANY_KEY), rest[1:], inner)
         else:
-            for key, member in members(value, self.parse_wrappers):
+            for key, member in members(value):
                 if key == rest[0]:
                     yield from self._descend(member, (*path, key), rest[1:], scope)
                 else:

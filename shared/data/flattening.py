@@ -10,6 +10,7 @@ from types import NoneType
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from shared.data import limits
 from shared.data.paths import KeyPath
@@ -25,7 +26,7 @@ class ColumnValues(NamedTuple):
     kinds: set[type]
 
 
-class Template(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class Template(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     kinds: ClassVar[list[type | None]]
     """Each field's type, where it is always the same plain one."""
 
@@ -41,6 +42,16 @@ def is_templated(values: Sequence[Any]) -> bool:
     return bool(values) and isinstance(values[0], Template)
 
 
+def _column(values: Sequence[Any]) -> ColumnValues:
+    """A field that a template's record lacks becomes null."""
+    kinds = set(map(type, values))
+    if UnsetType not in kinds:
+        return ColumnValues(values, kinds)
+    return ColumnValues(
+        [None if v is UNSET else v for v in values], kinds - {UnsetType} | {NoneType}
+    )
+
+
 def split_columns(
     values: Sequence[Any], path: KeyPath, columns: dict[ColumnId, ColumnValues]
 ) -> None:
@@ -52,7 +63,7 @@ def split_columns(
             else:
                 split_columns(members, (*path, key), columns)
         return
-    kinds = set(map(type, values))
+    values, kinds = _column(values)
     if dict not in kinds:
         columns[path] = ColumnValues(values, kinds)
         return

@@ -22,6 +22,7 @@ _decoder = msgspec.json.Decoder(float_hook=Number)
 _check = msgspec.json.Decoder(msgspec.Raw).decode
 encode = msgspec.json.Encoder().encode
 """A parsed value as compact JSON, in UTF-8."""
+encode_lines = msgspec.json.Encoder().encode_lines
 
 _MINUS_ZERO = re.compile(rb"-0(?![^\s,\]}])")
 _NOT_FINITE = re.compile(rb"NaN|Infinity")
@@ -57,7 +58,7 @@ class BrokenJsonError(PermanentError):
 
 
 def parse(data: bytes) -> Any:
-    """Parse one JSON text in UTF-8. A key repeated in an object keeps its last value."""
+    """Parse one JSON text in UTF-8. For a source's data, see `repeats.parse_strictly`."""
     try:
         try:
             value = _decoder.decode(data)

@@ -39,9 +39,9 @@ def _document(response: Response, expects_json: bool) -> Any:
             raise TransientError(f"{response.endpoint} sent JSON that is broken or cut short.")
         return None
     if expects_json:
-        return records.parse_json(response)
+        return records.parse_json(response, strictly=False)
     with suppress(PermanentError, TransientError):
-        return records.parse_json(response)
+        return records.parse_json(response, strictly=False)
     return None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from shared.data import finder, header_rows
 from shared.data.json_values import BrokenJsonError, parse
 from shared.data.paths import format_path, keys_of, value_at
-from shared.data.repeats import key_twice, repeated_key
+from shared.data.repeats import repeated_key
 from shared.data.survey import Survey, survey
 from shared.data.text import to_utf8
 from shared.errors import PermanentError, TransientError
@@ -67,8 +67,8 @@ def page_of(
     raise PermanentError(f"{where} has no records at {path!r}. {_hint(response, document)}")
 
 
-def parse_json(response: Response, encoding: str | None = None) -> Any:
-    """The body, parsed. Only a 204 may have none."""
+def parse_json(response: Response, encoding: str | None = None, *, strictly: bool = True) -> Any:
+    """The body, parsed. Only a 204 may have none. `strictly` refuses a repeated key."""
     where, body = response.endpoint, response.body
     if response.status == 204:
         return None
@@ -95,8 +95,10 @@ def parse_json(response: Response, encoding: str | None = None) -> Any:
             f"{where} sent something other than JSON ({reason}). Check the API's URL and the "
             f"path. It began: {response.excerpt()}"
         ) from None
-    if isinstance(document, dict) and (key := repeated_key(body, document)) is not None:
-        raise PermanentError(f"{where}: {key_twice(key)}")
+    if strictly and (repeat := repeated_key(body, document)):
+        raise PermanentError(
+            f"{where} sent JSON in which {repeat.reason}. Have the API write each key once."
+        )
     return document
 
 

@@ -106,6 +106,11 @@ def test_an_error_sent_as_a_page_fails_unless_a_rule_expects_it(
         assert ("Too busy" in result, landed(scratch)) == (True, {})
 
 
+def test_a_key_twice_in_a_response_fails(copied, serve, monkeypatch):
+    monkeypatch.setenv("API__REST__URL", serve(Response('{"rows":[{"id":1,"id":2}]}')))
+    assert "key 'id' twice" in copied(resource(), text("out/a.csv"), translator=IDS, fails=True)
+
+
 def test_the_most_requests_end_the_paging(copied, asked):
     rules = {"AbsoluteUrl": "$.next", "MaxRequestNumber": 2}
     output = copied(resource(), JSON_OUT, source={"paginationRules": rules})

@@ -160,9 +160,11 @@ def test_no_repeated_key_drops_records(text, records):
         from_file(text, records)
 
 
-def test_a_repeated_key_that_holds_no_records_keeps_its_last_value(records_of):
-    assert records_of('{"v":1,"v":2,"rows":[{"a":[1],"a":[2]}]}') == [{"a": [2]}]
-    assert from_file('{"a":[1],"a":[2]}\n{"a":3}') == [{"a": [2]}, {"a": 3}]
+def test_a_file_or_response_fails_if_a_repeated_key_would_lose_a_value(records_of):
+    for text in ('{"v":1,"v":2,"rows":[{"a":1}]}', '{"rows":[{"v":1,"v":2}]}', '[{"v":1,"v":2}]'):
+        with pytest.raises(PermanentError, match="key 'v' twice"):
+            records_of(text)
+    assert records_of('{"v":1,"v":1,"rows":[{"a":[1],"a":[ 1 ]}]}') == [{"a": [1]}]
 
 
 @pytest.mark.parametrize("layout", ["[{}]", '{{"rows":[{}]}}'])

@@ -81,10 +81,6 @@ def test_arrays_keyed_by_id_give_a_row_per_element_and_keep_an_empty_one(convert
     assert lines[41:] == ["none,"]
 
 
-def test_a_repeated_key_in_a_record_keeps_its_last_value(converted):
-    assert converted('[{"a":1,"a":2}]').lines() == ["a", "2"]
-
-
 def test_records_chooses_outright(converted):
     document = {"a": [{"x": 1}], "b": [{"y": 2}], "v": 3}
     output = converted(document, records="$.b")

@@ -228,6 +228,17 @@ def test_a_response_lands_under_the_date_of_its_run(api, extended_app):
     assert paths("raw") == ["raw/2020-02-29.json"]
 
 
+def test_a_response_with_a_repeated_key_lands_as_it_came(api, extended_app):
+    @pipeline
+    def rates(run: Run, params: Parameters):
+        yield from run.item("rates", land_response, api="shop", path="rates", target="raw/a.json")
+
+    api.before = lambda request: reply(b'{"eur":1,"eur":2}')
+    with embedded_host(functions=extended_app(), timer_scale=0) as host:
+        host.run(checked_request("rates", {}, "manual"))
+    assert read("raw/a.json") == b'{"eur":1,"eur":2}'
+
+
 def test_a_field_is_never_read_as_a_template():
     fill = Placeholders("r1", date(2026, 3, 1), {"a": "{run_id}", "n": 5})
     assert fill.in_json({"text": "x{a}", "number": "{n}"}) == {"text": "x{run_id}", "number": 5}

@@ -21,6 +21,7 @@ from shared.data.digests import digest_of
 from shared.data.error_responses import reported_error
 from shared.data.json_values import parse
 from shared.data.paths import leaves, value_at
+from shared.data.repeats import repeated_key
 from shared.data.text import to_utf8
 from shared.errors import PermanentError
 from shared.http import Response
@@ -95,9 +96,12 @@ def _ask(request: HttpRequest, api: Api, start: str, at: _Next, values: dict[str
 
 def _document(response: Response) -> Any:
     try:
-        return parse(to_utf8(response.body))
+        document = parse(body := to_utf8(response.body))
     except PermanentError:
         raise PermanentError(f"{response.endpoint} sent no JSON: {response.excerpt()}") from None
+    if repeat := repeated_key(body, document):
+        raise PermanentError(f"{response.endpoint} sent JSON in which {repeat.reason}.")
+    return document
 
 
 def _refuse_an_error(response: Response, document: Any, collection: str) -> None:
