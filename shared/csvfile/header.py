@@ -1,16 +1,15 @@
 """Finds the header among a table's first rows of cells, and names the columns."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 
+from shared.csvfile.first_row import YEAR, shows_names, sign_of_data
 from shared.csvfile.kinds import cell_kind, column_kinds, could_be_names, filled, likeness
 from shared.csvfile.rows import Cells
 from shared.data.names import loose
 from shared.errors import PermanentError
 
-_YEAR = re.compile(r"(?:19|20)\d\d")
 _COMPARED_ROWS = 20
 _RISING_BEYOND_CHANCE = 4
 _COUNTING_BEYOND_CHANCE = 3
@@ -30,6 +29,9 @@ def find_header(rows: Sequence[Cells]) -> int:
     before = [at for at in range(first) if any(rows[at])]
     if before and any(cell_kind(str(rows[first][at])) == "number" for at in _values(rows[first])):
         return before[-1]  # A header that is narrower than its rows.
+    row, below = rows[first], rows[first + 1 :]
+    if before and _leaves_start_blank(rows[before[-1]], row) and _data_cell(row, below):
+        return before[-1]
     fuller = next((at for at in others if len(filled(rows[at])) > len(filled(rows[first]))), None)
     if fuller and not _is_indexed(rows[first]) and named_values(rows[fuller], rows[fuller + 1 :]):
         return fuller  # The first is a title of several cells.
@@ -38,6 +40,14 @@ def find_header(rows: Sequence[Cells]) -> int:
 
 def _is_indexed(cells: Cells) -> bool:
     return len(cells) > 1 and cells[0] is None and all(cells[1:])
+
+
+def _leaves_start_blank(cells: Cells, row: Cells) -> bool:
+    """As the header of a cross-tab does, or that of pandas for an index of several columns."""
+    start = next(at for at, cell in enumerate(row) if cell)
+    names = filled(cells)
+    is_title = any(":" in name for name in names)
+    return len(cells) == len(row) and bool(names) and not (cells[start] or is_title)
 
 
 def _sorted_in(rows: Sequence[Cells], first: int, others: Sequence[int]) -> int | None:
@@ -68,22 +78,38 @@ def _values(cells: Cells) -> set[int]:
     return {
         at
         for at, cell in enumerate(cells)
-        if cell and cell_kind(cell) != "text" and not _YEAR.fullmatch(cell)
+        if cell and cell_kind(cell) != "text" and not YEAR.fullmatch(cell)
     }
 
 
-def refuse_if_data(header: Cells, below: Sequence[Cells], line: int) -> None:
-    """In a file with no header, the first row would be lost as the columns' names."""
-    values = [str(header[at]) for at in sorted(_values(header))]
-    is_matrix = _is_indexed(header) and all(row[0] for row in below)
-    if not values or is_matrix or _is_scale(values):
-        return
-    alike, unlike = likeness(header, column_kinds(below[:_COMPARED_ROWS]))
-    if (alike and not unlike) or (not below and "number" in map(cell_kind, values)):
+def refuse_if_data(header: Cells, below: Sequence[Cells], line: int, above: Cells = ()) -> None:
+    """A row of data would be lost as the columns' names. `above` is the line just before it."""
+    if value := _data_cell(header, below):
         raise PermanentError(
-            f"Line {line} has values such as {values[0]!r} where the columns' names should be. "
+            f"Line {line} has values such as {value[:40]!r} where the columns' names should be. "
             "If the file has no header, set header=false. If that is its header, set header=true."
         )
+    if not any(header) or not _leaves_start_blank(above, header) or shows_names(header, below):
+        return
+    last = max(at for at, cell in enumerate(header) if cell)
+    if (above[last] or len(filled(above)) > 1) and not _values(header):  # Not a centred title.
+        raise PermanentError(
+            f"Line {line - 1} may be a header that leaves most columns without a name, or a title "
+            f"above the header on line {line}. If it is the header, give each column a name. If "
+            "it is a title, set header=true."
+        )
+
+
+def _data_cell(cells: Cells, below: Sequence[Cells]) -> str | None:
+    """One that shows the row to be data."""
+    if _is_indexed(cells) and all(row and row[0] for row in below):  # A matrix.
+        return None
+    values = [str(cells[at]) for at in sorted(_values(cells))]
+    if values and not _is_scale(values):
+        alike, unlike = likeness(cells, column_kinds(below[:_COMPARED_ROWS]))
+        if (alike and not unlike) or (not below and "number" in map(cell_kind, values)):
+            return values[0]
+    return sign_of_data(cells, below)
 
 
 def _is_scale(values: Sequence[str]) -> bool:

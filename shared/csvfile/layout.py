@@ -78,7 +78,9 @@ def find_layout(
         start = rows[find_header([cells for _, cells, _ in rows])][0] - 1
     layout = _layout(lines, delimiter, start)
     if has_header is None:
-        refuse_if_data([cell and cell.strip() for cell in layout.header], layout.sample, start + 1)
+        header = [cell and cell.strip() for cell in layout.header]
+        above = _top_rows(lines[:start], delimiter)
+        refuse_if_data(header, layout.sample, start + 1, above[-1][1] if above else ())
     return layout
 
 

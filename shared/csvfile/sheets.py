@@ -33,7 +33,10 @@ def sheet_batches(sheet: Sheet, has_header: bool | None = True) -> Iterator[Text
     header, start = (header, 0) if has_header is False else _header(top, sheet.merged)
     first = [cells for _, cells, _ in top[start:]]
     if has_header is None:
-        refuse_if_data(header, first, top[start - 1][0])
+        line, own, _ = top[start - 1]
+        is_one_row = filled(header) == [cell.strip() for cell in filled(own)]
+        above = next((cells for n, cells, _ in top if n == line - 1 and is_one_row), ())
+        refuse_if_data(header, first, line, above)
     below = top[start + bool(first and is_units_row(first[0], first[1:])) :]
     aside = SetAside()
     names_row = top[start - 1][1] if start else []
