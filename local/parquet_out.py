@@ -11,6 +11,7 @@ from filelock import FileLock
 from shared.data.digests import fingerprint
 from shared.disk import disk_errors, folded, whole_file
 from shared.formats.datasets import ParquetFolder
+from shared.formats.footers import given_needs
 
 
 class _DiskFiles:
@@ -46,6 +47,6 @@ def holding_out(out: Path, types: Mapping[str, str]) -> Iterator[ParquetFolder]:
     with disk_errors(f"lock {out}"):
         lock.acquire()
     try:
-        yield ParquetFolder(_DiskFiles(out), types)
+        yield ParquetFolder(_DiskFiles(out), given_needs(types))
     finally:
         lock.release()

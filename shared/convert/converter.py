@@ -24,7 +24,7 @@ from shared.errors import PermanentError
 
 if TYPE_CHECKING:
     from shared.convert.parquet import Parquet
-    from shared.formats.needs import Needs
+    from shared.formats.footers import Needs
 
 SPOOL_BYTES = 150_000_000
 """An instance in Azure has 0.8 GB of temporary disk for all its activities."""

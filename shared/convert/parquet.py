@@ -17,7 +17,7 @@ from shared.data.guessing import NOTHING, TEXT, Guess
 from shared.data.json_values import Number, encode, text_of
 from shared.data.scanning import guess_literals
 from shared.formats import footers
-from shared.formats.needs import Needs, found_need, given_needs
+from shared.formats.footers import Needs, found_need, given_needs
 from shared.formats.parquet import conform, write_batches
 
 _BATCH_BYTES = 2_000_000  # A block is too small to be worth a call for each column.

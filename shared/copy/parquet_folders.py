@@ -14,6 +14,7 @@ from shared.copy.loaded_files import digest_of_file
 from shared.copy.widened_files import widening
 from shared.documents import MAX_CHARACTERS, Documents
 from shared.formats.datasets import Dataset, ParquetFolder
+from shared.formats.footers import given_needs
 from shared.lake import Lake
 from shared.lake.base import changed
 
@@ -119,7 +120,7 @@ def holding_folder(
             time.sleep(pause := min(1.5 * pause, 0.5))
     datasets = None
     try:
-        files = ParquetFolder(_in_folder(folder), types, known)
+        files = ParquetFolder(_in_folder(folder), given_needs(types), known)
         yield files
         datasets = files.written()
     finally:

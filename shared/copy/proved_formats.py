@@ -6,7 +6,8 @@ from shared.copy.parameters import CopyParameters
 from shared.data.columns import Column
 from shared.data.dates import DateOrder
 from shared.data.numbers import DecimalMark
-from shared.data.profiles import Profile, Seen
+from shared.data.profiles import Profile
+from shared.data.seen import Seen
 
 Choice = TypeVar("Choice")
 

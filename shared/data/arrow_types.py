@@ -14,12 +14,7 @@ from shared.data.dates import DateOrder
 from shared.data.numbers import DecimalMark
 from shared.data.scanning import have_zones
 from shared.data.value_format import ValueFormat
-from shared.data.widening import wider
 from shared.errors import PermanentError, UsageError
-
-
-class TypeConflictError(PermanentError):
-    """No type holds the values of both."""
 
 
 def parse_type(name: str) -> pa.DataType:
@@ -34,20 +29,6 @@ def type_name(data_type: pa.DataType) -> str:
     """The inverse of `parse_type`. A type that it doesn't know gets Arrow's name."""
     column = _column(data_type)
     return type_text(column) if arrow_type(column) == data_type else str(data_type)
-
-
-def common_type(one: pa.DataType, other: pa.DataType, column: str) -> pa.DataType:
-    """The narrowest type that holds both, whichever came first. So numbers never become text."""
-    if one == other:
-        return one
-    first, second = _column(one), _column(other)
-    if (both := wider(first, second)) and wider(second, first):
-        return arrow_type(both)
-    names = ["integer" if c.kind == "integer" else type_text(c) for c in (first, second)]
-    raise TypeConflictError(
-        f"The column {column!r} is {names[0]} in one place and {names[1]} in another, and "
-        f"no type holds both exactly. Choose one with `types`, such as {column}=text."
-    )
 
 
 def cast_exactly(values: pa.Array, to: pa.DataType, column: str) -> pa.Array:

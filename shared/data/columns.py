@@ -59,7 +59,7 @@ class Column:
     fits_ns: bool = field(default=False, compare=False)
     """Whether Arrow's timestamps of microseconds, or of nanoseconds, hold them all."""
     fits_float: bool = field(default=False, compare=False)
-    """Whether a float holds all of these integers."""
+    """Whether a float holds all of these exact numbers."""
     needs_float: bool = field(default=False, compare=False)
     """Whether a typed source gave a float that no integer holds."""
 

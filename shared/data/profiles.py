@@ -1,175 +1,19 @@
-"""What has been seen of each column, from which its type follows. This imports pyarrow."""
+"""A load's columns and their formats, from what has been seen of each. This imports pyarrow."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from shared.data import scanning
-from shared.data.batches import is_marked, origin_of
-from shared.data.column_texts import cell_texts, plain_array
-from shared.data.column_types import MAX_DIGITS, MICROSECONDS, column_of, plain_column, text_size
 from shared.data.columns import Column, Kind
 from shared.data.dates import DateOrder
-from shared.data.guessing import NANOSECOND_YEARS, NOTHING, TEXT, Guess
-from shared.data.numbers import DECIMAL_MARKS, FLOAT_DIGITS, DecimalMark
-from shared.data.settling import AmbiguousError, currencies_used, marks_needed, settled_format
-from shared.data.tidying import without_null_words
+from shared.data.guessing import NOTHING, TEXT
+from shared.data.numbers import DECIMAL_MARKS, DecimalMark
+from shared.data.seen import Seen
+from shared.data.settling import AmbiguousError, settled_format
 from shared.data.value_format import ValueFormat
-from shared.data.widening import wider
-
-_LONGEST_VALUE = 400
-_DAY_NUMBER_DIGITS = 5  # From 1927 to 2173.
-# What could show a decimal mark, a date order or a currency: no word, and more than digits.
-_TELLING = (
-    r"^[\s(+−-]*(?:\d[\d\pZ'’]*(?:[.,/]|E\+|-\d\d?-|\)?\s*(?:\p{Sc}|\pL{2,3}\.?[\s)-]*$))|[.,]\d"
-    r"|[A-Z]{0,2}\p{Sc}|(?:[A-Z]{3}|Rs\.?|kr\.?)[\s(-]*\d)"
-)
-
-
-class Seen(BaseModel):
-    """One column of one part."""
-
-    guesses: dict[DecimalMark, Guess] = {".": NOTHING, ",": NOTHING}
-    """What its text needs, if this is the decimal mark."""
-    marks: set[DecimalMark] = set()
-    orders: set[DateOrder] = set()
-    """Those without which some value is no number, or no date."""
-    currencies: set[str] = set()
-    width: int = 0
-    is_json: bool = False
-    has_semicolons: bool = False
-    is_decimal: bool = False
-    """Its source says so, but gives no size."""
-    had_commas: bool = False
-    """Its stream's other files have shown a decimal comma in it."""
-    contradiction: str = ""
-    """How its format is the opposite of the one that its stream has had."""
-    declared: Column | None = None
-    """What a typed source says of it."""
-    has_empty_strings: bool = False
-    has_short_numbers: bool = False
-    """Such as 1.23457E+15."""
-    has_day_numbers: bool = False
-    """One file has dates, and another such numbers as Excel keeps for them."""
-    _untelling: set[str] = set()
-    """Shapes that show no format. The search for one is slow even to compile."""
-
-    def observe(self, field: pa.Field, values: pa.Array) -> None:
-        origin = origin_of(field)
-        if origin == "typed":
-            self._typed(column_of(field), plain_array(values).drop_null())
-            return
-        self.is_json |= origin != "csv"
-        self.is_decimal |= is_marked(field, "decimal")
-        self.has_semicolons |= is_marked(field, "semicolons")
-        if is_marked(field, "only_text"):
-            self._add(TEXT)
-        values = values.drop_null()
-        texts = cell_texts(field, values)
-        self.width = scanning.longest(texts, self.width)
-        if origin == "literal":
-            is_string = pc.starts_with(values, '"')
-            if not self._is_text:
-                self._add(scanning.guess_literals(values.filter(pc.invert(is_string))))
-            texts = texts.filter(is_string)
-        is_csv = origin == "csv"
-        self._texts(texts, is_csv=is_csv, from_file=is_csv or is_marked(field, "from_file"))
-
-    def _typed(self, column: Column, values: pa.Array) -> None:
-        if column.kind == "text" and pa.types.is_string(values.type):
-            self.width = scanning.longest(values, self.width)
-            self._note_formats(values)
-            column = replace(column, width=self.width)
-        elif column.kind in ("date", "datetime"):
-            column = _with_units(column, values)
-        elif column.kind in ("integer", "float"):
-            column = _with_float_facts(column, values)
-        column = replace(column, nullable=True, has_default=False, generated=False)
-        self.declared = _both(self.declared, column)
-
-    def _texts(self, texts: pa.Array, *, is_csv: bool, from_file: bool) -> None:
-        if not self._is_text:
-            texts = without_null_words(texts).drop_null() if is_csv else texts
-            self.has_empty_strings |= pc.min(pc.binary_length(texts)).as_py() == 0
-            count, texts = len(texts), _filled(texts, trim=from_file)
-            self.has_empty_strings |= not is_csv and len(texts) < count
-            if len(texts):
-                self._guess(texts, is_csv=is_csv, from_file=from_file)
-        if self._is_text:  # It may yet go to a column of numbers or dates, less a few rejects.
-            self._note_formats(texts)
-
-    def _guess(self, texts: pa.Array, *, is_csv: bool, from_file: bool) -> None:
-        first = texts[0].as_py()
-        if pc.max(pc.binary_length(texts)).as_py() > _LONGEST_VALUE:
-            self._add(TEXT)
-        elif is_csv and first.lower() in ("true", "false"):
-            self._add(scanning.guess_booleans(pc.ascii_lower(texts)))
-        elif from_file and scanning.is_numeric(first):
-            shapes = scanning.number_shapes(texts)
-            self._note_numbers(texts, shapes)
-            guess, has_marks = None, any("." in shape or "," in shape for shape in shapes)
-            for mark in DECIMAL_MARKS:
-                if guess is None or has_marks:
-                    guess = scanning.guess_numbers(texts, shapes, mark, is_json=False)
-                if not is_csv and guess != TEXT:  # JSON has numbers, so a string may be an id.
-                    guess = guess._replace(is_doubtful=True, is_sure=False)
-                self.guesses[mark] |= guess
-        else:
-            self._add(guess := scanning.guess_timestamps(texts, only_iso=not from_file))
-            if guess.is_local:
-                self.orders |= scanning.orders_in(texts)
-            if len(self.orders) > 1:
-                self._add(TEXT)
-
-    def _note_formats(self, texts: pa.Array) -> None:
-        if (shapes := scanning.few_shapes(texts)) and shapes <= self._untelling:
-            return
-        is_telling = pc.match_substring_regex(texts, _TELLING)
-        if not is_telling.true_count:
-            self._untelling = shapes or set()
-        else:
-            texts = pc.utf8_trim_whitespace(texts.filter(is_telling))
-            self.orders |= scanning.orders_in(texts)
-            is_amount = pc.match_substring_regex(texts, r"^\D{0,9}[\d\pZ'’.,eE+-]{1,60}\D{0,9}$")
-            self._note_numbers(texts, scanning.number_shapes(texts.filter(is_amount)))
-
-    def _note_numbers(self, texts: pa.Array, shapes: list[str]) -> None:
-        if not self.has_short_numbers and any("E+" in shape for shape in shapes):
-            self.has_short_numbers = len(scanning.lost_digits(texts)) > 0
-        self.marks |= marks_needed(shapes)
-        self.currencies |= currencies_used(shapes)
-
-    def _add(self, guess: Guess) -> None:
-        self.guesses = {mark: so_far | guess for mark, so_far in self.guesses.items()}
-
-    @property
-    def _is_text(self) -> bool:
-        return set(self.guesses.values()) == {TEXT}
-
-    @property
-    def has_lost_digits(self) -> bool:
-        """Beside fractions, a number such as 1.5E+12 is a measurement, and no id cut short."""
-        guess = self.settled(None)
-        is_measure = guess.kind == "float" or guess.scale > 0 or guess.whole_digits > MAX_DIGITS
-        return self.has_short_numbers and not (self.is_json or self.declared or is_measure)
-
-    def settled(self, mark: DecimalMark | None) -> Guess:
-        """If nothing settles the decimal mark, `fit` will fail, so either will do."""
-        return self.guesses[min(self.marks) if len(self.marks) == 1 else mark or "."]
-
-    def joined(self, part: "Seen", mark: DecimalMark | None) -> Guess:
-        """As it would be had the cleaner of the two been loaded first."""
-        one, other = self.settled(mark), part.settled(mark)
-        for dates, numbers in ((one, other), (other, one)):
-            if dates.kind in ("date", "datetime") and numbers.whole_digits == _DAY_NUMBER_DIGITS:
-                self.has_day_numbers = True
-                return dates
-        if one.is_whole and other.is_whole and "integer" in (one.kind, other.kind):
-            return one.as_integer() | other.as_integer()
-        return one | other
+from shared.data.widening import holding_both
 
 
 class Profile(BaseModel):
@@ -196,7 +40,7 @@ class Profile(BaseModel):
             ours.is_decimal |= theirs.is_decimal
             ours.has_empty_strings |= theirs.has_empty_strings
             if theirs.declared:
-                ours.declared = _both(ours.declared, theirs.declared)
+                ours.declare(theirs.declared)
 
     def columns(self, known: Mapping[str, Kind] | None = None) -> list[Column]:
         """All can hold nulls. A JSON null that only stands in for an object gets no column.
@@ -215,7 +59,7 @@ class Profile(BaseModel):
                 continue
             found = replace(guess.column(name, seen.width), unsized=seen.is_decimal)
             if seen.declared:
-                found = seen.declared if guess == NOTHING else _both(seen.declared, found)
+                found = seen.declared if guess == NOTHING else holding_both(seen.declared, found)
             columns.append(replace(found, name=name))
         return columns
 
@@ -259,52 +103,3 @@ class Profile(BaseModel):
             )
 
         return format_of
-
-
-def _filled(texts: pa.Array, *, trim: bool) -> pa.Array:
-    texts = pc.utf8_trim_whitespace(texts) if trim else texts
-    lengths = pc.binary_length(texts)
-    return texts if pc.min(lengths).as_py() else texts.filter(pc.greater(lengths, 0))
-
-
-def _with_units(column: Column, values: pa.Array) -> Column:
-    if not len(values):
-        return replace(column, fits_us=True, fits_ns=True)
-    if pa.types.is_string(values.type):
-        guess = scanning.guess_timestamps(values, only_iso=False)
-        fits_us = guess != TEXT and guess.scale <= MICROSECONDS
-        return replace(column, fits_us=fits_us, fits_ns=guess != TEXT and guess.fits_ns)
-    fits_ns = all(year in NANOSECOND_YEARS for year in scanning.years_of(values))
-    return replace(column, fits_us=getattr(values.type, "unit", "") != "ns", fits_ns=fits_ns)
-
-
-def _with_float_facts(column: Column, values: pa.Array) -> Column:
-    if pa.types.is_integer(values.type):
-        ends = (abs(end.as_py() or 0) for end in pc.min_max(values).values())
-        return replace(column, fits_float=max(ends) < 10**FLOAT_DIGITS)
-    values = values.cast(pa.float64())
-    values = pc.abs(values.filter(pc.is_finite(values)))
-    has_fraction = pc.not_equal(values, pc.floor(values)).true_count > 0
-    return replace(column, needs_float=has_fraction or (pc.max(values).as_py() or 0) >= 2**63)
-
-
-def _both(one: Column | None, other: Column) -> Column:
-    """A column for the values of both, which at worst is text."""
-    if one is None or one.kind == "null":
-        return other
-    if other.kind == "null":
-        return one
-    sizes, widths = (text_size(one), text_size(other)), (one.width, other.width)
-    size = None if None in sizes else max(filter(None, sizes))
-    # `wider` takes what was seen of its second column to stand for that column.
-    first, second = (replace(each, whole_digits=None) for each in (one, other))
-    both = wider(first, second) or wider(second, first) or plain_column(one.name, "text", size)
-    if {one.kind, other.kind} == {"integer", "float"} and (one.fits_float or other.fits_float):
-        both = plain_column(one.name, "float")
-    return replace(
-        both,
-        width=None if None in widths else max(width or 0 for width in widths),
-        fits_us=one.fits_us and other.fits_us,
-        fits_ns=one.fits_ns and other.fits_ns,
-        needs_float=one.needs_float or other.needs_float,
-    )

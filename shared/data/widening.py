@@ -37,6 +37,31 @@ def wider(old: Column, new: Column) -> Column | None:
     )
 
 
+def holding_both(one: Column, other: Column) -> Column:
+    """A column for the values of both, whichever came first. At worst it is text."""
+    if one.kind == "null":
+        return other
+    if other.kind == "null":
+        return one
+    # `wider` takes what was seen of its second column to stand for that column.
+    first, second = (replace(each, whole_digits=None) for each in (one, other))
+    both = wider(first, second) or wider(second, first)
+    if both is None and all(each.fits_float or each.kind == "float" for each in (one, other)):
+        both = plain_column(one.name, "float")
+    elif both is None:
+        sizes = text_size(one), text_size(other)
+        both = plain_column(one.name, "text", None if None in sizes else max(filter(None, sizes)))
+    widths = one.width, other.width
+    return replace(
+        both,
+        width=None if None in widths else max(width or 0 for width in widths),
+        fits_us=one.fits_us and other.fits_us,
+        fits_ns=one.fits_ns and other.fits_ns,
+        fits_float=one.fits_float and other.fits_float,
+        needs_float=one.needs_float or other.needs_float,
+    )
+
+
 def with_more_decimals(old: Column, new: Column, whole_digits: int) -> Column | None:
     """As `wider`, for a table's column of numbers whose values need only these whole digits."""
     if not {old.kind, new.kind} <= {"integer", "decimal"}:

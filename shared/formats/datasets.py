@@ -6,23 +6,26 @@ if it needs more. The footers are the truth; a list of `Dataset` only saves read
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import IO, Protocol
 
 from pydantic import BaseModel
 
-from shared.data.arrow_types import TypeConflictError
 from shared.data.paths import VALUE_COLUMN
 from shared.errors import NotFoundError, PermanentError
 from shared.formats import footers, parquet
-from shared.formats.needs import NULL, Need, Needs, both, given_needs, schema_of
+from shared.formats.footers import NULL, Need, Needs, schema_of
 
 _ADDED_COLUMNS = {"_row", "_parent_row", "_position", "_key"}
 _SERIAL = re.compile(r"(?<![^\W_])(?:[a-f]*\d[\da-f]*|[^\W_])(?![^\W_])|\d+")
 _NAMES_KEPT = 20
 _FEW_FILES = 20
+
+
+class TypeConflictError(PermanentError):
+    """Only text would hold the values of two files."""
 
 
 class ParquetStore(Protocol):
@@ -65,22 +68,22 @@ class _Member:
 class ParquetFolder:
     """Files fall into datasets by their names and columns, and must agree within each.
 
-    With `unite`, which gives what any two needs need together, they are all one dataset.
+    With `is_one` they are all one dataset, and text holds what no other type does.
     """
 
     def __init__(
         self,
         store: ParquetStore,
-        types: Mapping[str, str],
+        given: Needs,
         known: list[Dataset] | None = None,
-        unite: Callable[[Need, Need, str], Need] | None = None,
+        *,
+        is_one: bool = False,
     ) -> None:
-        self._both, self._is_one = unite or both, unite is not None
-        self._store, self._given, self._known = store, given_needs(types), known
+        self._store, self._given, self._known, self._is_one = store, given, known, is_one
         self._pending: list[tuple[Dataset, str]] | None = []
 
     def needs_so_far(self, replaced: set[str]) -> Needs:
-        """What the files of a united folder need, but for those about to be replaced."""
+        """What the files of a folder that `is_one` need, but for those about to be replaced."""
         for dataset in self._known or []:
             if dataset.files > _FEW_FILES and self._is_unchanged(dataset):
                 return dataset.needs
@@ -186,15 +189,11 @@ class ParquetFolder:
         first_in: dict[str, str] = {}
         for member in members:
             for column, need in member.needs.items():
-                try:
-                    needs[column] = self._given.get(column) or self._both(
-                        needs.get(column, NULL), need, column
-                    )
-                except TypeConflictError as error:
-                    raise TypeConflictError(
-                        f"{first_in[column]} and {member.path} disagree. {error} If they are "
-                        "unrelated, give them separate targets; if one is out of date, delete it."
-                    ) from None
+                before = needs.get(column, NULL)
+                needs[column] = both = self._given.get(column) or before | need
+                became_text = both.type == "text" and {before.type, need.type} - {"text", "null"}
+                if became_text and not (self._is_one or column in self._given):
+                    raise _conflict(f"{first_in[column]} and {member.path}", column, before, need)
                 if need != NULL:
                     first_in.setdefault(column, member.path)
         order = members[0].footer.stored.names if members[0].footer else []
@@ -220,6 +219,15 @@ class ParquetFolder:
             if members and all(_is_stored_as(member, needs) for member in members):
                 dataset.needs = needs
                 dataset.witness = members[0].path, self._store.version(members[0].path)
+
+
+def _conflict(files: str, column: str, *needs: Need) -> TypeConflictError:
+    one, other = ("integer" if need.column.kind == "integer" else need.type for need in needs)
+    return TypeConflictError(
+        f"{files} disagree. The column {column!r} is {one} in one place and {other} in another, "
+        f"and no type holds both exactly. Choose one with `types`, such as {column}=text. If they "
+        "are unrelated, give them separate targets; if one is out of date, delete it."
+    )
 
 
 def _is_stored_as(member: _Member, needs: Needs) -> bool:

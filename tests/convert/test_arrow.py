@@ -5,9 +5,10 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from shared.data.arrow_types import cast_exactly, common_type, parse_type, type_name
+from shared.data.arrow_types import cast_exactly, parse_type
 from shared.errors import PermanentError, TransientError
 from shared.formats import parquet
+from shared.formats.footers import given_needs
 
 
 @pytest.mark.parametrize(
@@ -17,18 +18,14 @@ from shared.formats import parquet
         ("int8", "bigint", "integer"),
         ("integer", "Decimal(4, 2)", "decimal(21,2)"),
         ("decimal(10,0)", "decimal(5,4)", "decimal(14,4)"),
-        ("decimal(38,0)", "decimal(2,1)", None),
-        ("integer", "float", None),
-        ("integer", "text", None),
+        ("decimal(38,0)", "decimal(2,1)", "text"),
+        ("integer", "float", "text"),
+        ("integer", "text", "text"),
     ],
 )
 def test_the_common_type_loses_nothing(one, other, common):
-    for pair in [(one, other), (other, one)]:
-        if common:
-            assert type_name(common_type(*map(parse_type, pair), "a")) == common
-        else:
-            with pytest.raises(PermanentError, match="`types`"):
-                common_type(*map(parse_type, pair), "a")
+    first, second = given_needs({"a": one, "b": other}).values()
+    assert (first | second).type == (second | first).type == common
 
 
 @pytest.mark.parametrize(

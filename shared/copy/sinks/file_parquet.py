@@ -10,27 +10,12 @@ from shared.copy.model import Copy, Load
 from shared.copy.selection import matching
 from shared.copy.sinks.file_names import FileNames
 from shared.copy.spool import ahead
-from shared.data.arrow_types import TypeConflictError
 from shared.data.batches import typed_field, visible
-from shared.data.column_types import (
-    MAX_DIGITS,
-    arrow_type,
-    as_timestamp,
-    plain_column,
-)
+from shared.data.column_types import arrow_type, as_timestamp, plain_column
 from shared.data.columns import Column
-from shared.data.numbers import FLOAT_DIGITS
 from shared.formats import footers, parquet
 from shared.formats.datasets import Dataset, ParquetFolder
-from shared.formats.needs import (
-    IN_NANOSECONDS,
-    NULL,
-    TEXT,
-    Need,
-    Needs,
-    both,
-    exact_need,
-)
+from shared.formats.footers import NULL, Needs, column_need, exact_need
 
 _BEYOND_TEXT = ("uuid", "json", "datetime", "decimal")  # Kinds that may be stored as text.
 
@@ -41,7 +26,7 @@ class ParquetFiles:
         self._outdated = {*outdated, *[names.place.path] * (load.mode == "replace")}
         self._has_siblings = names.varies or load.mode == "append"
         self._key = f"{names.place.lake.address}|{names.template}"
-        self._needs = {column.name: _need(as_timestamp(column)) for column in load.columns}
+        self._needs = {column.name: column_need(as_timestamp(column)) for column in load.columns}
         self._folder: ParquetFolder | None = None
         self._schema: pa.Schema = None
 
@@ -51,9 +36,9 @@ class ParquetFiles:
 
         def stored(column: Column) -> Column:
             own = self._needs[column.name]
-            joint = _united(earlier.get(column.name, NULL), own, column.name)
+            joint = earlier.get(column.name, NULL) | own
             stays = own.type in (joint.type, NULL.type) or self._is_given(column.name)
-            if stays or joint.type != TEXT.type:
+            if stays or joint.type != "text":
                 return as_timestamp(column)
             return plain_column(column.name, "text", nullable=column.nullable)
 
@@ -89,35 +74,12 @@ class ParquetFiles:
         if not self._load.starts_afresh:
             known = parquet_folders.remembered(self._key)
         given = {
-            name: exact_need(need.stored).type
+            name: exact_need(need.stored)
             for name, need in self._needs.items()
             if self._is_given(name)
         }
         files = parquet_folders.StoredFiles(self._names.place.lake, paths)
-        return ParquetFolder(files, given, known, _united)
+        return ParquetFolder(files, given, known, is_one=True)
 
     def _is_given(self, name: str) -> bool:
         return matching(name, list(self._copy.params.types)) is not None
-
-
-def _need(column: Column) -> Need:
-    if (need := exact_need(arrow_type(column))) == NULL:
-        return need
-    if column.whole_digits is not None and column.kind in ("integer", "decimal"):
-        digits = max(column.whole_digits + (column.scale or 0), 1)
-        if column.size == MAX_DIGITS and not column.dialect:  # Stored so too, but can yet widen.
-            need = Need(f"decimal({digits},{column.scale or 0})")
-        return need._replace(fits_float=digits <= FLOAT_DIGITS)
-    fits_ns = column.fits_ns or need.type in IN_NANOSECONDS
-    return need._replace(fits_float=column.fits_float, fits_ns=fits_ns)
-
-
-def _united(one: Need, other: Need, column: str) -> Need:
-    """Where no other type holds the values of both, text does."""
-    fits_ns = all(need.fits_ns or need.type == NULL.type for need in (one, other))
-    try:
-        joint = both(one, other, column)._replace(fits_ns=fits_ns)
-    except TypeConflictError:
-        return TEXT
-    finer = next((need for need in (one, other) if need.type in IN_NANOSECONDS), None)
-    return finer if finer and fits_ns else joint
