@@ -9,6 +9,7 @@ from shared.data.paths import leaves
 from shared.errors import PermanentError
 from shared.http import Response
 from shared.rest.pages import Page, Sign, is_link, plain_name
+from shared.rest.paging_loop import endless
 from shared.rest.paging_state import PagingState
 from shared.rest.source import OFF, RestSource
 from shared.rest.styles import NUMBERED
@@ -116,9 +117,9 @@ def check_self_link(source: RestSource, state: PagingState, page: Page) -> None:
     is_counted = state.total_at not in (None, "count")
     is_full = size == state.page_size and size in USUAL_PAGE_SIZES
     if flag or (is_full and not is_counted and source.has_more != OFF):
-        raise PermanentError(
-            f"Paging would never end: a page of {size:,} records gives itself as the next page. "
-            "Ask for larger pages in `query`, or set has_more=none if there is no more to read."
+        raise endless(
+            f"a page of {size:,} records gives itself as the next page",
+            "Ask for larger pages in `query`, or set has_more=none if there is no more to read.",
         )
 
 

@@ -1,4 +1,4 @@
-"""The one paging loop. It always ends, and it ends in an error unless it has read everything."""
+"""Paging through records. It always ends, and it ends in an error unless it has read them all."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from shared.rest import changes, endings
 from shared.rest.api import Api
 from shared.rest.fetching import PAST_THE_END, Fetched, Fetcher
 from shared.rest.pages import Page
+from shared.rest.paging_loop import PagingLoop
 from shared.rest.paging_state import PagingState, check_progress
 from shared.rest.source import RestSource
 from shared.rest.styles import NUMBERED, Position
@@ -28,9 +29,7 @@ class PageRecords:
     """The bytes of the response."""
 
 
-class Pager:
-    """`state` and `seen` change only once a page is in hand, so a failure can go on from them."""
-
+class Pager(PagingLoop[PagingState, PageRecords]):
     def __init__(
         self,
         source: RestSource,
@@ -49,12 +48,11 @@ class Pager:
         """
         self._source, self._keyed, self._longest = source, keyed, longest
         self._is_snapshot = is_snapshot
-        self.seen = seen or Digests()
-        self._fetcher = Fetcher(source, self.seen, api, needs_ids=is_snapshot)
-        self.state = state or PagingState(position=self._fetcher.first_position())
+        seen = seen or Digests()
+        self._fetcher = Fetcher(source, seen, api, needs_ids=is_snapshot)
+        super().__init__(state or PagingState(position=self._fetcher.first_position()), seen)
         if not state and source.paging == "offset":
             self.state.distinct = int(str(self.state.position))
-        self._error: PermanentError | None = None
 
     @property
     def stopped(self) -> bool:
@@ -67,10 +65,8 @@ class Pager:
         """The most records that it has shown to come with no paging style named."""
         return self.state.distinct if self._source.paging == "auto" else self.state.page_size
 
-    def next_page(self) -> PageRecords | None:
-        """None at the end. A page with an error is still returned, and the next call fails."""
-        if self._error:
-            raise self._error
+    def _is_over(self) -> bool:
+        """It may start a second reading instead, or refuse what was read as not whole."""
         if changes.needs_second_reading(self.state):
             self.state = changes.second_reading(self.state, self._fetcher.first_position())
         if self.state.ended:
@@ -80,11 +76,7 @@ class Pager:
                 changes.check_equal_records(self.state)
             if self.state.may_be_one_page and self.state.distinct >= self._longest:
                 raise endings.just_a_page(self.state.distinct)
-            return None
-        state = self.state.model_copy()
-        batch = self._fetch(state)
-        self.state = state
-        return batch
+        return self.state.ended
 
     def _fetch(self, state: PagingState) -> PageRecords:
         total_before = state.last_total
@@ -121,12 +113,10 @@ class Pager:
         batch = self._take(state, fetched, is_self_link)
         batch.records = self._take_missed(state, earlier, not total_moved) + batch.records
         batch.size = len(fetched.page.response.body)
-        try:
+        with self._moving_on():
             self._move_on(state, fetched, total_moved or was_pushed, is_self_link)
             if state.ended:
                 endings.note_fall(state, total_before, total)
-        except PermanentError as error:
-            self._error = error
         return batch
 
     def _look_back_if_needed(
@@ -247,7 +237,7 @@ class Pager:
             endings.check_self_link(source, state, page)
             state.ended = True
         else:
-            is_new = self.seen.add(digest_of(f"{state.first_reading} {state.position}".encode()))
+            is_new = self._is_new(f"{state.first_reading} {state.position}")
             # A page that leads to itself is asked for once more, to show that it is the last.
             is_new |= state.position == here and state.trail.count(here) == 1 and not stuck
             check_progress(source, state, repeated=not is_new, stuck=stuck)

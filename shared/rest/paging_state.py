@@ -1,28 +1,23 @@
 """How far paging has come, and whether it may go on or end there."""
 
-from pydantic import BaseModel
-
 from shared.errors import PermanentError
 from shared.rest import styles
 from shared.rest.pages import Page
+from shared.rest.paging_loop import PagesRead, endless
 from shared.rest.source import RestSource
 from shared.rest.styles import NUMBERED, Position
 
 MAX_PAGES_WITH_NOTHING_NEW = 200
 
 
-class PagingState(BaseModel):
+class PagingState(PagesRead):
     position: Position = None
     trail: list[Position] = []
     """The positions of the last few pages."""
-    pages: int = 0
-    ended: bool = False
     records_path: str | None = None
-    last_page: str = ""
-    """The latest page's fingerprint."""
     last_body: str = ""
     last_mark: str = ""
-    """The digests of its response, and of its last record's id."""
+    """The digests of the latest response, and of its last record's id."""
     last_count: int = 0
     """How many records it had."""
     stale_pages: int = 0
@@ -102,13 +97,11 @@ def check_progress(source: RestSource, state: PagingState, *, repeated: bool, st
     if source.paging not in ("cursor", *NUMBERED):
         remedy = "Set has_more if it says when to stop, or use paging=page or offset."
     if repeated:
-        raise PermanentError(
-            f"Paging would never end: the API gave {str(state.position)[:200]!r} as the next "
-            f"page a second time. {remedy}"
-        )
+        position = str(state.position)[:200]
+        raise endless(f"the API gave {position!r} as the next page a second time", remedy)
     if stuck or state.stale_pages >= MAX_PAGES_WITH_NOTHING_NEW:
         told = "the same page twice" if stuck else f"nothing new in {state.stale_pages} pages"
-        raise PermanentError(f"Paging would never end: the API sent {told}. {remedy}")
+        raise endless(f"the API sent {told}", remedy)
     if state.pages >= source.max_pages + (source.paging in NUMBERED):
         raise PermanentError(
             f"There are more than {source.max_pages:,} pages. Ask for larger ones in `query`, "

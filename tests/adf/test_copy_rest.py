@@ -7,6 +7,8 @@ import pytest
 from werkzeug import Request, Response
 
 from shared import settings
+from shared.adf.copying.rule_pager import RulePager
+from shared.copy import reading
 from tests.support.adf_copies import (
     SERVICES,
     dataset,
@@ -122,6 +124,43 @@ def test_paging_that_would_never_end_fails(copied, asked, rules):
     assert "never end" in copied(
         resource(), JSON_OUT, source={"paginationRules": rules}, fails=True
     )
+
+
+@pytest.mark.parametrize(
+    "rules", [{"QueryParameters.page": "$.next"}, {"QueryParameters.page": "RANGE:1:3:1"}]
+)
+def test_a_page_that_is_cut_short_is_asked_for_again_and_no_other_is(scratch, copied, rules):
+    pages = []
+
+    @Request.application
+    def shop(request):
+        pages.append(page := int(request.args.get("page", 1)))
+        body = json.dumps({"rows": [{"id": page}], "next": page + 1 if page < 3 else None})
+        return Response(body[:12] if pages == [1, 2] else body)
+
+    scratch.api("rest", shop)
+    options = {"source": {"paginationRules": rules}, "policy": {"retry": 1}}
+    copied(resource(), text("out/a.csv"), translator=IDS, **options)
+    assert scratch.read("raw/out/a.csv").split() == [b"id", b"1", b"2", b"3"]
+    assert pages == [1, 2, 2, 3]
+
+
+def test_a_circle_of_pages_is_seen_across_activities(scratch, copied, monkeypatch):
+    monkeypatch.setattr(reading, "ACTIVITY_SECONDS", -1)
+    scratch.api("rest", {"a": {"next": "b"}, "b": {"next": "a"}})
+    source = {"paginationRules": {"AbsoluteUrl": "$.next"}}
+    assert "never end" in copied(resource("a"), JSON_OUT, source=source, fails=True)
+
+
+def test_paging_goes_on_from_a_checkpoint_of_the_earlier_format(
+    scratch, copied, asked, monkeypatch
+):
+    saved = {"number": 1, "url": "", "query": {}, "last_page": "00", "seen": ["00"]}
+    monkeypatch.setattr(RulePager, "checkpoint", lambda _: json.dumps(saved).encode())
+    monkeypatch.setattr(reading, "ACTIVITY_SECONDS", -1)
+    source = {"paginationRules": {"QueryParameters.page": "RANGE:1:2:1"}}
+    copied(resource(), text("out/a.csv"), source=source, translator=IDS)
+    assert scratch.read("raw/out/a.csv").split() == [b"id", b"1", b"2"]
 
 
 def test_a_request_has_its_method_body_and_headers_and_no_secret_is_stored(
