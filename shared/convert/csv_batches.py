@@ -35,9 +35,7 @@ class CsvLines:
             self._only.note(has_null=cells[0].null_count > 0, has_empty=has_empty)
             self.nulls_quoted += cells[0].null_count
             cells[0] = cells[0].fill_null('""')
-        cells[-1] = pc.binary_join_element_wise(cells[-1], "\r\n", "", null_handling="replace")
-        lines = pc.binary_join_element_wise(*cells, self._delimiter, null_handling="replace")
-        return text_bytes(lines)
+        return joined_lines(cells, self._delimiter)
 
     def _cells(self, texts: pa.Array) -> pa.Array:
         data = bytes(text_bytes(texts))  # Looking for one byte is quickest of all.
@@ -46,12 +44,7 @@ class CsvLines:
         to_quote = pc.equal(texts, "")
         if found := "".join(c for c in QUOTED_FOR + self._delimiter if ord(c) in data):
             to_quote = pc.or_(to_quote, pc.match_substring_regex(texts, f"[{found}]"))
-        if not to_quote.true_count:
-            return texts
-        inner = pc.replace_substring(texts.filter(to_quote), '"', '""')
-        return pc.replace_with_mask(
-            texts, to_quote, pc.binary_join_element_wise('"', inner, '"', "")
-        )
+        return in_quotes(texts, to_quote)
 
     def _guarded(self, texts: pa.Array) -> pa.Array:
         doubtful = texts.filter(pc.match_substring_regex(texts, MAY_BE_FORMULA)).unique()
@@ -60,3 +53,22 @@ class CsvLines:
         to_guard = pc.is_in(texts, pa.array(formulas, pa.string()))
         self.guarded += to_guard.true_count
         return pc.if_else(to_guard, pc.binary_join_element_wise("'", texts, ""), texts)
+
+
+def in_quotes(texts: pa.Array, which: pa.Array, quote: str = '"', escape: str = "") -> pa.Array:
+    """With no `escape`, a quote inside a value is written twice."""
+    if not which.true_count:
+        return texts
+    inner = texts.filter(which)
+    if escape not in ("", quote):
+        inner = pc.replace_substring(inner, escape, escape * 2)
+    inner = pc.replace_substring(inner, quote, (escape or quote) + quote)
+    return pc.replace_with_mask(texts, which, pc.binary_join_element_wise(quote, inner, quote, ""))
+
+
+def joined_lines(
+    cells: Sequence[pa.Array], delimiter: str, row_end: str = "\r\n", null: str = ""
+) -> memoryview:
+    nulls = pc.JoinOptions("replace", null)
+    last = pc.binary_join_element_wise(cells[-1], row_end, "", options=nulls)
+    return text_bytes(pc.binary_join_element_wise(*cells[:-1], last, delimiter, options=nulls))

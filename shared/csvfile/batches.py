@@ -16,7 +16,7 @@ from shared.csvfile.blocks import after_lines, lines_of, read_blocks
 from shared.csvfile.layout import Layout
 from shared.csvfile.reader import CsvTable, checked, read_table, under_names
 from shared.csvfile.regular import Parsed, parse_regular
-from shared.csvfile.rows import CsvRow, split_rows
+from shared.csvfile.rows import Cells, CsvRow, split_rows
 from shared.csvfile.totals import has_label
 from shared.data.batches import NUMBER, shown_name, text_field
 
@@ -177,6 +177,11 @@ def _unless_labelled(row: CsvRow) -> CsvRow:
     return row
 
 
+def text_columns(rows: Sequence[Cells], width: int) -> list[pa.Array]:
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    return [pa.array(column, pa.string()) for column in columns]
+
+
 def _batched(
     rows: Iterator[CsvRow], table: CsvTable, aside: SetAside, most_bytes: int
 ) -> Iterator[TextBatch]:
@@ -184,8 +189,7 @@ def _batched(
     names, fields = table.names, _fields(table)
 
     def batch(held: list[CsvRow]) -> TextBatch:
-        columns = zip(*(cells for _, cells, _ in held), strict=True) if held else [()] * len(names)
-        arrays = [pa.array(column, pa.string()) for column in columns]
+        arrays = text_columns([cells for _, cells, _ in held], len(names))
         return aside.batch(fields, [*arrays, pa.array([row[0] for row in held], pa.int64())])
 
     held: list[CsvRow] = []

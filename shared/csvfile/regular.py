@@ -35,22 +35,14 @@ class Parsed(NamedTuple):
 
 
 def parse_regular(block: bytes, layout: Layout, places: Sequence[str | None]) -> Parsed | None:
-    """None unless the block is whole, well-formed rows, each as wide as the header."""
-    delimiter = layout.delimiter
-    if not delimiter.isascii() or len(block) > MAX_CELL_CHARACTERS:
-        return None
-    if block.startswith(codecs.BOM_UTF8) or not block.endswith(b"\n"):
-        return None
-    has_quotes, trims = b'"' in block, not layout.is_plain
-    try:
-        if has_quotes:
-            # Arrow doesn't tell which cells were quoted, so either all are trimmed or none.
-            if _matches(block, _grammar(delimiter, "unquoted" if trims else "")):
-                trims = False
-            elif not (trims and _matches(block, _grammar(delimiter, "quoted"))):
-                return None
-        cells = _parse(block, delimiter, len(places))
-    except pa.ArrowInvalid:
+    """As `parse_cells`, trimmed as the layout says, with what tells data from other rows."""
+    delimiter, has_quotes, trims = layout.delimiter, b'"' in block, not layout.is_plain
+    # Arrow doesn't tell which cells were quoted, so either all are trimmed or none.
+    cells = parse_cells(block, delimiter, len(places), "unquoted" if trims else "")
+    if has_quotes and trims:
+        trims = cells is None
+        cells = cells or parse_cells(block, delimiter, len(places), "quoted")
+    if cells is None:
         return None
     broken = [column for column in cells if has_quotes and _has_line_break(column)]
     starts, line_count = _lines(broken, len(cells[0]))
@@ -66,22 +58,28 @@ def parse_regular(block: bytes, layout: Layout, places: Sequence[str | None]) ->
     return Parsed(cells, starts, line_count, pc.indices_nonzero(_any(doubts)).to_pylist())
 
 
-def parse_untrimmed(block: bytes, delimiter: str, width: int) -> list[pa.Array] | None:
-    """Each cell just as it is written, or None as above. With no `width`, the first row sets it."""
-    if not delimiter.isascii() or block.startswith(codecs.BOM_UTF8) or not block.endswith(b"\n"):
+def parse_cells(
+    block: bytes, delimiter: str, width: int, unpadded: str = ""
+) -> list[pa.Array] | None:
+    """Each cell as it is written. None unless the block is whole, well-formed rows of this width.
+
+    `unpadded` names the cells, quoted or unquoted, that may have no space at either end, if the
+    block has quotes.
+    """
+    if not delimiter.isascii() or len(block) > MAX_CELL_CHARACTERS:
         return None
-    if b'"' in block and not _matches(block, _grammar(delimiter, "")):
+    if block.startswith(codecs.BOM_UTF8) or not block.endswith(b"\n"):
         return None
-    width = width or block.count(delimiter.encode(), 0, block.index(b"\n")) + 1
     try:
-        return [column.fill_null("") for column in _parse(block, delimiter, width)]
+        if b'"' in block and not _matches(block, _grammar(delimiter, unpadded)):
+            return None
+        return _parse(block, delimiter, width)
     except pa.ArrowInvalid:
         return None
 
 
 @cache
 def _grammar(delimiter: str, unpadded: str) -> str:
-    """`unpadded` names the cells, quoted or unquoted, that may have no space at either end."""
     mark, space = escaped_for_arrow(delimiter), escaped_for_arrow(_SPACES)
     inside, free = '(?:[^"]|"")', rf"[^{mark}\r\n]"
     quoted, unquoted = f'"{inside}*"', rf' *(?:[^ "{mark}\r\n]{free}*)?'

@@ -1,22 +1,25 @@
-"""Delimited text in a dialect that is stated: nothing is detected, trimmed or left out."""
+"""Reading text in a dialect that is stated: nothing is detected, trimmed or left out.
+
+It has the blocks of `blocks`, and `regular` parses those in which the dialect makes no difference.
+Only the cutting of the others is not that of `rows`, whose csv module can't read a delimiter of
+several characters, a row end of the user's own, or an escape that protects only some characters.
+Here a row with text after its closing quote is just one bad row, and rows are counted, not lines.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from shared.csvfile.batches import LeftOut, text_columns
 from shared.csvfile.blocks import lines_of, read_blocks
-from shared.csvfile.regular import escaped_for_arrow, parse_untrimmed
-from shared.data.column_texts import text_bytes
+from shared.csvfile.regular import parse_cells
 from shared.data.limits import MAX_RECORD_BYTES
 from shared.errors import PermanentError
 
 BLOCK_BYTES = 2_000_000
-BadRow = tuple[int, str, str]
-"""Its number, its text, and what is wrong with it."""
 
 
 class Dialect(NamedTuple):
@@ -31,7 +34,7 @@ class Dialect(NamedTuple):
 
 def read_stated(
     stream: IO[bytes], dialect: Dialect, encoding: str | None = None, skip_lines: int = 0
-) -> Iterator[tuple[list[pa.Array], list[BadRow]]]:
+) -> Iterator[tuple[list[pa.Array], list[LeftOut]]]:
     """Blocks of columns, as many as the first row has. Only lines with text count as skipped."""
     parser, rest = _Parser(dialect, skip_lines), ""
     for block in chain(read_blocks(stream, encoding, BLOCK_BYTES), [b""]):
@@ -42,8 +45,7 @@ def read_stated(
         if len(rest) > MAX_RECORD_BYTES:
             raise parser.unclosed()
         if parser.width and (rows or bad):
-            cells = zip(*rows, strict=True) if rows else [()] * parser.width
-            yield [pa.array(column, pa.string()) for column in cells], bad
+            yield text_columns(rows, parser.width), bad
 
 
 class _Parser:
@@ -77,11 +79,13 @@ class _Parser:
             return None
         if re.search(rb"(?:\A|\n)\r?\n|\r(?!\n)", block):
             return None
-        if columns := parse_untrimmed(block, delimiter, self.width):
-            self.width, self._count = len(columns), self._count + len(columns[0])
-        return columns
+        width = self.width or block.count(delimiter.encode(), 0, block.find(b"\n")) + 1
+        if (columns := parse_cells(block, delimiter, width)) is None:
+            return None
+        self.width, self._count = width, self._count + len(columns[0])
+        return [column.fill_null("") for column in columns]
 
-    def rows(self, text: str, *, is_last: bool) -> tuple[list[list[str]], list[BadRow], str]:
+    def rows(self, text: str, *, is_last: bool) -> tuple[list[list[str]], list[LeftOut], str]:
         """The good rows, the bad ones, and the start of a row that the next block ends."""
         rows, bad, start = [], [], self._skipped(text)
         while start < len(text) and not self._to_skip:
@@ -98,7 +102,7 @@ class _Parser:
             if len(cells) != self.width:
                 fault = fault or f"It has {len(cells)} columns, and the first row has {self.width}."
             if fault:
-                bad.append((self._count, line, fault))
+                bad.append(LeftOut(self._count, line, fault))
             else:
                 rows.append(cells)
         return rows, bad, text[start:]
@@ -137,33 +141,3 @@ class _Parser:
             if delimiter is None:
                 return (cells, fault, at) if row_end or is_last else None
         return None
-
-
-def stated_lines(
-    columns: Sequence[tuple[pa.Array, Any]], dialect: Dialect, null: str = ""
-) -> bytes:
-    """Each column is its texts, and which of them are always quoted: all, none or a mask."""
-    cells = [_written(texts, always, dialect).fill_null(null) for texts, always in columns]
-    cells[-1] = pc.binary_join_element_wise(cells[-1], dialect.row_end or "\r\n", "")
-    return bytes(text_bytes(pc.binary_join_element_wise(*cells, dialect.delimiter)))
-
-
-def _written(texts: pa.Array, always: Any, dialect: Dialect) -> pa.Array:
-    delimiter, row_end, quote, escape = dialect
-
-    def any_of(*marks: str) -> str:
-        return f"({'|'.join(escaped_for_arrow(mark) for mark in marks if mark)})"
-
-    def escaped(*marks: str) -> pa.Array:
-        before = (escape or quote).replace("\\", "\\\\")
-        return pc.replace_substring_regex(texts, any_of(*marks), before + r"\1")
-
-    if not quote:
-        ends = [row_end] if row_end else ["\r\n", "\r", "\n"]
-        return escaped(escape, delimiter, *ends) if escape else texts
-    needs = pc.match_substring_regex(texts, any_of(quote, delimiter, row_end, "\r", "\n"))
-    if not (needs := pc.or_(needs, always)).true_count:
-        return texts
-    return pc.if_else(
-        needs, pc.binary_join_element_wise(quote, escaped(quote, escape), quote, ""), texts
-    )

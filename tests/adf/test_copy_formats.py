@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from shared.adf.copying.text_writing import stated_lines
 from shared.csvfile import stated
 from tests.support.adf_copies import dataset, files, json_lines, mapped, text
 from tests.support.factories import expression
@@ -69,7 +70,7 @@ def test_any_cells_survive_any_dialect(seed, monkeypatch):
     columns = [
         ["".join(pick.choices(letters, k=pick.randrange(5))) for _ in range(40)] for _ in "abc"
     ]
-    data = stated.stated_lines([(pa.array(each), seed % 2 == 0) for each in columns], dialect)
+    data = stated_lines([(pa.array(each), seed % 2 == 0) for each in columns], dialect)
     blocks = list(stated.read_stated(io.BytesIO(data), dialect))
     assert [bad for _, bad in blocks if bad] == []
     assert [[v for block, _ in blocks for v in block[n].to_pylist()] for n in range(3)] == columns

@@ -13,9 +13,9 @@ from shared.adf.copying.conversion import Converter
 from shared.adf.copying.file_names import numbered
 from shared.adf.copying.file_reading import dialect_of
 from shared.adf.copying.spec import CopyPlan
+from shared.adf.copying.text_writing import stated_lines
 from shared.copy.model import Chunk, Load, Receipt, Target, Written
 from shared.copy.sinks.file_text import json_lines
-from shared.csvfile.stated import stated_lines
 from shared.data.batches import origin_of, visible
 from shared.data.column_texts import json_values
 from shared.data.column_types import arrow_type, as_timestamp, column_of, plain_column
