@@ -76,6 +76,8 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     remembered = [] if copy.extension else opened.state.columns
     formats = ProvedFormats(copy.params, opened.state.decimal_marks, opened.state.date_orders)
     layout = LoadColumns(copy, load, reads, remembered, sink.target(), formats)
+    if not sink.keeps_text("csv"):
+        layout.refuse_day_numbers()
     load.columns, load.key, load.replaces = layout.columns, layout.key, opened.plan.replaces
     checked.found, checked.sources, checked.may_reject = (
         layout.columns,

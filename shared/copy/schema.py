@@ -6,7 +6,7 @@ from shared.copy.model import Copy, Load, Target
 from shared.copy.proved_formats import ProvedFormats
 from shared.copy.reading import PartRead
 from shared.copy.selection import matching
-from shared.data.column_types import named_type, plain_column
+from shared.data.column_types import named_type, plain_column, type_text
 from shared.data.columns import Column, Kind
 from shared.data.names import tidy_name
 from shared.data.profiles import Profile
@@ -36,6 +36,7 @@ class LoadColumns:
         self.outgrown: list[str] = []
         self.may_reject = bool(target or self._params.types)
         known = target.columns if target else remembered
+        self._settled = [*self._params.types, *(c.name for c in known if c.kind != "null")]
         self._tidies_names = copy.params.source_address.holds_files and not copy.extension
         found = self._found({column.name: column.kind for column in known})
         self.columns = [c for each in found if (c := self._placed(each, known))]
@@ -186,6 +187,22 @@ class LoadColumns:
                 raise PermanentError(
                     f"{self._params.target} needs a value for {column.name}, which the source "
                     "lacks. Rename a column to it with `columns`, or add it with `add_columns`."
+                )
+
+    def refuse_day_numbers(self) -> None:
+        """A column of dates that lost their format must not become one of numbers unasked."""
+        found = {
+            n: v for read in self._reads for n, v in read.facts.get("_day_numbers", {}).items()
+        }
+        for column in self.columns:
+            examples = [found[name] for name in self.sources.get(column.name, []) if name in found]
+            is_open = not matching(column.name, self._settled)
+            if examples and is_open and column.kind in ("integer", "decimal"):
+                raise PermanentError(
+                    f"The column {column.name} has values such as {examples[0]}, which may be "
+                    "Excel's number for a day, counted from 1900 or 1904. Format the cells as "
+                    "dates, and save the file again. To load them as numbers, set `types` to "
+                    f"{column.name}={type_text(column)}."
                 )
 
     def parts_lacking(self) -> dict[str, set[int]]:

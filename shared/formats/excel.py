@@ -10,7 +10,8 @@ from typing import IO, Any
 from shared.data.names import loose
 from shared.errors import PermanentError
 from shared.extras import need
-from shared.formats.excel_formulas import unsaved_formula
+from shared.formats.excel_codes import CodeFormat
+from shared.formats.excel_xml import code_cells, epoch_of, unsaved_formula
 from shared.formats.packed import UnpackingLimit, open_zip
 
 _NOTES = ("readme", "notes", "info", "about", "instructions", "cover")
@@ -41,6 +42,8 @@ class Sheet:
     rows: Iterator[list[str | None]]
     """From the sheet's first row and column."""
     merged: list[Span]
+    epoch: datetime.datetime | None = None
+    """The day that it counts as 0, if that is known."""
 
 
 def read_sheet(stream: IO[bytes], name: str | int | None, limit: UnpackingLimit) -> Sheet:
@@ -62,7 +65,8 @@ def read_sheet(stream: IO[bytes], name: str | int | None, limit: UnpackingLimit)
         raise PermanentError(
             f"It is not a workbook that can be read ({error}). If it is text, set `format`."
         ) from None
-    if is_zip and (cell := unsaved_formula(zipfile.ZipFile(stream), sheet.name)):
+    parts = zipfile.ZipFile(stream) if is_zip else None
+    if parts and (cell := unsaved_formula(parts, sheet.name)):
         raise PermanentError(
             f"The formula in {cell} has no saved result, as when a program has written the "
             "workbook. Open it in Excel and save it, or have values written in place of formulas."
@@ -71,7 +75,8 @@ def read_sheet(stream: IO[bytes], name: str | int | None, limit: UnpackingLimit)
         merged = sheet.merged_cell_ranges
     except calamine.MergedCellsNotSupported:
         merged = []
-    return Sheet(sheet.name, _rows(sheet), merged)
+    codes, epoch = (code_cells(parts, sheet.name), epoch_of(parts)) if parts else ({}, None)
+    return Sheet(sheet.name, _rows(sheet, codes), merged, epoch)
 
 
 def _named(book: Any, name: str) -> str:
@@ -97,12 +102,23 @@ def _only_one(book: Any, calamine: Any) -> str:
     return str(names[0])
 
 
-def _rows(sheet: Any) -> Iterator[list[str | None]]:
+def _rows(sheet: Any, codes: dict[int, dict[int, CodeFormat]]) -> Iterator[list[str | None]]:
     if not sheet.height:
         return
     margin = [None] * sheet.start[1]
-    for row in sheet.iter_rows(preserve_errors=True, empty_as_none=True):
-        yield [*margin, *map(_cell, row)]
+    for line, row in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True)):
+        cells = [*margin, *map(_cell, row)]
+        for at, formats in codes.items():
+            if line in formats and at < len(cells):
+                cells[at] = _as_code(cells[at], formats[line])
+        yield cells
+
+
+def _as_code(cell: str | None, code: CodeFormat) -> str | None:
+    """As Excel shows it, and saves it in CSV. A fraction is left, as that would round it."""
+    if not (isinstance(cell, NumberCell) and cell.isdigit()):
+        return cell
+    return cell if (shown := code.shown(int(cell))) == cell else shown
 
 
 def _cell(value: Any) -> str | None:

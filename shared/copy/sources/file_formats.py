@@ -21,6 +21,8 @@ from shared.csvfile.batches import TextBatch, read_csv
 from shared.csvfile.endings import without_ending
 from shared.data.batches import marked, visible
 from shared.data.column_texts import cell_texts
+from shared.data.column_types import parse_column
+from shared.data.day_numbers import DayNumberColumns, with_dates
 from shared.data.tidying import tidy_texts, without_text_formulas
 from shared.errors import PermanentError
 from shared.formats import packed
@@ -40,6 +42,7 @@ class FileReader:
         self._params, self._on_text = params, on_text
         self._limit = packed.UnpackingLimit(size)
         self._tidied: list[tuple[str, str]] = []
+        self._days = DayNumberColumns()
 
     def batches(self, stream: IO[bytes], path: str) -> Iterator[Batch]:
         """`path` is the file's name in a rejection, and gives its format."""
@@ -100,7 +103,9 @@ class FileReader:
             rows, rejected, skipped, _ = batch
             bad = [Rejected(t.rstrip("\r\n"), where | {"line": n}, why) for n, t, why in rejected]
             chosen = chosen_columns(rows, self._params)
-            yield self._with_tidy_keys(Batch(chosen, where, bad, len(skipped)))
+            self._days.observe(visible(chosen))
+            done = self._with_tidy_keys(Batch(chosen, where, bad, len(skipped)))
+            yield replace(done, facts=done.facts | {"_day_numbers": dict(self._days.examples)})
 
     def _with_tidy_keys(self, batch: Batch) -> Batch:
         """So that `abc ` updates the row of `abc`. The first few that change are noted."""
@@ -142,7 +147,20 @@ class FileReader:
         from shared.formats.excel import read_sheet
 
         sheet = read_sheet(stream, self._params.sheet, self._limit)
-        return self._text(sheet_batches(sheet, self._params.header), where | {"sheet": sheet.name})
+        batches = list(sheet_batches(sheet, self._params.header))
+        if sheet.epoch and batches:
+            read = [batch.rows for batch in batches]
+            dated = with_dates(read, sheet.epoch, self._given_as_dates(read[0].schema.names))
+            batches = [b._replace(rows=rows) for b, rows in zip(batches, dated, strict=True)]
+        return self._text(batches, where | {"sheet": sheet.name})
+
+    def _given_as_dates(self, names: list[str]) -> dict[str, bool]:
+        """For each of a file's columns that `types` names, whether it is to hold dates."""
+        renames, given = self._params.columns, {}
+        for name, text in self._params.types.items():
+            if own := matching(renames.get(matching(name, list(renames)) or "", name), names):
+                given[own] = parse_column(name, text).kind in ("date", "datetime")
+        return given
 
 
 @contextmanager

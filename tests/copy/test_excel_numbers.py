@@ -1,0 +1,99 @@
+"""Numbers that mean something else in Excel: codes with leading zeros, and days."""
+
+import io
+
+import openpyxl
+import pytest
+from openpyxl.utils.datetime import CALENDAR_MAC_1904
+
+
+def workbook(rows, formats=(), epoch=None, margin=0):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.epoch = epoch or book.epoch
+    for line, row in enumerate(rows, 1 + margin):
+        for at, value in enumerate(row):
+            cell = book.active.cell(line, 1 + margin + at, value)
+            if at < len(formats):
+                cell.number_format = formats[at]
+    book.save(file)
+    return file.getvalue()
+
+
+@pytest.fixture
+def copy(scratch):
+    def run(content, target="sql:dw/t", **params):
+        path = "raw/a.csv" if isinstance(content, str) else "raw/a.xlsx"
+        scratch.write(path, content)
+        return scratch.run("copy", source=f"lake:{path}", target=target, **params)
+
+    return run
+
+
+@pytest.fixture
+def copied(copy, scratch):
+    def rows(content, **params):
+        assert not copy(content, **params).error
+        return [list(row.values()) for row in scratch.query("dw", "SELECT * FROM t")]
+
+    return rows
+
+
+@pytest.mark.parametrize("margin", [0, 26])
+def test_a_number_keeps_the_zeros_that_its_format_shows(copied, margin):
+    shown = {
+        "00000": "02134",
+        r"00000\-0000": "00000-2134",
+        "000-00-0000": "000-00-2134",
+        '"INV-"000000;@': "INV-002134",
+        r'0#" "##" "##': "00 21 34",
+        "000": 2134,
+        "0": 2134,
+        "#,##0": 2134,
+        "0000.00": 2134,
+        '"$"00000': 2134,
+        '00000" kg"': 2134,
+    }
+    rows = [[f"c{'x' * n}" for n in range(len(shown))], [2134] * len(shown)]
+    assert copied(workbook(rows, list(shown), margin=margin)) == [list(shown.values())]
+
+
+def test_a_format_with_zeros_rounds_nothing(copied):
+    rows = [["zip", "n"], [2134, 1.5], [90210, -2], [None, 7000], ["K1A", 4000]]
+    loaded = copied(workbook(rows, ["00000", "000"]))
+    assert [code for code, _ in loaded] == ["02134", "90210", None, "K1A"]
+    assert [float(n) for _, n in loaded] == [1.5, -2, 7000, 4000]
+
+
+@pytest.mark.parametrize(("epoch", "day"), [(None, 45730), (CALENDAR_MAC_1904, 44268)])
+def test_a_workbook_s_day_numbers_are_dates_by_its_own_epoch(copied, epoch, day):
+    names = ["joined", "OrderDate", "created_at", "due date", "x"]
+    rows = [names, [day, day, day + 0.395833333333333, "2025-01-02", day], [None, *[day] * 4]]
+    date = "2025-03-14"
+    first, second = copied(
+        workbook(rows, epoch=epoch),
+        columns="a=joined,b=OrderDate,c=created_at,d=due date,e=x",
+        types="e=date",
+    )
+    assert first[:2] + first[3:] == [date, date, "2025-01-02", date]
+    assert first[2].replace("T", " ").startswith(f"{date} 09:30:00")
+    assert second[:2] + second[3:] == [None, date, date, date]
+
+
+@pytest.mark.parametrize(
+    "save",
+    [workbook, lambda rows: "".join(f"{','.join(map(str, r))}\n" for r in rows)],
+    ids=["xlsx", "csv"],
+)
+def test_other_numbers_stay_numbers(copied, save):
+    names = ["salary", "sales to date", "date_id", "update", "created", "date", "end date"]
+    rows = [names, [45730] * 7, [45731] * 4 + [12, 20250314, 45731]]
+    assert copied(save(rows), types="end date=integer") == rows[1:]
+
+
+def test_day_numbers_with_no_epoch_fail_until_they_have_a_type(copy, copied, scratch):
+    text = "id,joined\n1,45730\n2,\n"
+    error = copy(text).error
+    assert all(part in error for part in ("45730", "number for a day", "joined=integer"))
+    assert not copy(text, target="lake:out/a.csv").error
+    assert scratch.read("out/a.csv").split() == text.encode().split()
+    assert copied(text, types="joined=integer") == [[1, 45730], [2, None]]
