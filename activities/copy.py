@@ -270,7 +270,10 @@ def _in_parts(
     if (done := job.in_parts(name, function, inputs, concurrency) if inputs else []) is None:
         return None
     if failed := [part for part in done if part.status != Status.SUCCEEDED]:
-        raise PermanentError(f"{failed[0].key}: {failed[0].error} Nothing was committed.")
+        key, error = failed[0].key, failed[0].error or ""
+        # A file's error starts with its path, and its key may have a time after that.
+        is_named = error.partition(": ")[0].endswith((key, key.rpartition(" (")[0] or key))
+        raise PermanentError(f"{'' if is_named else f'{key}: '}{error} Nothing was committed.")
     for part in done:  # A rerun asks the step, not its parts, whether a file has changed.
         for path, version in (part.read or {}).items():
             usage.note_file(path, version)

@@ -59,7 +59,7 @@ def commit(
     chunks = [chunk for chunk in checked.chunks if chunk.part not in left_out and chunk.wanted]
     rows = sum(c.wanted - staged.get(c.number, Staged()).rejected for c in chunks)
     if not rows and any(rejected) and (checked.load.mode == "replace" or not params.allow_rejects):
-        report.error = f"Every row was rejected. {_where(report)}"
+        report.error = report.error if errors else f"Every row was rejected. {_where(report)}"
         return report, None
     advances = params.allow_rejects or checked.load.mode != "upsert" or not any(rejected)
     state = _next_state(opened, checked, source, left_out, advances)

@@ -383,3 +383,21 @@ def test_a_second_table_in_a_sheet_is_not_joined_to_the_first(failure):
 def test_a_header_that_is_repeated_after_an_empty_row_starts_no_other_table(copied):
     put("raw/a.xlsx", workbook(data=[["id", "n"], [1, 5], [], ["id", "n"], [2, 6]]))
     assert copied("raw/a.xlsx") == [{"id": 1, "n": 5}, {"id": 2, "n": 6}]
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_an_error_names_its_file_once(run, mode):
+    put("raw/in/a.csv", "id\n1\n")
+    put("raw/in/b.json", '[{"id":')
+    error = run("copy", source="lake:raw/in", target="sql:dw/T", mode=mode).error
+    assert error.count("raw/in/b.json: ") == 1
+
+
+def test_a_file_whose_every_row_is_rejected_does_not_hide_a_broken_one(run):
+    put("raw/in/a.csv", "id,n\n1,2,3\n")
+    put("raw/in/c.csv", "id,n\n")
+    put("raw/in/b.json", '[{"id":')
+    assert (
+        "b.json: Broken"
+        in run("copy", source="lake:raw/in", target="sql:dw/T", mode="append").error
+    )
