@@ -18,9 +18,9 @@ from shared.data.samples import sample_of
 from shared.errors import LakefeedError, NotFoundError, PermanentError
 from shared.samples.events.call_log import BY_ANOTHER_RUN, CallLog
 from shared.samples.events.calls import Caller
+from shared.samples.events.file_records import remember_rejects
 from shared.samples.events.keys import CallKey, default_key, given_key
 from shared.samples.events.mapping import Argument, ElementMapper
-from shared.samples.events.moves import remember_rejects
 from shared.samples.events.order import CallOrder
 from shared.samples.events.progress_table import ProgressTable
 from shared.samples.events.starting import start_version
@@ -75,7 +75,7 @@ def call_for_each_element(
                 opened, procedure, mapper, log, order, reject, report, batch_size, ok_return_values
             )
             caller.call_for_each(version)
-            remember_rejects(log, version)
+            remember_rejects(log)
     counts = _counts(log, rejects.count)
     made = [f"{count_of(counts.rows_written, 'call')} of {procedure} in {database}"]
     made += [f"{counts.rows_skipped:,} made before"] if counts.rows_skipped else []

@@ -1,18 +1,16 @@
 """The record of the files that have been loaded, and what has become of them since.
 
-A file is known by its bytes, so one that is uploaded again, moved or renamed is the same file.
+A file is known by its content, so one that is uploaded again, moved or renamed is the same file.
 """
 
 import hashlib
 import re
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import pairwise
-from pathlib import PurePosixPath
-from typing import Literal
+from functools import lru_cache, partial
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -31,10 +29,13 @@ class LoadedFile(BaseModel):
     """What the target knows its rows by: its path when it was first loaded."""
     version: str
     size: int
+    """Like `digest`, that of its `Content`."""
     modified: datetime
     """When these bytes first arrived."""
     touched: datetime | None = None
     """Its time now, if it has been uploaded again or moved."""
+    replaced: datetime | None = None
+    """When the next version at its path was written, in a record that keeps earlier versions."""
     digest: str
     place: int
     """Its position in the order of loading."""
@@ -47,8 +48,78 @@ class LoadedFile(BaseModel):
     is_waiting: bool = False
     """In a `LoadOrder`, it has its place, but every load of it has failed."""
 
+    @property
+    def has_left(self) -> bool:
+        return self.is_gone or bool(self.archive)
+
     def at(self, path: str) -> File:
         return File(path, self.size, self.version, self.modified)
+
+
+@dataclass
+class Content:
+    """What a file is known by: its bytes in a copy, and its elements in `events`."""
+
+    file: File
+    size: int
+    read_digests: Callable[[Sequence[int]], Iterable[str]]
+    """Of its beginnings of these sizes, which ascend."""
+    _digests: dict[int, str] = field(default_factory=dict)
+
+    def digests(self, sizes: Iterable[int]) -> Mapping[int, str]:
+        if missing := sorted(set(sizes) - self._digests.keys()):
+            self._digests.update(zip(missing, self.read_digests(missing), strict=True))
+        return self._digests
+
+    def equals(self, old: LoadedFile) -> bool:
+        return self.size == old.size and self.digests([old.size])[old.size] == old.digest
+
+
+class Move(NamedTuple):
+    """How a file has come from the path of a loaded one."""
+
+    path: str
+    old: LoadedFile
+    has_grown: bool
+    is_sure: bool
+    """False if only its content shows it, and neither its name nor its time."""
+
+
+def find_moves(
+    content: Content,
+    loaded: Iterable[tuple[str, LoadedFile]],
+    file_at: Callable[[str], File | None],
+    *,
+    equal_is_new: bool = False,
+    series_is_new: bool = True,
+) -> Iterator[Move]:
+    """The loaded files, given with their paths, that this one may be: moved, renamed or grown.
+
+    The likeliest is first. The content is read once, and not at all if names and times deny it.
+    """
+    file, series = content.file, series_of(content.file.path)
+
+    def may_be(path: str, old: LoadedFile) -> bool:
+        if _keeps_time(file, old):
+            return True
+        if series_is_new and series_of(path) == series:
+            return False  # The next of a series, such as the same stock list on another day.
+        return not (old.is_gone or equal_is_new) or has_same_name(path, file.path)
+
+    longest, shortest = content.size, content.size if equal_is_new else 0
+    possible = [(p, old) for p, old in loaded if shortest <= old.size <= longest and may_be(p, old)]
+    digests = content.digests(old.size for _, old in possible)
+    found = [(path, old) for path, old in possible if digests[old.size] == old.digest]
+    found.sort(
+        key=lambda f: (f[1].size, _keeps_time(file, f[1]), has_same_name(f[0], file.path)),
+        reverse=True,
+    )
+    for path, old in found:
+        keeps_time, has_grown = _keeps_time(file, old), old.size < content.size
+        replaced = old.replaced or ((now := file_at(path)) and now.modified)
+        if keeps_time or not replaced or replaced >= file.modified:  # Or it was overwritten first.
+            is_sure = has_same_name(path, file.path) or (keeps_time and not has_grown)
+            yield Move(path, old, has_grown, is_sure)
 
 
 @dataclass
@@ -76,12 +147,15 @@ def compare(
 
     `trusts_time` settles it for one that has not grown: a renamed file would have kept its time.
     """
-    found, digests = Comparison({}), dict[File, str]()
+    found, listed = Comparison({}), {file.path: file for file in files}
+    contents = {file: _bytes_of(lake, file) for file in files}
 
-    def is_equal(file: File, old: LoadedFile) -> bool:
-        if file.size == old.size and file not in digests:
-            digests[file] = digest_of_file(lake, file)
-        return file.size == old.size and digests[file] == old.digest
+    def origin(content: Content, paths: Iterable[str], is_new: bool) -> str | None:
+        loaded = ((path, left[path]) for path in paths if path in left)
+        moves = find_moves(content, loaded, listed.get, equal_is_new=is_new)
+        move = next((move for move in moves if not was_archived(move.old)), None)
+        found.maybe_renamed |= {content.file.path: move.path} if move and not move.is_sure else {}
+        return move.path if move else None
 
     def recognise(file: File, old: LoadedFile) -> None:
         touched = None if file.modified == old.modified else file.modified
@@ -92,35 +166,20 @@ def compare(
     for file in files:
         old = record.get(file.path)
         # On SFTP, a file that comes after one has left can have its size and time.
-        has_stayed = old and old.version == file.version and not (old.archive or old.is_gone)
-        is_same = old and (has_stayed or is_equal(file, old))
+        has_stayed = old and old.version == file.version and not old.has_left
+        is_same = old and (has_stayed or contents[file].equals(old))
         if known := old if is_same else old and _as_widened(lake, file, old):
             recognise(file, known)
     left = {path: old for path, old in record.items() if path not in found.record}
-    by_size, listed = defaultdict[int, list[str]](list), {file.path: file for file in files}
+    by_size = defaultdict[int, list[str]](list)
     for path, old in left.items():
         by_size[old.size].append(path)
     for file in [file for file in files if file.path not in found.record]:
-        origins = (
-            path
-            for path in sorted(
-                by_size[file.size], key=lambda p: record[p].modified != file.modified
-            )
-            if path in left
-            and may_have_moved(
-                path, left[path], file, listed.get(path), equal_is_new or trusts_time
-            )
-            and is_equal(file, left[path])
-            and not was_archived(left[path])
-        )
-        if origin := next(origins, None):
-            is_sure = may_have_moved(origin, left[origin], file, listed.get(origin), True)
-            found.maybe_renamed |= {} if is_sure else {file.path: origin}
-            recognise(file, left.pop(origin))
+        if earlier := origin(contents[file], by_size[file.size], equal_is_new or trusts_time):
+            recognise(file, left.pop(earlier))
         else:
             found.unloaded.append(file)
-    grown = [] if equal_is_new else found.unloaded
-    found.maybe_renamed |= _follow_grown_files(lake, grown, left, listed, was_archived)
+    _follow_grown_files(lake, found.unloaded, left, partial(origin, is_new=equal_is_new))
     gone = sorted((path for path in left if path not in listed), key=lambda p: left[p].place)
     for path in gone[-GONE_REMEMBERED:]:
         found.record[path] = left[path].model_copy(update={"is_gone": True})
@@ -132,41 +191,13 @@ def _follow_grown_files(
     lake: Lake,
     files: Sequence[File],
     left: dict[str, LoadedFile],
-    listed: Mapping[str, File],
-    was_archived: Callable[[LoadedFile], bool],
-) -> dict[str, str]:
-    """A log may grow and be renamed between two loads. Its entry in `left` takes the new path.
-
-    Gives the earlier paths of those whose names are unrelated.
-    """
-    renamed = {}
-    by_digest = {old.digest: path for path, old in left.items() if old.rows and not old.is_gone}
-    sizes = sorted({left[path].size for path in by_digest.values()})
-    for file in [file for file in files if file.path not in left] if sizes else []:
-        for digest in _digests_of_beginnings(lake, file, sizes):
-            path = by_digest.get(digest, "")
-            old = left.get(path)
-            if old and may_have_moved(path, old, file, listed.get(path), False):
-                if was_archived(old):
-                    continue
-                if PurePosixPath(path).name != PurePosixPath(file.path).name:
-                    renamed[file.path] = path
-                left[file.path] = left.pop(path)
-                break
-    return renamed
-
-
-def _digests_of_beginnings(lake: Lake, file: File, sizes: Sequence[int]) -> list[str]:
-    """The longest first. It is read once, however many `sizes` there are."""
-    digests: list[str] = []
-    if shorter := sizes[: bisect_left(sizes, file.size)]:
-        digest = hashlib.sha256()
-        with lake.open(file.path, file.version) as stream:
-            for start, end in pairwise([0, *shorter]):
-                for at in range(start, end, _BLOCK_BYTES):
-                    digest.update(stream.read(min(end - at, _BLOCK_BYTES)))
-                digests.append(digest.hexdigest())
-    return digests[::-1]
+    origin: Callable[[Content, list[str]], str | None],
+) -> None:
+    """A log may grow and be renamed between two loads. Its entry in `left` takes the new path."""
+    sizes = {path: old.size for path, old in left.items() if old.rows and not old.is_gone}
+    for file in [file for file in files if file.path not in left]:
+        if path := origin(_bytes_of(lake, file), [p for p in sizes if sizes[p] < file.size]):
+            left[file.path] = left.pop(path)
 
 
 def _as_widened(lake: Lake, file: File, old: LoadedFile) -> LoadedFile | None:
@@ -184,27 +215,23 @@ def next_place(record: Mapping[str, LoadedFile]) -> int:
 
 def is_later_by_name(path: str, other: str) -> bool:
     """Only within a folder or a series of folders: one such as done/ says nothing of the order."""
-    folders = {re.sub(r"\d+", "0", each.rpartition("/")[0]) for each in (path, other)}
+    folders = {series_of(each.rpartition("/")[0]) for each in (path, other)}
     return len(folders) == 1 and path > other
 
 
-def may_have_moved(
-    path: str,
-    old: LoadedFile,
-    file: File,
-    successor: File | None,
-    equal_is_new: bool,
-    series_is_new: bool = True,
-) -> bool:
-    """Whether `file`, if it has the content of `old`, is that file and not another like it."""
-    if file.modified in (old.modified, old.touched):  # A disk or an SFTP server keeps the time.
-        return True
-    if series_is_new and re.sub(r"\d+", "0", path) == re.sub(r"\d+", "0", file.path):
-        return False  # The next of a series, such as the same stock list on another day.
-    if successor and successor.modified < file.modified:
-        return False  # It was overwritten before this one came.
-    before, now = PurePosixPath(path), PurePosixPath(file.path)
-    return before.name == now.name or not (old.is_gone or equal_is_new)
+@lru_cache(maxsize=16_384)  # Each new file is compared with every file that has left.
+def series_of(name: str, number: str = "0") -> str:
+    """Equal for names that differ only in digits. With `number` empty, one may also have none."""
+    return re.sub(r"\d+", number, name)
+
+
+def has_same_name(path: str, other: str) -> bool:
+    return path.rpartition("/")[2] == other.rpartition("/")[2]
+
+
+def _keeps_time(file: File, old: LoadedFile) -> bool:
+    """As a file does that is moved on a disk or an SFTP server."""
+    return file.modified in (old.modified, old.touched)
 
 
 def begins_with(lake: Lake, file: File, old: LoadedFile) -> bool:
@@ -224,9 +251,19 @@ def has_only_grown(lake: Lake, file: File, old: LoadedFile) -> bool:
 
 def digest_of_file(lake: Lake, file: File, size: int | None = None) -> str:
     """Of its first `size` bytes, or of all."""
-    digest, left = hashlib.sha256(), file.size if size is None else size
+    [digest] = _digests_of_bytes(lake, file, [file.size if size is None else size])
+    return digest
+
+
+def _bytes_of(lake: Lake, file: File) -> Content:
+    return Content(file, file.size, partial(_digests_of_bytes, lake, file))
+
+
+def _digests_of_bytes(lake: Lake, file: File, sizes: Sequence[int]) -> Iterator[str]:
+    digest, done = hashlib.sha256(), 0
     with lake.open(file.path, file.version) as stream:
-        while block := stream.read(min(left, _BLOCK_BYTES)):
-            digest.update(block)
-            left -= len(block)
-    return digest.hexdigest()
+        for size in sizes:
+            while block := stream.read(min(size - done, _BLOCK_BYTES)):
+                digest.update(block)
+                done += len(block)
+            yield digest.hexdigest()

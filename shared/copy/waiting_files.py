@@ -1,9 +1,8 @@
 """The new files of an upsert that failed. Once corrected, they go before any that came since."""
 
-from typing import Any
-
 from pydantic import BaseModel
 
+from shared.copy.loaded_files import LoadedFile
 from shared.copy.model import Copy, WaitingFile, Window
 from shared.copy.opening import Opened
 from shared.documents import Documents
@@ -26,7 +25,8 @@ def still_waiting(copy: Copy, stream: str, window: Window) -> dict[str, WaitingF
     files = {
         path: file
         for path, file in stored.files.items()
-        if path not in loaded or (_has_left(loaded[path]) and loaded[path]["place"] < file.place)
+        if path not in loaded
+        or ((old := LoadedFile(**loaded[path])).has_left and old.place < file.place)
     }
     if files != stored.files:
         _waiting.update(stream, lambda _: _Waiting(files=files) if files else None)
@@ -44,15 +44,11 @@ def keep_places(opened: Opened) -> None:
     new = {
         path: WaitingFile(turn=turn, place=place, modified=part.spec["modified"])
         for part in plan.parts
-        if (path := part.spec["path"]) not in loaded or _has_left(loaded[path])
+        if (path := part.spec["path"]) not in loaded or LoadedFile(**loaded[path]).has_left
     }
     waiting = _Waiting(files=new | window.waiting)
     if new and len(waiting.model_dump_json()) <= _MOST_CHARACTERS:
         _waiting.update(stream, lambda _: waiting)
-
-
-def _has_left(loaded: dict[str, Any]) -> bool:
-    return bool(loaded.get("is_gone") or loaded.get("archive"))
 
 
 def _applies(copy: Copy) -> bool:

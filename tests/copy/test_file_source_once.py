@@ -297,6 +297,18 @@ def test_archive_takes_loaded_files_over_no_other_and_is_not_read_again(storage,
     assert [path for path in paths("raw/in") if "/done/" not in path] == ["raw/in/bad.csv"]
 
 
+def test_the_next_of_an_archived_series_is_read_once(load, monkeypatch):
+    put("raw/in/day-1.csv", "n\n1\n")
+    load(archive="lake:raw/done")
+    put("raw/in/day-2.csv", "n\n2\n3\n")
+    opened, lake = [], type(stores.lake())
+    real = lake.open
+    monkeypatch.setattr(lake, "open", lambda *given: opened.append(given[1]) or real(*given))
+    monkeypatch.setattr(files, "move_to_archive", lambda *_: None)
+    load(archive="lake:raw/done")
+    assert (landed(), opened.count("raw/in/day-2.csv")) == ([1, 2, 3], 1)
+
+
 def test_a_file_that_is_sent_again_after_archiving_is_only_archived(load):
     for _ in range(2):
         put("raw/in/a.csv", "n\n1\n")

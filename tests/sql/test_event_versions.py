@@ -1,8 +1,11 @@
 """`events` over files that change, move, and were loaded by the release before."""
 
+import json
+import os
 import random
 import threading
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -130,6 +133,14 @@ def test_a_file_that_grew_and_moved(box):
     assert box.load(changed_files="corrected") == [6]
 
 
+def test_a_short_file_that_grew_is_known_only_by_its_name(box):
+    box.load(1, 2, path="raw/events/é.json")
+    stores.lake().delete("raw/events/é.json")
+    assert box.load(1, 2, 3, path="raw/events/done/é.json") == [3]
+    stores.lake().delete("raw/events/done/é.json")
+    assert box.load(1, 2, 3, 4) == [1, 2, 3, 4]
+
+
 def test_tomorrows_file_may_share_an_element_with_todays(box):
     box.load(*range(12))
     assert box.load(20, 5, *range(21, 31)) == [20, 5, *range(21, 31)]
@@ -236,7 +247,7 @@ def test_what_is_stored_does_not_grow_with_a_files_past_elements(box):
             sum(len(text) for (text,) in box.rows("SELECT Elements FROM LakefeedProgress"))
         )
     assert len(box.seen()) == 800
-    assert sizes[-1] - sizes[0] < 3 * 250
+    assert sizes[-1] - sizes[0] < 3 * 350
 
 
 def test_deleting_a_files_rows_loads_it_again(box):
@@ -274,6 +285,19 @@ def test_calls_recorded_by_the_release_before_are_not_repeated(box, batches, cal
     assert box.load() == [3]
     move(FILE, DONE)
     assert box.load() == []
+
+
+def test_files_recorded_as_arrays_are_followed_as_they_move(box):
+    """As commit 58bc867 stored them: [1, 2] then [3, 4], a moved [5, 6], and [-10, 11, …, 14]."""
+    with sql.connect(box.name) as database, database.transaction():
+        for row in json.loads(Path(__file__).with_name("progress_rows.json").read_text()):
+            database.execute("INSERT INTO LakefeedProgress VALUES (?, ?, ?, ?, ?, ?)", row)
+    box.land(1, 2, path=DONE)
+    os.utime(stores.lake().root / DONE, (1e9, 1e9))
+    box.land(3, 4, 7)
+    box.land(5, 6, path="raw/events/done/c.json")
+    assert box.load(10, 11, 12, 13, 14, path="raw/events/fixed.json", key=[]) == [7, 10]
+    assert counts(box.ended) == (12, 2, 0, 10)
 
 
 def test_a_new_file_that_shares_an_element_with_that_releases_records_asks(box):

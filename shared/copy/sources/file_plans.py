@@ -89,7 +89,7 @@ class FilePlanner:
         changed = {
             file: old
             for file in self._unloaded
-            if (old := self._record.get(file.path)) and not (old.is_gone or old.archive)
+            if (old := self._record.get(file.path)) and not old.has_left
         }
         is_only_growth = all(self._has_only_grown(file, old) for file, old in changed.items())
         return [] if is_only_growth and not self._renamed else list(changed)

@@ -1,8 +1,8 @@
 """Which files of a zip file a copy reads. One zip file often holds several tables."""
 
-import re
 from zipfile import ZipInfo
 
+from shared.copy.loaded_files import series_of
 from shared.data.names import loose
 from shared.errors import PermanentError
 from shared.lake.paths import matches
@@ -30,7 +30,8 @@ class OneTable:
         if own in self._seen:
             return
         for known, (other, names) in self._seen.items():
-            if own - known and known - own and _series(member) != _series(other):
+            is_series = series_of(member.lower(), "") == series_of(other.lower(), "")
+            if own - known and known - own and not is_series:
                 new = next(name for name in columns if loose(name) not in known)
                 old = next(name for name in names if loose(name) not in own)
                 raise PermanentError(
@@ -38,7 +39,3 @@ class OneTable:
                     f"{old}. Set `members` to the files to load, or to * if they are one table."
                 )
         self._seen[own] = member, columns
-
-
-def _series(name: str) -> str:
-    return re.sub(r"\d+", "", name.lower())

@@ -7,7 +7,7 @@ from itertools import compress
 from shared.copy.loaded_files import ChangedFiles
 from shared.errors import PermanentError, TransientError
 from shared.runs import ledger
-from shared.samples.events import moves
+from shared.samples.events import file_records, moves
 from shared.samples.events.call_log import BY_ANOTHER_RUN, NOT_CALLED, CallLog
 from shared.samples.events.changes import (
     Marks,
@@ -31,7 +31,7 @@ def start_version(log: CallLog, version: FileVersion, order: CallOrder) -> list[
     notes: list[str] = []
     if log.head.fingerprint != version.fingerprint:
         with suppress(OvertakenError):
-            notes = _record(log, version, order, order.changed_files)
+            notes = _record(log, version, order)
         log.catch_up(version.fingerprint)
     elif log.head.history.failed:  # The unreadable version has been taken back.
         log.note_failure(0)
@@ -39,20 +39,18 @@ def start_version(log: CallLog, version: FileVersion, order: CallOrder) -> list[
     return notes
 
 
-def _record(
-    log: CallLog, version: FileVersion, order: CallOrder, given: ChangedFiles | None
-) -> list[str]:
+def _record(log: CallLog, version: FileVersion, order: CallOrder) -> list[str]:
     _wait_for_its_run(log)
-    old, new = log.hashes(), version.hashes
+    old, new, given = log.hashes(), version.hashes, order.changed_files
     kind = kind_of_change(old, log.called, new, given)
     if kind == "corrected":
         called = carried_over(old, log.called, new)
     else:
         called = _called_by_old_release(log, version, given)
-    origin = moves.find_origin(log, version, order.read, given, grown=not any(called))
+    origin = moves.find_origin(log, version, order, may_differ=not any(called))
     if origin:
         _wait_for_its_run(origin.log)
-        called = bytearray(map(max, called, origin.called.ljust(len(new), b"\0")))
+        called = bytearray(map(max, called, carried_over(origin.hashes, origin.called, new)))
     elif kind is None:
         raise _ask(log.path, (Counter(old) & Counter(new)).total(), len(new))
     is_correction = not origin and (kind == "corrected" or _keeps_its_place(log, old, new, given))
@@ -67,10 +65,10 @@ def _record(
     history = arrived_at(history, 0 if origin else log.head.history.failed)
     with log.table.database.transaction():
         head = log.replace(new, called, history)
-        moves.retire(log, old, version)
-        moves.remember(log, version, head)
+        file_records.retire(log, old, version)
+        file_records.remember(log, version, head)
         if origin:
-            moves.claim(log, origin)
+            moves.claim(origin, log)
     if origin:
         return [f"moved from {origin.row.path}"]
     uncalled = set(compress(old, (not mark for mark in log.called)))
@@ -103,13 +101,14 @@ def _new_history(
     """For a file that is new to its path. It may have moved there, or been loaded by 0.1."""
     before, bounds = log.head.history, _bounds(log)
     replaced = before.until if any(log.called) else before.replaced
-    spans, added = History().spans, len(called.rstrip(bytes([NOT_CALLED])))
     if origin:
-        spans, added = origin.history.spans, len(origin.called)
+        old, spans = origin.hashes, origin.history.spans
+        added = first_added(old, new, called)
         bounds = origin.history.bounds if bounds == {} else None
-    elif added:
-        bounds = None
-    return History(next_spans(spans, new[:added], new, added, log.run_id), bounds, replaced)
+    else:
+        spans, added = History().spans, len(called.rstrip(bytes([NOT_CALLED])))
+        old, bounds = new[:added], None if added else bounds
+    return History(next_spans(spans, old, new, added, log.run_id), bounds, replaced)
 
 
 def _bounds(log: CallLog) -> Bounds | None:

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from hashlib import blake2b
+from itertools import pairwise
 from typing import IO, Any
 
 import msgspec
 
 from shared import stores
+from shared.copy.loaded_files import Content
 from shared.data.json_values import Number, has_minus_zero, to_json
 from shared.disk import disk_errors
 from shared.lake import File, finished
@@ -43,6 +45,16 @@ class FileVersion:
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint_of(self.hashes)
+
+    @property
+    def content(self) -> Content:
+        return Content(self.file, len(self.hashes), self._fingerprints)
+
+    def _fingerprints(self, counts: Sequence[int]) -> Iterator[str]:
+        digest = blake2b(digest_size=16)
+        for start, stop in pairwise([0, *counts]):
+            digest.update(b"".join(self.hashes[start:stop]))
+            yield digest.hexdigest()
 
 
 @contextmanager
