@@ -9,6 +9,7 @@ from local.assignments import parse_assignments
 from orchestrators.events import EventsParameters
 from shared import sql, stores
 from shared.errors import TransientError
+from shared.sql.base import Database
 from tests.sql.test_event_versions import move
 from tests.sql.test_events import FILE, after_commits, counts, land
 from tests.support.helpers import items, put
@@ -270,3 +271,72 @@ def test_a_broken_version_that_was_taken_back_keeps_no_place(shipped):
     shipped.load("a3", path=LATER)
     shipped.load("b1")
     assert shipped.load("b1", "a4") == ("Succeeded", ["a4", "b1"])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "meaning", "first"),
+    [
+        ("a1", "a3", "corrected", "a2"),
+        ("a1", "a3", "new", "a3"),
+        ("a?", "a3 b3", "corrected", "a2"),
+        ("a1 b1 c1 d1", "a3 b3 c3 d3", "corrected", "a2"),
+    ],
+)
+def test_a_file_that_is_rewritten_whole_asks_if_a_later_one_has_its_key(
+    shipped, before, after, meaning, first
+):
+    shipped.load(*before.split())
+    shipped.load("a2", path=LATER)
+    status, rows = shipped.load(*after.split())
+    assert (status, rows[0]) == ("Failed", "a2")
+    assert all(word in shipped.ended.error for word in ("changed_files", LATER))
+    status, rows = shipped.load(changed_files=meaning)
+    assert (status, rows[0]) == ("Succeeded", first)
+
+
+@pytest.mark.parametrize(
+    ("later", "then", "rows"),
+    [("b2", "a3", ["a3", "b2"]), ("a3", "a3", ["a3"]), ("b2", "b3", ["a1", "b3"])],
+    ids=["another key", "the same call", "it is about another thing"],
+)
+def test_a_rewritten_file_is_new_where_no_row_depends_on_it(shipped, later, then, rows):
+    shipped.load("a1")
+    shipped.load(later, path=LATER)
+    assert shipped.load(then) == ("Succeeded", rows)
+
+
+def test_status_files_need_no_key_until_two_are_about_one_thing(own):
+    for state in (1, 2, 1, 1):
+        own.load(10 + state)
+        assert own.load(20 + state, path=LATER) == ("Succeeded", [10 + state, 20 + state])
+    own.load(13, path="raw/events/c.json")
+    stores.lake().delete("raw/events/c.json")
+    assert (own.load(14), "changed_files" in own.ended.error) == (("Failed", [13, 21]), True)
+
+
+@pytest.mark.parametrize(("meaning", "row"), [("corrected", "a2"), ("new", "a1")])
+def test_a_file_that_may_be_renamed_or_new_asks_if_a_later_one_has_its_key(shipped, meaning, row):
+    shipped.load("a1")
+    shipped.load("a2", path=LATER)
+    move(FILE, "raw/events/again.json")
+    assert (shipped.load(), "changed_files" in shipped.ended.error) == (("Failed", ["a2"]), True)
+    assert shipped.load(changed_files=meaning) == ("Succeeded", [row])
+
+
+def test_a_corrected_copy_takes_its_place_just_after_the_original(shipped):
+    same = [f"{process}1" for process in "cdefghij"]
+    shipped.load("a1", "b1", *same, path="raw/events/orders.json")
+    shipped.load("a2", path=LATER)
+    status, rows = shipped.load("a3", "b3", *same, changed_files="corrected")
+    assert (status, rows[:2], shipped.ended.rows_written) == ("Succeeded", ["a2", "b3"], 2)
+
+
+def test_an_unreadable_procedure_is_the_shipped_one_only_with_its_arguments(own, monkeypatch):
+    monkeypatch.setattr(Database, "definition", lambda *_: "")
+    own.script(
+        "CREATE PROCEDURE dbo.LogEvent @process INT, @start_time INT, @state INT AS "
+        "INSERT INTO Job VALUES (@process, @state);"
+    )
+    mapping = {"process": "id", "start_time": "id", "state": "state"}
+    own.load(-10, 12, procedure="LogEvent", mapping=mapping)
+    assert own.load(11, 12, procedure="LogEvent", mapping=mapping) == ("Failed", [12])

@@ -330,3 +330,52 @@ def test_a_renamed_correction_with_too_few_elements_to_tell_asks(box, meaning, c
     assert box.load(1, 2, 3, path="raw/events/fixed.json") == []
     assert "changed_files" in box.ended.error
     assert box.load(changed_files=meaning) == called
+
+
+ORDERS, FIXED = "raw/events/orders.json", "raw/events/orders_fixed.json"
+
+
+@pytest.mark.parametrize(("meaning", "stays"), [("corrected", 1), ("corrected", 0), ("new", 1)])
+def test_a_corrected_copy_under_another_name_asks(box, meaning, stays):
+    fixed = [77, *range(1, 11), 88]
+    box.load(*range(12), path=ORDERS)
+    if not stays:
+        stores.lake().delete(ORDERS)
+    assert box.load(*fixed, path=FIXED) == []
+    assert all(word in box.ended.error for word in ("changed_files", "10 of its 12", ORDERS))
+    assert box.load(changed_files=meaning) == (fixed if meaning == "new" else [77, 88])
+    if stays:
+        move(ORDERS, "raw/events/done/orders.json")
+    assert (box.load(), box.ended.status) == ([], "Succeeded")
+
+
+def test_a_copy_that_corrects_many_rejected_elements_asks(box):
+    box.load(-1, -2, -3, -4, 5, 6, 7, 8, 9, path=ORDERS)
+    assert box.load(*range(1, 10), path=FIXED, source=FIXED) == []
+    assert box.load(source=FIXED, changed_files="corrected") == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("names", "first", "second"),
+    [
+        ("day-9 day-10", range(10), [*range(9), 77]),
+        ("Monday_30_Nov Tuesday_1_Dec", range(10), [*range(9), 77]),
+        ("north south", range(10), range(10)),
+        ("north south", range(10), range(9, -1, -1)),
+        ("north south", range(10), range(4, 14)),
+        ("north south", [1, 2, 3, 4], [1, 2, 3, 4, 5]),
+        ("north south", [*range(6)] * 3, [*range(6)] * 3 + [1]),
+    ],
+    ids=["series", "days", "equal", "reordered", "overlapping", "small", "repeats"],
+)
+def test_a_delivery_that_resembles_another_is_loaded_whole(box, names, first, second):
+    for name, numbers in zip(names.split(), (first, second), strict=True):
+        assert box.load(*numbers, path=f"raw/events/{name}.json") == list(numbers)
+
+
+def test_a_series_goes_on_after_one_of_its_files_had_a_corrected_copy(box):
+    for day in (1, 2):
+        box.load(*range(10), 10 * day, path=f"raw/events/{day}.json")
+    box.land(*range(9), 77, 10, path="raw/events/1-fixed.json")
+    assert box.load(changed_files="corrected") == [77]
+    assert len(box.load(*range(9), 77, 30, path="raw/events/3.json")) == 11

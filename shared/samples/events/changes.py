@@ -37,6 +37,23 @@ def kind_of_change(
     return "new" if is_small_part(shared, min(len(old), len(new))) and not overlaps else None
 
 
+def nearly_all_shared(old: Sequence[bytes], called: Marks, new: Sequence[bytes]) -> int:
+    """How many calls `new` would repeat, if it looks like a corrected copy of `old`, or 0."""
+    shared, before, after = Counter(compress(old, called)), Counter(old), Counter(new)
+    shared &= after
+    # Short files, and those whose elements are mostly repeats, can be alike by chance.
+    if len(shared) <= FEW + 1 or len(before) * 2 < len(old) or before == after:
+        return 0
+    is_near = shared.total() * 5 >= max(len(old), len(new)) * 4
+    return shared.total() if is_near or mends_rejects(old, called, new) else 0
+
+
+def mends_rejects(old: Sequence[bytes], called: Marks, new: Sequence[bytes]) -> bool:
+    """Whether the two differ only in elements that were not called."""
+    is_same = list(compress(old, called)) == list(compress(new, called))
+    return is_same and len(old) == len(new) and any(called) and not all(called)
+
+
 def is_small_part(part: int, whole: int) -> bool:
     return part * 10 <= whole
 

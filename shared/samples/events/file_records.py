@@ -8,7 +8,7 @@ import json
 import secrets
 from collections import Counter
 from contextlib import suppress
-from heapq import nsmallest
+from heapq import nlargest, nsmallest
 from itertools import takewhile
 from operator import eq
 
@@ -28,6 +28,7 @@ from shared.samples.events.progress_table import OvertakenError, ProgressRow, Pr
 from shared.samples.events.versions import FileVersion, fingerprint_of
 
 _MOVED = "moved "
+_MOST_COMPARED = 10
 
 
 class FileRecord(BaseModel):
@@ -91,22 +92,22 @@ def row_of(log: CallLog, hashes: list[bytes]) -> ProgressRow | None:
 
 def with_same_start(log: CallLog, hashes: list[bytes]) -> list[ProgressRow]:
     """Of other paths' versions. They include every one that `hashes` begins with."""
-    sources = [_by_start(log.table, hashes[:count]) for count in range(1, FEW + 2)]
-    return _others(log, sources)
+    sources = {_by_start(log.table, hashes[:count]) for count in range(1, FEW + 2)}
+    rows = (row for source in sources for row in log.table.rows(source, 0))
+    return [row for row in rows if row.path != log.path and not row.text.startswith(_MOVED)]
 
 
 def paths_like(log: CallLog, hashes: list[bytes]) -> list[str]:
-    """Other paths that may have held many of these elements, the likeliest first."""
-    sources = [_by_start(log.table, hashes), _by_length(log.table, len(hashes))]
-    rows = _others(log, sources + _by_least(log.table, hashes))
-    hits = Counter(path for path, _ in {(row.path, row.source) for row in rows})
-    same_letters = {path: sum(takewhile(bool, map(eq, path, log.path))) for path in hits}
-    return sorted(hits, key=lambda path: (hits[path], same_letters[path], path), reverse=True)
+    """A few other paths that may have held many of these elements, the likeliest first."""
+    table, hits = log.table, Counter[str]()
+    sources = [_by_start(table, hashes), _by_length(table, len(hashes)), *_by_least(table, hashes)]
+    for source in sources:
+        hits.update(table.paths_beside(source, log.path, _MOST_COMPARED))
 
+    def likeness(path: str) -> tuple[bool, int, str]:
+        return hits[path] > 1, sum(takewhile(bool, map(eq, path, log.path))), path
 
-def _others(log: CallLog, sources: list[str]) -> list[ProgressRow]:
-    rows = (row for source in dict.fromkeys(sources) for row in log.table.rows(source, 0))
-    return [row for row in rows if row.path != log.path and not row.text.startswith(_MOVED)]
+    return nlargest(_MOST_COMPARED, hits, key=likeness)
 
 
 def _by_start(table: ProgressTable, hashes: list[bytes]) -> str:

@@ -15,6 +15,7 @@ Bounds = dict[str, tuple[Any, Any]]
 
 _MOST_SPANS = 20
 _TEXT_KEPT = 20
+_INSTANT = 1e-6
 
 
 class Span(msgspec.Struct, frozen=True, array_like=True):
@@ -74,6 +75,11 @@ def arrived_at(history: History, time: float) -> History:
     *earlier, last = history.spans
     spans = (*earlier, Span(last.start, time, time) if 0 < time < last.since else last)
     return msgspec.structs.replace(history, spans=spans)
+
+
+def just_after(spans: Sequence[Span]) -> tuple[Span, ...]:
+    """For a corrected copy, which follows its original and precedes whatever that did."""
+    return tuple(Span(span.start, span.since + _INSTANT, span.until + _INSTANT) for span in spans)
 
 
 def _moved_to(start: int, old: list[bytes], new: list[bytes]) -> int:

@@ -13,11 +13,13 @@ from shared.sql.names import argument_name, fold, plain_name
 from shared.sql.sqlite_procedures import without_comments
 
 _SHIPPED_KEY = ["process", "start_time"]
+_SHIPPED_ARGUMENTS = [*_SHIPPED_KEY, "stop_time", "last_update"]
 _DEPENDS_ON_ROWS = re.compile(
     r"\b(select|update|delete|merge|truncate|exec|execute|conflict|ignore|catch)\b|or\s+replace"
     r"|replace\s+into"
 )
 _PICKS_ROWS = re.compile(r"\bwhere\b[^;]*@|\b(merge|conflict|replace|exec|execute)\b")
+_COMPARED = re.compile(r"\b(?:where|and|on) [\w.\[\]]+ ?= ?@(\w+)")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,16 @@ class CallKey:
     arguments: Sequence[int]
     """Positions in a call's row. If it is not known, those of which any could be the key."""
     is_known: bool
+    compared: Sequence[int] = ()
+    """If it is not known, the arguments by which the procedure's code picks rows."""
+
+    def guesses(self) -> list["CallKey"]:
+        """What it may be. They serve to ask a question, and never to repeat a call."""
+        if self.is_known or not self.arguments:
+            return [self]
+        if self.compared:
+            return [CallKey(self.compared, True)]
+        return [CallKey([at], False) for at in self.arguments]
 
     def values(self, row: Row) -> list[Hashable]:
         """Two calls are, or may be, about the same thing if they share one of these."""
@@ -55,14 +67,16 @@ def default_key(
     if plain_name(procedure) == plain_name(sql_objects.LOG_EVENT):
         *_, shipped = sql_objects.objects(database.dialect, ["events"])
         has_key = set(_SHIPPED_KEY) <= {argument.name for argument in mapped}
-        if has_key and code in ("", _code(shipped.batch)):
+        declared = [argument.name for argument in database.arguments(procedure)]
+        if has_key and (code == _code(shipped.batch) if code else declared == _SHIPPED_ARGUMENTS):
             return given_key(_SHIPPED_KEY, mapped)
     if _only_inserts(database, code):
         return None
     if re.search(r"\b(update|delete|truncate)\b", code) and not _PICKS_ROWS.search(code):
         return CallKey([], False)  # Every call changes the same rows.
-    rules = enumerate(mapping.values())
-    return CallKey([at for at, rule in rules if rule.default != RUN_TIME], False)
+    given = [at for at, rule in enumerate(mapping.values()) if rule.default != RUN_TIME]
+    compared = _COMPARED.findall(code)
+    return CallKey(given, False, [at for at in given if mapped[at].name.lower() in compared])
 
 
 def _only_inserts(database: Database, code: str) -> bool:

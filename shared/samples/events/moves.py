@@ -1,22 +1,25 @@
 """Knowing a file whose elements were called under another path."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+import re
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from shared import stores
-from shared.copy.loaded_files import Move, find_moves
+from shared.copy.loaded_files import Move, find_moves, series_of
 from shared.errors import PermanentError
 from shared.samples.events import file_records
 from shared.samples.events.call_log import BY_ANOTHER_RUN, CallLog, mark_ranges
-from shared.samples.events.changes import FEW, Marks
+from shared.samples.events.changes import FEW, Marks, mends_rejects, nearly_all_shared
 from shared.samples.events.file_records import FileRecord
-from shared.samples.events.history import History, Span
+from shared.samples.events.history import History, Span, just_after
 from shared.samples.events.order import CallOrder
 from shared.samples.events.progress_table import OvertakenError, ProgressRow
 from shared.samples.events.versions import FileVersion, ReadElements, open_version
 
-_MOST_COMPARED = 10
+_DAY_OR_MONTH = re.compile(
+    r"(?<![a-z])((mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|jan(uary)?|feb(ruary)?"
+    r"|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|nov|dec)(ember)?|oct(ober)?)(?![a-z])"
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Origin:
     history: History
     log: CallLog | None
     """That path's log, if this is the latest version in it."""
+    stays: bool = False
+    """Whether it is still there, and the file is a corrected copy of it."""
 
 
 def find_origin(
@@ -51,11 +56,18 @@ def find_origin(
         if is_in_doubt and not given:
             found = f"starts with all {move.old.size:,} elements of {move.path}, which has gone"
             raise _ask(log, found, "renamed and grown")
-        return _moved(log, next(row for row, old in records if old is move.old), version)
+        origin = _moved(log, next(row for row, old in records if old is move.old), version)
+        may_be_new = not (move.is_sure or given or move.old.replaced)
+        if may_be_new and (rival := order.rival(version, move.path, origin.history)):
+            found = f"has the elements of {move.path}, which has gone"
+            raise _ask(log, f"{found}, and {rival} may have changed their rows since", "renamed")
+        return origin
     return _corrected(log, version, order) if may_differ and given != "new" else None
 
 
 def claim(origin: Origin, log: CallLog) -> None:
+    if origin.stays:
+        return
     if origin.log and stores.lake().stat(origin.row.path) is None:
         # Whatever lands there next is another file.
         origin.log.replace([], b"", History(bounds={}))
@@ -91,22 +103,38 @@ def _latest(other: CallLog, row: ProgressRow, hashes: list[bytes]) -> Origin:
 
 
 def _corrected(log: CallLog, version: FileVersion, order: CallOrder) -> Origin | None:
-    """A file that has left, and differs from this one only in the elements that were rejected."""
-    new = version.hashes
-    for other in map(log.of, file_records.paths_like(log, new)[:_MOST_COMPARED]):
-        if other.head.count != len(new) or all(other.called) or stores.lake().stat(other.path):
+    """A file that differs from this one in a few elements, or only in its rejected ones."""
+    new, paths = version.hashes, file_records.paths_like(log, version.hashes)
+    others = [log.of(path) for path in paths]
+    is_twin = any(other.head.fingerprint == version.fingerprint for other in others)
+    is_next = _series(log.path) in map(_series, paths)
+    for other in others:
+        # The next of a series is like the others, unless it is named after one, as in 5-fixed.
+        is_named_after = PurePosixPath(other.path).stem in PurePosixPath(log.path).stem
+        is_apart = _series(other.path) == _series(log.path) or (is_next and not is_named_after)
+        may_be_copy = not (is_twin or is_apart)
+        if not (may_be_copy or (other.head.count == len(new) and not all(other.called))):
             continue
-        old = other.hashes()
-        if _mends_rejects(old, other.called, new) and (row := file_records.row_of(other, old)):
-            if not order.changed_files and sum(map(bool, other.called)) <= FEW:
-                found = f"differs from {other.path}, which has gone, only in rejected elements"
-                raise _ask(log, found, "corrected and renamed")
-            return _latest(other, row, old)
+        old, stays = other.hashes(), stores.lake().stat(other.path) is not None
+        if not stays and mends_rejects(old, other.called, new):
+            found = f"differs from {other.path}, which has gone, only in rejected elements"
+            is_sure = sum(map(bool, other.called)) > FEW
+        elif may_be_copy and (shared := nearly_all_shared(old, other.called, new)):
+            found = f"shares {shared:,} of its {len(new):,} elements with {other.path}"
+            is_sure = False
+        else:
+            continue
+        if row := file_records.row_of(other, old):
+            if not (is_sure or order.changed_files):
+                raise _ask(log, found, "corrected")
+            history = other.head.history
+            history = History(just_after(history.spans), history.bounds) if stays else history
+            return replace(_latest(other, row, old), history=history, stays=stays)
     return None
 
 
-def _mends_rejects(old: Sequence[bytes], called: Marks, new: Sequence[bytes]) -> bool:
-    return any(called) and list(compress(old, called)) == list(compress(new, called))
+def _series(path: str) -> str:
+    return series_of(_DAY_OR_MONTH.sub("0", path.lower()))
 
 
 def _ask(log: CallLog, found: str, change: str) -> PermanentError:

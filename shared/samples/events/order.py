@@ -19,7 +19,7 @@ from shared.copy.loaded_files import ChangedFiles, is_later_by_name
 from shared.errors import PermanentError, TransientError
 from shared.samples.events.call_log import NOT_CALLED, CallLog, Head
 from shared.samples.events.changes import Marks, carried_over, is_in_order, kind_of_change
-from shared.samples.events.history import History, Span
+from shared.samples.events.history import Bounds, History, Span
 from shared.samples.events.keys import CallKey
 from shared.samples.events.mapping import ElementMapper
 from shared.samples.events.progress_table import OvertakenError
@@ -88,6 +88,37 @@ class CallOrder:
                 found.append(position)
             latest |= {v: here for v in values if v not in latest or latest[v][0] < here[0]}
         return found
+
+    def rival(self, version: FileVersion, path: str, history: History) -> str | None:
+        """A later file that wins a key if `version` stands for what `path` held, and not if new."""
+        later = self._files_after(history.spans[0]) if self.key else {}
+        if not (self.key and later.keys() - {path}):
+            return None
+        keys, arguments = self.key.guesses(), self.mapper.arguments
+
+        def values(row: Row, bounds: Bounds | None) -> list[Hashable]:
+            return [
+                v for k in keys if k.may_be_within(bounds, arguments, row) for v in k.values(row)
+            ]
+
+        own = {
+            value: (history.span_at(position).since, row)
+            for position, row in self._rows(version, b"\1" * len(version.hashes))
+            for value in values(row, history.bounds)
+        }
+
+        def differs(call: ElementCall) -> bool:
+            found = (own[value] for value in values(call.row, None) if value in own)
+            return any(since <= call.span.since and row != call.row for since, row in found)
+
+        for other, its in later.items():
+            if other != path and any(v in values(row, its.bounds) for v, (_, row) in own.items()):
+                with suppress(PermanentError):  # Its calls are not known, so they may differ.
+                    is_whole = its.replaced <= history.spans[0].since
+                    if is_whole and not any(map(differs, self._calls_of(other))):
+                        continue
+                return other
+        return None
 
     def find_late(self, version: FileVersion) -> dict[int, Row]:
         """By position, the elements still to be called that some earlier call belongs after."""

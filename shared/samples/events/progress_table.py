@@ -50,6 +50,15 @@ class ProgressTable:
         )
         return [ProgressRow(source, *row.values()) for row in found]
 
+    def paths_beside(self, source: str, path: str, most: int) -> set[str]:
+        """The other paths of its rows that sort nearest to this one: `most` on each side."""
+        start, found = f"SELECT Path FROM {TABLE} WHERE SourceHash = ? AND Path", set[str]()
+        for side, order in [("<=", "DESC"), (">", "ASC")]:
+            query = f"{start} {side} ? GROUP BY Path ORDER BY Path {order}"
+            rows = self.database.select(self.database.limited(query, most), [source, path])
+            found.update(*(row.values() for row in rows))
+        return found - {path}
+
     def of_every_file(self, batch: int) -> list[ProgressRow]:
         found = self.database.select(
             f"SELECT SourceHash, Batch, Path, RunId, Elements FROM {TABLE} "

@@ -10,6 +10,7 @@ from shared.runs import ledger
 from shared.samples.events import file_records, moves
 from shared.samples.events.call_log import BY_ANOTHER_RUN, NOT_CALLED, CallLog
 from shared.samples.events.changes import (
+    FEW,
     Marks,
     carried_over,
     first_added,
@@ -56,25 +57,57 @@ def _record(log: CallLog, version: FileVersion, order: CallOrder) -> list[str]:
     is_correction = not origin and (kind == "corrected" or _keeps_its_place(log, old, new, given))
     if is_correction:
         history = _corrected_history(log, old, new, called)
-        for position in order.swapped(old, log.called, version):
-            called[position] = NOT_CALLED
     elif not (origin or any(called)) and (span := order.place_by_name()):
         history = History((span,), {})
     else:
         history = _new_history(log, new, called, origin)
+    if origin or is_correction:
+        before = (origin.hashes, origin.called) if origin else (old, log.called)
+        for position in order.swapped(*before, version):
+            called[position] = NOT_CALLED
+    elif not given:
+        _refuse_if_contested(log, version, order)
     history = arrived_at(history, 0 if origin else log.head.history.failed)
+    _store(log, old, version, called, history, origin)
+    if origin:
+        return [f"{'corrects' if origin.stays else 'moved from'} {origin.row.path}"]
+    return _uncalled_note(old, log.called, new) if kind == "new" else []
+
+
+def _store(
+    log: CallLog,
+    old: list[bytes],
+    version: FileVersion,
+    called: Marks,
+    history: History,
+    origin: moves.Origin | None,
+) -> None:
     with log.table.database.transaction():
-        head = log.replace(new, called, history)
+        head = log.replace(version.hashes, called, history)
         file_records.retire(log, old, version)
         file_records.remember(log, version, head)
         if origin:
             moves.claim(origin, log)
-    if origin:
-        return [f"moved from {origin.row.path}"]
-    uncalled = set(compress(old, (not mark for mark in log.called)))
-    if kind == "new" and uncalled and (never := uncalled.difference(new)):
+
+
+def _uncalled_note(old: list[bytes], called: Marks, new: list[bytes]) -> list[str]:
+    uncalled = set(compress(old, (not mark for mark in called)))
+    if uncalled and (never := uncalled.difference(new)):
         return [f"it replaced {count_of(len(never), 'element')} of the previous version, uncalled"]
     return []
+
+
+def _refuse_if_contested(log: CallLog, version: FileVersion, order: CallOrder) -> None:
+    """A version that looks new may correct every element, if it is short or kept its length."""
+    count = log.head.count
+    may_correct = count and (count <= FEW or count == len(version.hashes))
+    if may_correct and (rival := order.rival(version, log.path, log.head.history)):
+        raise PermanentError(
+            f"{log.path} has changed, and {rival}, which was loaded after it, may be about the "
+            "same thing. If it is a correction, and that file should still win, set changed_files "
+            "to corrected. If it is a new delivery, which should win, set it to new. Nothing was "
+            "called."
+        )
 
 
 def _keeps_its_place(
