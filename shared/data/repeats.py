@@ -9,8 +9,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from shared import settings
 from shared.data.json_values import BrokenJsonError, encode, encode_lines, parse, try_parse_lines
 from shared.data.limits import too_deep
+
+SETTING = "JSON_REPEATED_KEYS"
 
 _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:\s*+)?|[{}]')
@@ -51,9 +54,9 @@ def may_have_lost_a_key(data: bytes, encoded: bytes) -> bool:
     return data.count(b":") + len(_ESCAPED_COLON.findall(data)) != encoded.count(b":")
 
 
-def key_twice(key: str, offset: int) -> BrokenJsonError:
+def key_twice(key: str, offset: int, remedy: str = "") -> BrokenJsonError:
     reason = f"an object has the key {key[:100]!r} twice, so one of its values would be lost"
-    return BrokenJsonError(reason, offset)
+    return BrokenJsonError(reason + remedy, offset)
 
 
 def offset_of(key: str, data: bytes) -> int:
@@ -72,7 +75,10 @@ def _first_repeat(data: bytes) -> BrokenJsonError | None:
     for holder, key, token in _keys(text):
         earlier = starts.get((holder, key))
         if earlier is not None and value_at(earlier) != value_at(token.end()):
-            return key_twice(key, token.start())
+            if text[earlier] == "[":  # Whole records would be lost.
+                return key_twice(key, token.start())
+            if (settings.get(SETTING) or "").lower() != "last":
+                return key_twice(key, token.start(), f" (to keep the last, set {SETTING}=last)")
         starts[holder, key] = token.end()
     return None
 

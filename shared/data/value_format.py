@@ -36,7 +36,8 @@ class ValueFormat:
             if number is not None:
                 self.check_currency()
         if number is None:
-            hint = f" with the decimal mark {self.mark!r}" if self.mark else ""
+            has_digit = any(map(str.isdigit, text))
+            hint = f" with the decimal mark {self.mark!r}" if self.mark and has_digit else ""
             raise ValueError(f"is not a number{hint}")
         return number
 

@@ -81,3 +81,16 @@ def test_a_file_fails_exactly_when_a_value_would_be_lost(converted, monkeypatch)
                 converted(text)
         else:
             assert converted(text).result.rows == 30
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_setting_keeps_the_last_value_but_drops_no_array(monkeypatch, layout):
+    def read(old, new):
+        return list(read_records(io.BytesIO(among_usual(USUAL.replace(old, new), layout).encode())))
+
+    with pytest.raises(PermanentError, match="set JSON_REPEATED_KEYS=last"):
+        read('"id":1', '"id":1,"id":2')
+    monkeypatch.setenv("JSON_REPEATED_KEYS", "last")
+    assert [record["id"] for record in read('"id":1', '"id":1,"id":2')] == [1] * 60 + [2] + [1] * 9
+    with pytest.raises(PermanentError, match="'items' twice"):
+        read('"items":', '"items":[1],"items":')
