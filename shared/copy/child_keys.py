@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 import pyarrow as pa
 
 from shared.copy.api_request import parent_fields
+from shared.copy.order_conflicts import key_with_two_values
 from shared.copy.parameters import CopyParameters
-from shared.copy.selection import joined_keys, matching, shown_key
+from shared.copy.selection import matching
 
 
 def shared_key(
@@ -17,15 +18,9 @@ def shared_key(
     is_in_key = any(matching(name, inherited) for name in [*params.key, *params.partition_key])
     if params.write_mode != "upsert" or not inherited or is_in_key:
         return None
-    parents: dict[int, int] = {}
-    for rows in batches():
-        owners = zip(*(rows.column(name).to_pylist() for name in inherited), strict=True)
-        for key, owner in zip(
-            joined_keys(rows, params).to_pylist(), map(hash, owners), strict=True
-        ):
-            if key is not None and parents.setdefault(hash(key), owner) != owner:
-                return (
-                    f"Two parents have a child with the key {shown_key(key)}, and one would "
-                    f"overwrite the other. Add {inherited[0]} to `key`. Nothing was written."
-                )
-    return None
+    if (key := key_with_two_values(params, batches, inherited)) is None:
+        return None
+    return (
+        f"Two parents have a child with the key {key}, and one would overwrite the other. "
+        f"Add {inherited[0]} to `key`. Nothing was written."
+    )

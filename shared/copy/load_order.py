@@ -3,9 +3,7 @@
 It serves a pipeline that reads its files on every run. A copy commits the record with its data.
 """
 
-import sqlite3
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -15,11 +13,11 @@ from shared.documents import Documents
 from shared.lake import File
 
 _loaded = Documents("loadorder", LoadedFile)
-_ADD = """
-INSERT INTO winners VALUES (?1, ?2, ?4, ?3, ?2, ?4) ON CONFLICT DO UPDATE SET
-    part = ?2, row = ?4, place = max(place, ?3),
-    other_part = iif(?3 >= place, ?2, other_part), other_row = iif(?3 >= place, ?4, other_row)
-"""
+
+Ask = Callable[[str, str, str], str]
+"""Words a question, given a key, the file that wins it, and the one that would."""
+Doubt = tuple[Sequence[int], Ask]
+"""Another likely order of the files, or an empty one, and what to ask if it matters."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,19 @@ class LoadOrder:
     """Of each of `files`."""
     paths: dict[int, str]
     """By first place, those of the files that have gone too."""
+
+    def doubts(self, changed: Sequence[File]) -> list[Doubt]:
+        """`changed` are the files that may be new deliveries, and not corrections."""
+        places = {file: at for at, file in enumerate(self.files)}
+        # The files of failed loads go by their ages then.
+        by_age = iter(sorted((age, places[file]) for file, age in self.waiting.items()))
+        aged = [next(by_age)[1] if file in self.waiting else at for file, at in places.items()]
+        if_new = order_with_last(self.files, [*changed, *self.new]) if changed else []
+        return [
+            ([] if aged == sorted(aged) else aged, ask_for_file_order),
+            (order_with_last(self.files, self.new), ask_for_file_order),
+            (if_new, ask_for_changed_files),
+        ]
 
     def save(self) -> None:
         """Once the load has committed, and before another into the same target begins."""
@@ -121,24 +132,6 @@ def ask_if_renamed(path: str, earlier: str, effect: str) -> str:
         f"or a new one {effect}. Run once with changed_files=new if it is new, or with "
         "changed_files=corrected if it was renamed."
     )
-
-
-def first_conflict(
-    rows: Iterable[tuple[int, bytes, bytes]], other_order: Sequence[int]
-) -> tuple[bytes, int, int] | None:
-    """A key that would end with another row, were the files loaded in `other_order`.
-
-    `rows` are in order: each is its file's index, its key, and what stands for its values. With the
-    key come the file that wins it, and the one that would.
-    """
-    places = {part: place for place, part in enumerate(other_order)}
-    with closing(sqlite3.connect("")) as keys:  # On disk, as there may be millions.
-        keys.execute(
-            "CREATE TABLE winners (key PRIMARY KEY, part, row, place, other_part, other_row)"
-        )
-        keys.executemany(_ADD, ((key, part, places[part], row) for part, key, row in rows))
-        found = keys.execute("SELECT key, part, other_part FROM winners WHERE row <> other_row")
-        return next(found, None)
 
 
 def _save(key: str, entry: LoadedFile | None) -> None:

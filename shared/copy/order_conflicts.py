@@ -1,15 +1,16 @@
 """Whether a key's row in an upsert depends on an order, of files or rows, that is not known."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shared.copy.keyed_rows import KeyedRows, keyed_rows
 from shared.copy.load_order import (
+    Doubt,
     ask_for_changed_files,
     ask_for_file_order,
     ask_if_renamed,
-    first_conflict,
 )
 from shared.copy.model import Plan
 from shared.copy.older_versions import keys_rise
@@ -25,50 +26,73 @@ def order_conflict(
 ) -> str | None:
     """Why the load can't go on, if it can't. `batches` are in order, each with its part's index."""
     doubts = (plan.order_by_age, ask_for_file_order), (plan.order_if_new, ask_for_changed_files)
-    for other, ask in doubts:
-        if not other:
-            continue
-        rows = ((part, *row) for part, batch in batches() for row in _digests(batch, params))
-        if found := first_conflict(rows, other):
-            key = shown_key(found[0])
-            winner, other_winner = (plan.parts[at].spec["path"] for at in found[1:])
-            question = ask(key, winner, other_winner)
-            if earlier := plan.maybe_renamed.get(other_winner):
-                question = ask_if_renamed(other_winner, earlier, f"decides the key {key}")
-            return f"{question} Nothing was written."
-    is_left_to_chance = plan.is_unordered and params.write_mode == "upsert"
-    return _repeated_key(params, lambda: (b for _, b in batches())) if is_left_to_chance else None
+    if plan.order_by_age or plan.order_if_new:
+        with keyed_rows() as keyed:
+            for part, rows in batches():
+                keyed.add(part, _keyed_digests(joined_keys(rows, params), visible(rows)))
+            paths = [part.spec["path"] for part in plan.parts]
+            if question := order_question(keyed, doubts, paths, shown_key, plan.maybe_renamed):
+                return f"{question} Nothing was written."
+    # Rows with a lower watermark have been left out by now.
+    if not (plan.is_unordered and params.write_mode == "upsert"):
+        return None
+    if (key := key_with_two_values(params, lambda: (rows for _, rows in batches()))) is None:
+        return None
+    return (
+        f"The source has different rows for the key {key}, in no fixed order. Add a column to "
+        "`key`, or say which row wins: set `watermark`, or use a query with ORDER BY, whose last "
+        "row wins. Nothing was written."
+    )
 
 
-def _repeated_key(
-    params: CopyParameters, batches: Callable[[], Iterable[pa.RecordBatch]]
+def order_question(
+    keyed: KeyedRows,
+    doubts: Iterable[Doubt],
+    paths: Sequence[str],
+    show: Callable[[bytes], str],
+    maybe_renamed: Mapping[str, str],
 ) -> str | None:
-    """Rows with a lower watermark have been left out by now."""
+    """What to ask, if another likely order of the files would give some key another row."""
+    for other, ask in doubts:
+        if other and (found := keyed.first_conflict(other)):
+            key, winner, other_winner = show(found[0]), paths[found[1]], paths[found[2]]
+            if earlier := maybe_renamed.get(other_winner):
+                return ask_if_renamed(other_winner, earlier, f"decides the key {key}")
+            return ask(key, winner, other_winner)
+    return None
+
+
+def key_with_two_values(
+    params: CopyParameters,
+    batches: Callable[[], Iterable[pa.RecordBatch]],
+    columns: Sequence[str] = (),
+) -> str | None:
+    """A key, as a message shows it, whose rows differ in `columns`, or else in any column."""
     if keys_rise(joined_keys(rows, params) for rows in batches()):
         return None
     counts = pa.chunked_array(joined_keys(rows, params) for rows in batches()).value_counts()
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
     seen: dict[bytes, bytes] = {}
-    for rows in batches() if len(repeated) else ():
-        for key, row in _digests(
-            rows.filter(pc.is_in(joined_keys(rows, params), repeated)), params
-        ):
-            if seen.setdefault(key, row) != row:
-                return (
-                    f"The source has different rows for the key {shown_key(key)}, in no fixed "
-                    "order. Add a column to `key`, or say which row wins: set `watermark`, or use "
-                    "a query with ORDER BY, whose last row wins. Nothing was written."
-                )
+    for batch in batches() if len(repeated) else ():
+        rows = batch.filter(pc.is_in(joined_keys(batch, params), repeated))
+        compared = rows.select(columns) if columns else visible(rows)
+        for key, digest in _keyed_digests(joined_keys(rows, params), compared):
+            if seen.setdefault(key, digest) != digest:
+                return shown_key(key)
     return None
 
 
-def _digests(rows: pa.RecordBatch, params: CopyParameters) -> Iterator[tuple[bytes, bytes]]:
-    shown = visible(rows)
-    texts = {
-        name: cell_texts(shown.schema.field(name), shown.column(name)).to_pylist()
-        for name in sorted(shown.schema.names)
-    }
-    for at, key in enumerate(joined_keys(rows, params).to_pylist()):
-        if key is not None:  # Or the row is rejected.
-            row = [(name, cells[at]) for name, cells in texts.items() if cells[at] is not None]
-            yield key, digest_of(repr(row).encode())
+def _keyed_digests(keys: pa.Array, rows: pa.RecordBatch) -> Iterator[tuple[bytes, bytes]]:
+    """A row with no key is left out, as it will be rejected."""
+    pairs = zip(keys.to_pylist(), row_digests(rows), strict=True)
+    return (pair for pair in pairs if pair[0] is not None)
+
+
+def row_digests(rows: pa.RecordBatch) -> Iterator[bytes]:
+    """The same in any order of columns. A null and an absent column are alike."""
+    cells = [pa.repeat("", rows.num_rows)]
+    for name in sorted(rows.schema.names):
+        texts = cell_texts(rows.schema.field(name), rows.column(name))
+        lengths = pc.binary_length(texts).cast(pa.string())
+        cells.append(pc.binary_join_element_wise(repr(name), lengths, texts, ":").fill_null(""))
+    return map(digest_of, pc.binary_join_element_wise(*cells, "").cast(pa.binary()).to_pylist())

@@ -9,7 +9,7 @@ import struct
 import uuid
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from itertools import islice
 from typing import IO, Any, TypeVar
@@ -18,6 +18,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from shared import stores
+from shared.data.digests import fingerprint
 from shared.storage_account import configured_account
 
 CHUNK_BYTES = 48_000_000
@@ -56,6 +57,22 @@ class SpoolWriter(ExitStack):
         self._file.write(memoryview(data))
         self.chunks[-1].rows += rows.num_rows
         self.chunks[-1].bytes += len(data)
+
+
+@contextmanager
+def temporary_spool(target: str, run_id: str) -> Iterator[SpoolWriter]:
+    """For one activity of the run that has locked `target`. A crash left any other run's there."""
+    lake, folder = stores.lake(), f"lakefeed-staging/locked/{fingerprint(target)}"
+    spool = SpoolWriter(own := f"{folder}/{fingerprint(run_id)}")
+    for file in list(lake.list(folder)):
+        if not file.path.startswith(own):  # A duplicate of this activity may be using those.
+            lake.delete(file.path)
+    try:
+        with spool:
+            yield spool
+    finally:
+        for chunk in spool.chunks:
+            lake.delete(chunk.path)
 
 
 def read_chunk(path: str) -> Iterator[tuple[pa.RecordBatch, dict[str, Any]]]:

@@ -14,7 +14,7 @@ from shared.copy.model import Chunk, Copy, Load, Rejected, Sink
 from shared.copy.reading import PartRead, place_of
 from shared.copy.selection import matching
 from shared.copy.spool import Spooled, ahead, read_chunk
-from shared.data.batches import HIDDEN, NUMBER, WATERMARK, origin_of, visible
+from shared.data.batches import HIDDEN, NUMBER, WATERMARK, origin_of, visible, without_rows
 from shared.data.casting import fit
 from shared.data.columns import Column
 from shared.data.json_values import parse
@@ -89,7 +89,7 @@ class Fitter:
     def accepted(self, chunk: SpooledChunk, read: PartRead) -> Iterator[pa.RecordBatch]:
         """The rows that fit their columns, as they were spooled."""
         for _, rows, _, lost in self._fitted(chunk, read, lambda _: None):
-            yield rows.filter([at not in lost for at in range(rows.num_rows)]) if lost else rows
+            yield without_rows(rows, lost)
 
     def refused(
         self, chunk: SpooledChunk, read: PartRead, refusals: list[tuple[int, str]]
@@ -182,7 +182,7 @@ class Fitter:
         ordered = [columns[name] for name in [*(c.name for c in self._load.columns), *hidden]]
         schema = pa.schema([field for field, _ in ordered])
         batch = pa.RecordBatch.from_arrays([array for _, array in ordered], schema=schema)
-        return batch.filter([at not in lost for at in range(batch.num_rows)]) if lost else batch
+        return without_rows(batch, lost)
 
 
 def _rejected(

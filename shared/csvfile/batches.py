@@ -72,13 +72,20 @@ def read_csv(
     block_bytes: int = BLOCK_BYTES,
     *,
     has_header: bool | None = True,
+    columns: Sequence[str] = (),
+    optional: Sequence[str] = (),
 ) -> Iterator[TextBatch]:
-    """From a seekable stream. A header alone gives one empty batch, and an empty file none."""
+    """From a seekable stream. A header alone gives one empty batch, and an empty file none.
+
+    `columns` and `optional` are those that the header must and may name, as for `read_table`.
+    """
 
     def from_the_top(aside: SetAside) -> CsvTable:
         lines = lines_of(read_blocks(stream, encoding, min(block_bytes, 256_000)))
         return read_table(
             lines,
+            columns,
+            optional=optional,
             delimiter=delimiter,
             has_header=has_header,
             on_bad_row=aside.reject,
@@ -110,7 +117,7 @@ class _BlockReader:
         table, first = self._table, self.line
         for block in blocks:
             whole = block if block.endswith((b"\n", b"\r")) else block + b"\n"
-            if parsed := parse_regular(whole, table.layout, table.places):
+            if parsed := parse_regular(whole, table.layout, table.places, trims=not table.is_exact):
                 yield self._regular(block, parsed)
                 self.line += parsed.line_count
             else:
@@ -158,12 +165,12 @@ class _BlockReader:
             yield batch
 
     def _split(self, lines: Iterator[str], first: int) -> Iterator[CsvRow]:
-        layout = self._table.layout
-        return split_rows(lines, layout.delimiter, first_line=first, trim=not layout.is_plain)
+        table = self._table
+        return split_rows(lines, table.layout.delimiter, first_line=first, trim=not table.is_exact)
 
     def _data(self, rows: Iterator[CsvRow], aside: SetAside) -> Iterator[CsvRow]:
         layout = self._table.layout
-        rows = map(_unless_labelled, checked(rows, layout, layout.is_plain, aside.skip))
+        rows = map(_unless_labelled, checked(rows, layout, self._table.is_exact, aside.skip))
         return under_names(rows, self._table.places, layout.delimiter, aside.reject)
 
 

@@ -24,6 +24,8 @@ class CsvTable:
     """Each row's cells are in the order of `names`."""
     places: Sequence[str | None] = ()
     """The name of each of a row's cells as it is written, or None where there is no column."""
+    is_exact: bool = False
+    """Whether it keeps its empty rows and the space around its values."""
 
 
 def _refuse(line: int, text: str, reason: str) -> None:
@@ -92,7 +94,8 @@ def read_table(
     rows = split_rows(body, layout.delimiter, first_line=layout.header_end + 1, trim=not exact)
     rows = without_totals(checked(rows, layout, exact, on_skipped), on_skipped, on_bad_row)
     named = [name for name in names if name is not None]
-    return CsvTable(named, layout, under_names(rows, names, layout.delimiter, on_bad_row), names)
+    rows = under_names(rows, names, layout.delimiter, on_bad_row)
+    return CsvTable(named, layout, rows, names, exact)
 
 
 def checked(

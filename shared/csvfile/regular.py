@@ -34,9 +34,11 @@ class Parsed(NamedTuple):
     """The rows that may be no data. The others certainly are."""
 
 
-def parse_regular(block: bytes, layout: Layout, places: Sequence[str | None]) -> Parsed | None:
-    """As `parse_cells`, trimmed as the layout says, with what tells data from other rows."""
-    delimiter, has_quotes, trims = layout.delimiter, b'"' in block, not layout.is_plain
+def parse_regular(
+    block: bytes, layout: Layout, places: Sequence[str | None], *, trims: bool
+) -> Parsed | None:
+    """As `parse_cells`, trimmed if asked, with what tells data from other rows."""
+    delimiter, has_quotes = layout.delimiter, b'"' in block
     # Arrow doesn't tell which cells were quoted, so either all are trimmed or none.
     cells = parse_cells(block, delimiter, len(places), "unquoted" if trims else "")
     if has_quotes and trims:

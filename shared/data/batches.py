@@ -5,6 +5,7 @@ and the types are found once every row has been seen. This imports pyarrow.
 """
 
 import json
+from collections.abc import Collection
 from typing import Literal
 
 import pyarrow as pa
@@ -64,6 +65,10 @@ def declared_column(field: pa.Field) -> Column | None:
 def visible(batch: pa.RecordBatch) -> pa.RecordBatch:
     names = batch.schema.names
     return batch.select([at for at, name in enumerate(names) if not name.startswith(HIDDEN)])
+
+
+def without_rows(batch: pa.RecordBatch, lost: Collection[int]) -> pa.RecordBatch:
+    return batch.filter([at not in lost for at in range(batch.num_rows)]) if lost else batch
 
 
 def shown_name(name: str) -> str:

@@ -93,9 +93,9 @@ class Profile(BaseModel):
                 raise AmbiguousError(seen.contradiction)
             return settled_format(
                 name,
-                lambda: seen.marks,
-                lambda: seen.orders,
-                lambda: sorted(seen.currencies),
+                seen.marks,
+                seen.orders,
+                sorted(seen.currencies),
                 min(seen.marks) if len(seen.marks) == 1 else mark,
                 min(seen.orders) if len(seen.orders) == 1 else order,
                 expects_points=seen.is_json

@@ -1,7 +1,7 @@
 """Settles a column's decimal mark, date order and currency from its own values."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import TypeVar
 
 from shared.data.dates import DATE_ORDERS, DateOrder, parse_timestamp
@@ -47,58 +47,34 @@ def currencies_used(values: Iterable[str]) -> set[str]:
     return found - {""}
 
 
-def column_format(
-    name: str,
-    values: Callable[[], Iterable[str]],
-    mark: DecimalMark | None = None,
-    order: DateOrder | None = None,
-    *,
-    comma_delimited: bool = False,
-) -> ValueFormat:
-    """A value that reads two ways is read as the rest of its column is written.
-
-    `values` gives the whole column, and is called only when such a value is met.
-    """
-    return settled_format(
-        name,
-        cache(lambda: marks_needed(values())),
-        cache(lambda: orders_needed(values())),
-        cache(lambda: sorted(currencies_used(values()))),
-        mark,
-        order,
-        # Whatever writes decimal commas delimits with something else.
-        expects_points=comma_delimited,
-    )
-
-
 def settled_format(
     name: str,
-    marks: Callable[[], Collection[DecimalMark]],
-    orders: Callable[[], Collection[DateOrder]],
-    currencies: Callable[[], Collection[str]],
+    marks: Collection[DecimalMark],
+    orders: Collection[DateOrder],
+    currencies: Collection[str],
     mark: DecimalMark | None,
     order: DateOrder | None,
     *,
     expects_points: bool,
 ) -> ValueFormat:
-    """As `column_format`, given what the column's values need."""
+    """A value that reads two ways is read as the rest of its column is written."""
 
     def settle_mark(text: str) -> DecimalMark:
-        if len(marks()) == 1:
-            return min(marks())
-        if not marks() and expects_points and ("," not in text or currency_of(text) in _POINTED):
+        if len(marks) == 1:
+            return min(marks)
+        if not marks and expects_points and ("," not in text or currency_of(text) in _POINTED):
             return "."
         raise _ambiguous(name, text, "decimals or thousands", 'decimal_mark to "." or ","')
 
     def settle_order(text: str) -> DateOrder:
-        if len(orders()) == 1:
-            return min(orders())
+        if len(orders) == 1:
+            return min(orders)
         raise _ambiguous(name, text, "the day or the month first", "date_order to dmy or mdy")
 
     def check_currency() -> None:
-        if len(currencies()) > 1:
+        if len(currencies) > 1:
             raise ValueError(
-                f"is in a column that mixes currencies ({', '.join(currencies())}); "
+                f"is in a column that mixes currencies ({', '.join(currencies)}); "
                 "give the currency a column of its own"
             )
 

@@ -7,9 +7,13 @@ import pyarrow.compute as pc
 
 from shared.data.batches import marked, origin_of
 from shared.data.column_texts import rewrite_where, text_bytes
-from shared.data.csv_cells import NULL_WORDS, TEXT_FORMULA
 from shared.data.json_values import to_json
 from shared.data.names import NO_BREAK_SPACES, tidy
+
+NULL_WORDS = ("NULL", r"\N")
+"""As SQL Server's tools, MySQL and PostgreSQL export a null. In a column of text they are text."""
+TEXT_FORMULA = r'^="([^"]*)"$'
+"""A file that is meant for Excel says ="001", so that 001 stays text."""
 
 
 def tidy_texts(field: pa.Field, texts: pa.Array) -> pa.Array:

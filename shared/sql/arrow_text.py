@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from shared.data.batches import marked, text_field, typed_field
 from shared.data.column_types import arrow_type
-from shared.data.columns import Column
+from shared.data.columns import Column, Value
 from shared.sql.bulk import ReadColumn
 
 _NUMBER = r"^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$"
@@ -83,6 +83,17 @@ def to_text(column: Column, values: pa.Array) -> pa.Array:
     if pa.types.is_decimal(values.type) and pc.any(pc.match_substring(texts, "E")).as_py():
         return pa.array([v if v is None else f"{v:f}" for v in values.to_pylist()], pa.string())
     return texts
+
+
+def bound_values(column: Column, values: pa.Array) -> list[Value]:
+    """As `fitting.converter` gives them, and `Database.insert` takes them."""
+    if column.kind in ("integer", "boolean"):
+        values = values.cast(pa.int64())
+    elif column.kind == "float":  # By its text, or 0.1 in a real would gain digits.
+        values = values.cast(pa.string()).cast(pa.float64())
+    else:
+        values = to_hex(values) if column.kind == "binary" else to_text(column, values)
+    return list((pc.ascii_rtrim(values, "Z") if column.zoned else values).to_pylist())
 
 
 def zoned_as_text(values: pa.Array) -> pa.Array:

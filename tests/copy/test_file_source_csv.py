@@ -50,20 +50,21 @@ def awkward_csv(rng):
     return text.encode(rng.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16"]))
 
 
-def carefully(data):
+def carefully(data, **options):
     rejected, skipped = [], []
     with open_text(io.BytesIO(data)) as text:
         table = read_table(
             text,
             on_bad_row=lambda *row: rejected.append(row),
             on_skipped=lambda *row: skipped.append(row),
+            **options,
         )
         rows = [(*cells, line) for line, cells, _ in table.rows]
     return table.names, rows, sorted(rejected), sorted(skipped)
 
 
-def quickly(data, block_bytes):
-    batches = list(read_csv(io.BytesIO(data), block_bytes=block_bytes))
+def quickly(data, block_bytes, **options):
+    batches = list(read_csv(io.BytesIO(data), block_bytes=block_bytes, **options))
     return (
         batches[0].rows.schema.names[:-1] if batches else [],
         [tuple(row.values()) for batch in batches for row in batch.rows.to_pylist()],
@@ -72,9 +73,9 @@ def quickly(data, block_bytes):
     )
 
 
-def outcome(read, *arguments):
+def outcome(read, *arguments, **options):
     try:
-        return read(*arguments)
+        return read(*arguments, **options)
     except PermanentError as error:
         return str(error)
 
@@ -85,6 +86,14 @@ def test_the_fast_reader_gives_what_the_careful_one_gives(seed):
     for _ in range(60):
         data, block_bytes = awkward_csv(rng), rng.choice([30, 200, 100_000])
         assert outcome(quickly, data, block_bytes) == outcome(carefully, data), (data, block_bytes)
+
+
+def test_it_does_so_for_expected_columns_too():
+    rng, expected = random.Random(4), {"columns": ["C1"], "optional": ["C0", "C2", "C3"]}
+    for _ in range(50):
+        data, block_bytes = awkward_csv(rng), rng.choice([30, 200, 100_000])
+        quick = outcome(quickly, data, block_bytes, **expected)
+        assert quick == outcome(carefully, data, **expected), (data, block_bytes)
 
 
 @pytest.mark.parametrize("block_bytes", [8, 100_000])

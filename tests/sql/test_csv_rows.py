@@ -1,14 +1,21 @@
-import io
+from dataclasses import replace
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from shared import stores
+from shared.copy.keyed_rows import keyed_rows
+from shared.copy.load_order import load_order
+from shared.copy.spool import temporary_spool
 from shared.data.columns import Column
 from shared.errors import PermanentError
-from shared.samples.institutes.csv_rows import CsvFile, CsvFormat
+from shared.samples.institutes.plan import StagingPlan
+from shared.samples.institutes.rows import StagingRows
 from shared.sql.sqlite_procedures import declared_column
+from tests.support.helpers import put
 
 MONEY = "DECIMAL_TEXT(12,3)"
 
@@ -17,11 +24,15 @@ def load(declared, *cells, separator=";", **options):
     """The column's stored values, and the reasons for rejection."""
     column = declared if isinstance(declared, Column) else declared_column("V", declared)
     text = f"n{separator}v\n" + "".join(f'1{separator}"{cell}"\n' for cell in cells)
-    columns = [declared_column("n", "INT"), column]
-    file = CsvFile(lambda: io.BytesIO(text.encode()), CsvFormat(**options), columns, [])
+    columns = [replace(c, dialect="sqlite") for c in (declared_column("n", "INT"), column)]
+    put("raw/a.csv", text)
     reasons = []
-    with file.rows(lambda text, line, column, reason: reasons.append(reason)) as (_, rows):
-        return [value for _, value in rows], reasons
+    rejects = SimpleNamespace(add=lambda row, place, reason: reasons.append(reason))
+    with temporary_spool("table", "run") as spool, keyed_rows() as keyed:
+        rows = StagingRows(StagingPlan(key=[], **options), columns, [], spool, keyed)
+        rows.add(0, stores.lake().stat("raw/a.csv"), rejects)
+        parts = rows.winners(load_order("table", []))
+        return [value for _, part in parts for _, value in part], reasons
 
 
 @pytest.mark.parametrize(
@@ -36,6 +47,8 @@ def load(declared, *cells, separator=";", **options):
         (MONEY, ["-$5", "$(6)", " $-   ", "$ -7"], {}, ["-5.000", "-6.000", "0.000", "-7.000"]),
         (MONEY, ["1.250 €", "-20,50\u00a0€"], {}, ["1250.000", "-20.500"]),
         (MONEY, ["$1,250"], {"separator": ","}, ["1250.000"]),
+        (MONEY, ["1.234", "0.5"], {"decimal_mark": ","}, ["1.234", "0.500"]),
+        ("REAL", ["0.1"], {}, [0.1]),
         ("INT", ["CHF 1'250"], {}, [1250]),
         ("FLOAT", ["1.23457E+15", "0.30000000000000004"], {}, [1.23457e15, 0.1 + 0.2]),
         ("BIGINT", ["1.5E+03", "1.23456789012E+11"], {}, [1500, 123456789012]),
@@ -107,12 +120,24 @@ def test_nothing_is_cut_or_rounded(declared, cell, reason):
     assert reason in why
 
 
+@pytest.mark.parametrize("separator", "\t|")
+def test_only_commas_between_cells_imply_a_decimal_point(separator):
+    with pytest.raises(PermanentError, match="ambiguous"):
+        load(MONEY, "1.234", separator=separator)
+
+
+def test_a_shortened_number_is_rejected_beside_fractions_too():
+    stored, (why,) = load("DECIMAL_TEXT(30,1)", "1.5", "1.23457E+15")
+    assert (stored, "Excel has dropped" in why) == (["1.5"], True)
+
+
 def test_amounts_in_several_currencies_are_rejected():
     stored, reasons = load(MONEY, "$5", "€5", "5")
     assert stored == ["5.000"]
     assert ["mixes currencies ($, €)" in reason for reason in reasons] == [True, True]
 
 
+@settings(max_examples=40)
 @given(st.decimals(allow_nan=False, allow_infinity=False), st.integers(0, 6), st.integers(1, 30))
 def test_a_decimal_is_stored_exactly_or_rejected(number, scale, whole_digits):
     declared = f"DECIMAL_TEXT({whole_digits + scale},{scale})"

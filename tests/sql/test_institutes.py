@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import threading
@@ -10,6 +11,7 @@ from shared import sql, stores
 from shared.runs import ledger
 from shared.runs.requests import checked_request, rerun_request
 from shared.samples import sql_objects
+from shared.samples.institutes import rows as staging_rows
 from shared.samples.institutes.lock import StagingLock
 from shared.sql import sqlite_files, sqlserver
 from tests.support.helpers import eventually, items, put, read
@@ -361,6 +363,12 @@ def test_money_is_read_and_its_total_is_counted_but_not_loaded(load, institute):
     assert balances(north) == ["1250.00", "-20.50"]
 
 
+def test_a_note_below_the_table_is_no_row(load, institute):
+    institute(7)
+    put("raw/institutes/a.csv", HEADER + "7,a,A,,,\n,,,,,\nSource: the registry,,,,,\n")
+    assert counts(load()) == (2, 1, 0, 1)
+
+
 def test_an_unusual_delimiter_can_be_given(load, institute):
     north = institute(7)
     put("raw/institutes/a.csv", (HEADER + "7,a,A,,,\n").replace(",", "^"))
@@ -537,3 +545,57 @@ def test_files_that_failed_together_are_still_checked_by_their_first_ages(load, 
     for _ in range(2):
         assert "file_order" in load().error
     assert balances(north) == []
+
+
+def test_space_is_dropped_unless_quoted_and_an_empty_cell_is_null_where_it_may_be(load, staging):
+    staging.script("""
+        CREATE TABLE Inbox (k NVARCHAR(9), may NVARCHAR(9), must NVARCHAR(9) NOT NULL)
+        GO
+        CREATE PROCEDURE Keep AS SELECT 1 AS n;""")
+    put("raw/r.csv", 'k,may,must\n1 , a ," b "\n2,"",""\n3,,\n,,\n"",x,x\n')
+    plain = {"staging_table": "Inbox", "id_column": "", "key": "k", "merge_procedure": "Keep"}
+    assert counts(load(source="raw/r.csv", **plain)) == (4, 3, 1, 0)
+    assert staging.text("Inbox") == [("1", "a", " b "), ("2", None, ""), ("3", None, "")]
+
+
+def test_a_file_of_many_batches_loads_as_one(load, institute, monkeypatch):
+    monkeypatch.setattr(staging_rows, "_BLOCK_BYTES", 60)
+    north = institute(7)
+    bad = {5: '7,x,"two\r\nlines",,, soon ', 11: "7,y,Y,,never,"}
+    rows = [bad.get(n, f"7,{'sS'[n % 2]}{n % 3},{n},,03/04/2025,") for n in range(14)]
+    text = HEADER + "\n".join([*rows, "7,z,Z,,13/04/2025,"])
+    put("raw/institutes/a.csv", gzip.compress(text.encode("utf-16")))
+    ended = load()
+    assert counts(ended) == (15, 4, 2, 9)
+    landed = sorted((row[2], row[4]) for row in north.text("Institute"))
+    assert landed == [*((n, "2025-04-03") for n in ("12", "13", "8")), ("Z", "2025-04-13")]
+    saved = map(json.loads, read(items(ended)["staging"].rejects[0]).splitlines())
+    assert [(each["position"]["line"], each["row"]) for each in saved] == [
+        (7, bad[5]),
+        (14, bad[11]),
+    ]
+
+
+def test_no_spooled_rows_outlast_a_load_or_the_next_after_a_crash(storage, load, institute):
+    institute(7)
+    lake = stores.lake()
+    land("7,a,A")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(type(lake), "delete", lambda *_: None)
+        load()
+    assert list(lake.list("lakefeed-staging"))
+    put("raw/institutes/b.csv", "Unknown\n")
+    assert load().status == "Failed"
+    assert list(lake.list("lakefeed-staging")) == []
+
+
+def test_merged_keys_are_stored_as_earlier_loads_stored_them(load, staging):
+    staging.script("""
+        CREATE TABLE Inbox (a NVARCHAR(9), b BIT, c MONEY, d DATETIME2(3), e REAL, f TIME)
+        GO
+        CREATE PROCEDURE Keep AS SELECT 1 AS n;""")
+    put("raw/r.csv", 'a,b,c,d,e,f\n"É ",yes,1.5,2025-03-14 09:30:00.500,0.1,9:30 pm\n')
+    plain = {"staging_table": "Inbox", "id_column": "", "merge_procedure": "Keep"}
+    assert load(source="raw/r.csv", key="a,b,c,d,e,f", **plain).status == "Succeeded"
+    keys = {read(file.path) for file in stores.lake().list("lakefeed-state/merged-keys")}
+    assert keys == {'["é",1,"1.5000","2025-03-14t09:30:00.5",0.1,"21:30:00"] 1 1\n'.encode()}

@@ -88,9 +88,7 @@ class FileReader:
         with packed.gunzipped(stream, self._limit) as plain:
             if kind == "csv":
                 read = read_csv(plain, params.encoding, params.delimiter, has_header=params.header)
-                read = without_ending(read)
-                batches = (b._replace(rows=without_text_formulas(b.rows)) for b in read)
-                yield from self._text(batches, where)
+                yield from self._text(without_extras(read), where)
             elif kind in ("json", "jsonl"):
                 yield from self._json(plain, kind == "jsonl", where)
             else:
@@ -161,6 +159,11 @@ class FileReader:
             if own := matching(renames.get(matching(name, list(renames)) or "", name), names):
                 given[own] = parse_column(name, text).kind in ("date", "datetime")
         return given
+
+
+def without_extras(batches: Iterator[TextBatch]) -> Iterator[TextBatch]:
+    """A CSV file's rows without what a spreadsheet saves below them, or around a value."""
+    return (b._replace(rows=without_text_formulas(b.rows)) for b in without_ending(batches))
 
 
 @contextmanager

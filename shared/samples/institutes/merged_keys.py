@@ -13,6 +13,7 @@ from itertools import accumulate, groupby
 import msgspec
 
 from shared import stores
+from shared.copy.keyed_rows import KeyedRows, Winner
 from shared.copy.load_order import LoadOrder
 from shared.copy.loaded_files import is_later_by_name
 from shared.copy.receipts import CONTAINER
@@ -20,14 +21,13 @@ from shared.data.columns import Value
 from shared.data.digests import fingerprint
 from shared.errors import NotFoundError
 from shared.samples.institutes.plan import StagingPlan
-from shared.samples.institutes.spool import RowSpool, Winner
 from shared.sql.names import fold, plain_name
 
 Line = tuple[bytes, int, int]
-"""A key, the number of the file that set it, and the highest number among the files it beat."""
+"""A key as a JSON array, the number of the file that set it, and the highest of those it beat."""
 
 
-def leave_out_replaced(plan: StagingPlan, rows: RowSpool, order: LoadOrder) -> dict[int, bytes]:
+def leave_out_replaced(plan: StagingPlan, rows: KeyedRows, order: LoadOrder) -> dict[int, bytes]:
     """Drop each row that has lost to a file which is not in this load, or no longer has its key.
 
     A file's number is its first place, which rises with when it was first loaded.

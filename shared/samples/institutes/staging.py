@@ -1,6 +1,6 @@
 """Filling a staging table from CSV files, and handing part of it on to another database."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -8,8 +8,10 @@ from shared.data.columns import Column, Value
 from shared.data.fitting import refitter
 from shared.data.names import loose
 from shared.errors import PermanentError
-from shared.samples.institutes.spool import RowSpool
 from shared.sql.base import Database, ReturnValues, Row
+
+Part = tuple[Sequence[Column], Iterable[Row]]
+"""Rows that have the same columns."""
 
 
 def fillable(database: Database, table: str) -> list[Column]:
@@ -17,7 +19,7 @@ def fillable(database: Database, table: str) -> list[Column]:
 
 
 def replace_rows(
-    database: Database, table: str, truncate: str | None, rows: RowSpool, ok: ReturnValues
+    database: Database, table: str, truncate: str | None, rows: Iterable[Part], ok: ReturnValues
 ) -> int:
     """Inside a transaction. Returns how many rows the table then holds."""
     if truncate is None:
@@ -30,7 +32,7 @@ def replace_rows(
                 f"{truncate} left rows in {table}, which would be merged again. Set "
                 "truncate_procedure to one that empties it, or to nothing for a plain DELETE."
             )
-    return sum(database.insert(table, columns, part) for columns, part in rows.winners())
+    return sum(database.insert(table, columns, part) for columns, part in rows)
 
 
 def copy_rows(
