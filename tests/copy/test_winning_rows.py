@@ -2,6 +2,8 @@
 
 import pytest
 
+from shared.sql.trigger_code import sets_column
+
 STAMPS = {
     "sqlite": "CREATE TRIGGER stamp AFTER INSERT ON t BEGIN UPDATE t SET v = 50; END",
     "tsql": "CREATE TRIGGER stamp ON t AFTER INSERT AS UPDATE t SET [v] = 50",
@@ -22,6 +24,57 @@ def test_a_watermark_that_the_targets_trigger_sets_hides_no_update(
         scratch.write(f"raw/in/{n}.csv", f"id,n,v\n1,{n},{n}\n")
         run = scratch.run("copy", source="lake:raw/in", target=db.at("t"), key="id", watermark="v")
         assert (run.error, db.rows("SELECT n FROM t")) == (None, [(n,)])
+
+
+def _before_insert(code):
+    return (
+        f"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ {code} $$;"
+        "CREATE TRIGGER look BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f('v')"
+    )
+
+
+LOOKS = {
+    "sqlite": "CREATE TRIGGER look AFTER INSERT ON t WHEN new.v = 0 BEGIN "
+    "UPDATE t SET n = 0 WHERE v = 0; UPDATE log SET v = new.v + 1; END",
+    "tsql": "CREATE TRIGGER look ON t AFTER INSERT AS SET NOCOUNT ON "
+    "UPDATE t SET n = 0 WHERE v = 0 UPDATE log SET v = 1",
+    "postgres": _before_insert("BEGIN IF NEW.v = 0 THEN NEW.n := 0; END IF; RETURN NEW; END"),
+}
+
+
+def test_a_trigger_that_only_reads_the_watermark_lets_no_late_file_undo_an_update(scratch, db):
+    db.script("CREATE TABLE t (id int PRIMARY KEY, n int, v int); CREATE TABLE log (v int)")
+    db.script(**LOOKS)
+    for name, n in enumerate((2, 1)):
+        scratch.write(f"raw/in/{name}.csv", f"id,n,v\n1,{n},{n}\n")
+        run = scratch.run("copy", source="lake:raw/in", target=db.at("t"), key="id", watermark="v")
+        assert (run.error, db.rows("SELECT n FROM t")) == (None, [(2,)])
+
+
+@pytest.mark.parametrize(
+    ("dialect", "code", "sets_it"),
+    [
+        ("postgres", 'BEGIN NEW."v" = now(); END', True),
+        ("postgres", "BEGIN IF a THEN b := 1; ELSE /* c */ new.V = 1; END IF; END", True),
+        ("postgres", "BEGIN SELECT 1, now() INTO NEW.n, NEW.v; END", True),
+        ("postgres", "EXECUTE FUNCTION moddatetime('v') moddatetime", True),
+        ("postgres", "f('v') BEGIN NEW := NEW #= hstore(TG_ARGV[0], now()::text); END", True),
+        ("postgres", "UPDATE ONLY public.t AS x SET n = a IS DISTINCT FROM b, v = 1", True),
+        ("postgres", "DECLARE v int; BEGIN v := NEW.v; END", False),
+        ("postgres", "BEGIN NEW.same := NEW.v = OLD.v; RAISE 'NEW.v := 1'; END", False),
+        ("postgres", "INSERT INTO log VALUES (1) ON CONFLICT (id) DO UPDATE SET v = 1", False),
+        ("tsql", "UPDATE x SET n = f(1, 2), x.[v] += 1 FROM [dbo].[T] AS x, inserted", True),
+        ("tsql", "UPDATE dbo.t WITH (ROWLOCK) SET v=GETDATE()", True),
+        ("tsql", "MERGE t x USING inserted i ON 1 = 1 WHEN MATCHED THEN UPDATE SET v = 1;", True),
+        ("tsql", "UPDATE x SET v = 1 FROM log x JOIN t ON t.id = x.id", False),
+        ("tsql", "UPDATE t SET n = i.n, v = i.v FROM t JOIN inserted i ON i.id = t.id", False),
+        ("tsql", "SET @v = 1 UPDATE t SET n = 1 SELECT n, v = 2 -- UPDATE t SET v = 1", False),
+        ("sqlite", "UPDATE OR IGNORE `t` SET (n, v) = (1, 2)", True),
+        ("sqlite", "UPDATE t SET n = CASE WHEN v = 1 THEN iif(1, v = 2, 3) END", False),
+    ],
+)
+def test_setting_a_column_is_told_from_reading_it(dialect, code, sets_it):
+    assert sets_column(code, dialect, "t", "v") == sets_it
 
 
 @pytest.mark.parametrize(

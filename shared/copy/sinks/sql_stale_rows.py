@@ -1,6 +1,5 @@
 """Under upsert, dropping the staged rows whose key has a higher watermark in the table."""
 
-import re
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ from shared.copy.sinks.sql_staging import ROW, StagingTable
 from shared.copy.watermark import is_stale
 from shared.data.columns import Column
 from shared.sql.base import Database
+from shared.sql.trigger_code import sets_column
 
 _BATCH_ROWS = 100_000
 
@@ -41,9 +41,8 @@ def drop_stale_rows(
 
 def _is_stamped(database: Database, table: str, column: Column) -> bool:
     """Whether a trigger sets it, so that it tells when we wrote a row, and not its version."""
-    name = re.escape(column.name)
-    sets_it = re.compile(rf"""(?i)\b{name}["\]]?\s*:?=|\('{name}'\)""")
-    return any(map(sets_it.search, database.bulk.triggers(table)))
+    triggers = database.bulk.triggers(table)
+    return any(sets_column(code, database.dialect, table, column.name) for code in triggers)
 
 
 def _may_be_stale(database: Database, column: Column) -> str:
