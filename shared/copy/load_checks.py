@@ -29,8 +29,6 @@ from shared.data.digests import fingerprint
 from shared.data.numbers import DecimalMark
 from shared.data.tidying import without_null_words
 
-_KEYS_TRIED = 100
-
 
 class CheckedLoad(BaseModel):
     load: Load
@@ -75,7 +73,8 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     checked.outdated = skip_rows_of_later_dates(opened, checked.chunks, sink)
     remembered = [] if copy.extension else opened.state.columns
     formats = ProvedFormats(copy.params, opened.state.decimal_marks, opened.state.date_orders)
-    layout = LoadColumns(copy, load, reads, remembered, sink.target(), formats)
+    target = sink.target()
+    layout = LoadColumns(copy, load, reads, remembered, target, formats)
     if not sink.keeps_text("csv"):
         layout.refuse_day_numbers()
     load.columns, load.key, load.replaces = layout.columns, layout.key, opened.plan.replaces
@@ -92,8 +91,8 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     }
     if opened.keeps_newer_rows:
         load.version_column = _watermark_column(copy.params, layout)
-    tidied = [key for read in reads for key in read.facts.get("_tidied", [])]
-    load.tidied_keys = tidied[:_KEYS_TRIED]
+    if target and not target.is_empty:
+        load.untidy_keys = sorted({n for read in reads for n in read.facts.get("_untidy", [])})
     load.columns = sink.prepare(load)
     progress.tell("to write", checked.rows)
     checked.may_reject |= any(read.profile.may_reject() for read in reads)

@@ -203,8 +203,8 @@ class Load(BaseModel):
     """Under upsert, the watermark's column: a row that is behind the target's is left out."""
     future_from: str | None = None
     """A target's row at or above this watermark rank was dated ahead, so any row replaces it."""
-    tidied_keys: list[tuple[str, str]] = []
-    """Some keys as a file spelt them before they were tidied, each after its column's name."""
+    untidy_keys: list[int] = []
+    """The positions in `key` that have a `batches.UNTIDY` column, if the table has rows."""
 
     @property
     def empties(self) -> bool:

@@ -136,6 +136,31 @@ def test_a_table_that_holds_an_untidy_key_needs_exact_keys(deliver, db):
     assert db.text("t") == [(" a", "2"), ("a", "3")]
 
 
+def padded(count):
+    return [["code", "n"], *([f" k{n:03}  ", n] for n in range(count))]
+
+
+@pytest.mark.parametrize("declared", ["varchar(9)", "char(9)"])
+def test_every_key_of_a_padded_file_is_looked_for_in_the_table(deliver, db, declared):
+    db.script(f"CREATE TABLE t (code {declared} PRIMARY KEY, n int)")
+    db.script("INSERT INTO t VALUES (' k150  ', 0), ('k001', 0)")
+    params = {"key": "code", "target": db.at("t")}
+    assert not deliver("csv", padded(150), **params).error
+    assert "has the key ' k150" in deliver("csv", padded(151), **params).error
+    assert len(db.text("t")) == 151
+
+
+@pytest.mark.parametrize("ending", ["csv", "json"])
+@pytest.mark.parametrize("last", [" k150  ", 150.0])
+def test_every_key_of_a_file_is_looked_for_among_the_entities(deliver, scratch, ending, last):
+    rows = padded(151) if isinstance(last, str) else [["code"], *([n + 0.0] for n in range(151))]
+    params = {"key": "code", "target": "table:codes"}
+    deliver(ending, [rows[0], rows[-1]], exact_keys=True, **params)
+    assert not deliver(ending, rows[:-1], **params).error
+    assert f"has the key '{last}'" in deliver(ending, rows, **params).error
+    assert len(scratch.entities("codes")) == 151
+
+
 @pytest.mark.parametrize("ending", ["csv", "json"])
 @pytest.mark.parametrize("in_one_load", [False, True])
 def test_whole_numbers_with_a_point_leave_a_column_of_integers(deliver, table, ending, in_one_load):

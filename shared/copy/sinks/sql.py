@@ -13,13 +13,7 @@ from shared.copy.model import Chunk, Copy, Load, Receipt, Target, Written
 from shared.copy.sinks.sql_commit import TableCommit
 from shared.copy.sinks.sql_receipts import LoadRecords
 from shared.copy.sinks.sql_staging import Refusals, StagingTable, drop_staging, numbered_batches
-from shared.copy.sinks.sql_tables import (
-    can_adopt,
-    key_collations,
-    read_target,
-    refuse_untidy_keys,
-    stored_columns,
-)
+from shared.copy.sinks.sql_tables import can_adopt, key_collations, read_target, stored_columns
 from shared.copy.sources.sql_query import database_and_table
 from shared.data.columns import Column
 from shared.errors import NotFoundError, PermanentError
@@ -87,8 +81,6 @@ class SqlSink:
                     f"be told from the others in {self._table}. Give key to upsert, or load every "
                     "file again with reload=true."
                 )
-            if target:
-                refuse_untidy_keys(database, self._table, load, target)
             load = load.model_copy(
                 update={"columns": stored_columns(database, self._table, load, target)}
             )

@@ -1,6 +1,7 @@
 """The one transaction in which a load's staged rows reach its table."""
 
 from shared.copy.model import Chunk, Load, Target, Written
+from shared.copy.sinks.sql_keys import refuse_padded_keys, refuse_untidy_keys, same_key
 from shared.copy.sinks.sql_receipts import LoadRecords, Maker
 from shared.copy.sinks.sql_staging import CHUNK_ROWS, ROW, StagingTable, refusal_of
 from shared.copy.sinks.sql_stale_rows import drop_stale_rows
@@ -30,7 +31,7 @@ class TableCommit:
         self._records = self.records(database, table)
         self._staging = StagingTable(database, table, load)
         self._names = [column.name for column in load.columns]
-        self._empties = load.empties
+        self._empties, self._same_key = load.empties, same_key(database, load)
 
     def run(self, state: bytes) -> Written:
         load = self._load
@@ -154,15 +155,16 @@ class TableCommit:
 
     def _drop_superseded(self, target: Target | None, is_merge: bool) -> int:
         staging, key = self._staging.quoted, self._bulk.listed(self._load.key)
+        refuse_untidy_keys(self._database, staging, self._table, self._load)
         if target is None or target.made_by:
-            self._refuse_padded_keys()
+            refuse_padded_keys(self._database, staging, self._table, self._load)
         elif is_merge:
             for column in self._load.columns:
                 if column.name in self._load.key:
                     self._bulk.respell_keys(self._staging.name, self._table, column)
         stale = 0
         if is_merge and self._load.version_column:
-            joined = f"{staging} s JOIN {self._quoted} t ON {self._same_key('t')}"
+            joined = f"{staging} s JOIN {self._quoted} t ON {self._same_key}"
             stale = drop_stale_rows(self._database, self._staging, self._table, joined, self._load)
         for name, chunks in self._load.lacking.items():
             self._keep_values(name, chunks)
@@ -185,29 +187,7 @@ class TableCommit:
             update = f"UPDATE {staging} AS s SET {name} = t.{name} FROM {source} t"
             if self._database.dialect == "tsql":
                 update = f"UPDATE s SET {name} = t.{name} FROM {staging} s, {source} t"
-            self._bulk.change(f"{update} WHERE {self._same_key('t')} AND s.{lacks}")
-
-    def _refuse_padded_keys(self) -> None:
-        """No collation of SQL Server's tells 'a' from 'a ', and nobody chose that for our table."""
-        texts = [
-            c.name for c in self._load.columns if c.name in self._load.key and c.kind == "text"
-        ]
-        for name in map(self._database.quote_column, texts * (self._database.dialect == "tsql")):
-            for other in (self._staging.quoted, self._quoted):
-                query = (
-                    f"SELECT TOP (1) s.{name} FROM {self._staging.quoted} s JOIN {other} t ON "
-                    f"{self._same_key('t')} WHERE DATALENGTH(s.{name}) <> DATALENGTH(t.{name})"
-                )
-                if found := self._bulk.values(query):
-                    raise PermanentError(
-                        f"The key {found[0]!r} differs from another only in trailing spaces, which "
-                        "SQL Server ignores, so one row would replace the other."
-                    )
-
-    def _same_key(self, target: str) -> str:
-        """The staging table is on the left, as SQLite takes the collation from there."""
-        key = map(self._database.quote_column, self._load.key)
-        return " AND ".join(f"s.{name} = {target}.{name}" for name in key)
+            self._bulk.change(f"{update} WHERE {self._same_key} AND s.{lacks}")
 
     def _write(self, target: Target | None, rows: int, is_merge: bool) -> bool:
         """Whether the table took every row."""
@@ -215,9 +195,7 @@ class TableCommit:
         if is_merge:
             rows -= self._update()
             first = self._database.quote_column(self._load.key[0])
-            source += (
-                f" LEFT JOIN {self._quoted} t ON {self._same_key('t')} WHERE t.{first} IS NULL"
-            )
+            source += f" LEFT JOIN {self._quoted} t ON {self._same_key} WHERE t.{first} IS NULL"
         # Sorting is slow, and matters only to what someone else's table does with each row.
         in_order = self._database.dialect == "sqlite" or (target and not target.made_by)
         with self._bulk.identity_insert(self._table, self._names) as clause:
@@ -237,10 +215,10 @@ class TableCommit:
             return 0
         changes, staging = ", ".join(f"{n} = s.{n}" for n in names), self._staging.quoted
         if self._database.dialect == "tsql":
-            joined = f"{self._quoted} t JOIN {staging} s ON {self._same_key('t')}"
+            joined = f"{self._quoted} t JOIN {staging} s ON {self._same_key}"
             return self._bulk.change(f"UPDATE t SET {changes} FROM {joined}")
         return self._bulk.change(
-            f"UPDATE {self._quoted} AS t SET {changes} FROM {staging} s WHERE {self._same_key('t')}"
+            f"UPDATE {self._quoted} AS t SET {changes} FROM {staging} s WHERE {self._same_key}"
         )
 
     def _name_the_row(self, error: RefusedError) -> str:

@@ -6,10 +6,12 @@ A batch and its entry are one transaction, so staging it again, even at the same
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 
 import pyarrow as pa
 
 from shared.copy.model import Chunk, Load
+from shared.data.batches import UNTIDY
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
 from shared.errors import PermanentError
@@ -49,13 +51,23 @@ def drop_staging(database: Database, table: str, load: Load) -> None:
 
 
 def numbered_batches(load: Load, chunk: Chunk) -> Iterator[pa.RecordBatch]:
-    """Those that have rows, each with the load's columns and then ROW."""
+    """Those that have rows, each with the load's columns, its `untidy_columns` and ROW."""
     first = chunk.number * CHUNK_ROWS
     for batch in chunk.batches():
         if batch.num_rows:
             rows = batch.select(range(len(load.columns)))
+            for name in untidy_columns(load):
+                is_there = name in batch.schema.names
+                texts = batch.column(name) if is_there else pa.nulls(batch.num_rows, pa.string())
+                rows = rows.append_column(name, texts)
             yield rows.append_column(ROW, pa.arange(first, first + batch.num_rows))
             first += batch.num_rows
+
+
+def untidy_columns(load: Load) -> dict[str, Column]:
+    """By name, the staged columns that hold a key as its file spelt it, each with the key's own."""
+    texts = {column.name: column for column in load.columns if column.kind == "text"}
+    return {f"{UNTIDY}{n}": texts[load.key[n]] for n in load.untidy_keys if load.key[n] in texts}
 
 
 def _prefix(load: Load) -> str:
@@ -72,17 +84,23 @@ class StagingTable:
         self.quoted = database.quote(self.name)
         self._batches = database.quote(self._bulk.beside(table, f"{bare}_batches"))
 
+    @cached_property
+    def _columns(self) -> list[Column]:
+        untidy = (Column(name, "", "text") for name in untidy_columns(self._load))
+        return [*self._load.columns, *(self._bulk.stored(column, []) for column in untidy)]
+
     def create(self, collations: Callable[[], dict[str, str]], *, is_adopted: bool) -> None:
         """With the target's types and collations, so that it refuses and compares as that does."""
         with self._database.transaction():
             self._bulk.lock(_prefix(self._load))
             if self._bulk.exists(self.name):
                 return
-            clauses = collations()
+            clauses, untidy = collations(), untidy_columns(self._load)
+            clauses |= {name: clauses.get(key.name, "") for name, key in untidy.items()}
             columns = ", ".join(
                 f"{self._bulk.listed([c.name])} {self._bulk.staged_type(c)} "
                 f"{clauses.get(c.name, '') * (c.kind == 'text')} NULL"
-                for c in self._load.columns
+                for c in self._columns
             )
             create = f"CREATE {'TABLE' if is_adopted else self._bulk.staging_table}"
             text = self._bulk.stored(Column("refusals", "", "text"), []).declared
@@ -125,7 +143,7 @@ class StagingTable:
         return refusals
 
     def _write(self, rows: pa.RecordBatch) -> None:
-        self._bulk.write(self.name, [*self._load.columns, _ROW_COLUMN], rows)
+        self._bulk.write(self.name, [*self._columns, _ROW_COLUMN], rows)
 
     def _refused(self, rows: pa.RecordBatch, offset: int) -> Iterator[tuple[int, str]]:
         error = refusal_of(self._database, lambda: self._write(rows))

@@ -7,7 +7,6 @@ from shared.copy.model import Load, Target
 from shared.copy.sinks.sql_receipts import LoadRecords
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
-from shared.data.names import loose, tidy
 from shared.data.numbers import FLOAT_DIGITS
 from shared.data.widening import as_text, wider, with_more_decimals
 from shared.errors import PermanentError
@@ -136,19 +135,3 @@ def _refuse_large_values(database: Database, table: str, new: Column) -> None:
             f"{new.name} in {table} has values too large for {new.declared}, which the new rows "
             "need. Name its present type in `types`, and set allow_rounding."
         )
-
-
-def refuse_untidy_keys(database: Database, table: str, load: Load, target: Target) -> None:
-    """Where the table spells a key as the file does, the tidied key would land beside it."""
-    ignored = " " * (database.dialect == "tsql")  # SQL Server ignores trailing spaces.
-    for column in (c for c in target.columns if c.kind == "text"):
-        keys = [k for n, k in load.tidied_keys if loose(n) == loose(column.name) and "\0" not in k]
-        name = database.quote_column(column.name) + "::text" * column.is_postgres
-        marks = ", ".join("?" * len(keys))
-        query = f"SELECT DISTINCT {name} FROM {database.quote(table)} WHERE {name} IN ({marks})"
-        for key in database.bulk.values(query, keys) if keys else ():
-            if tidy(key) != key.rstrip(ignored):
-                raise PermanentError(
-                    f"{table} has the key {key!a}, and the file's row would land beside it as "
-                    f"{tidy(key)!a}. Set exact_keys, or correct the table's keys."
-                )

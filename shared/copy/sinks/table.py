@@ -139,10 +139,9 @@ class TableSink:
         """Each row's entity, or why it can't be one."""
         from shared.copy.sinks.table_keys import EntityKeys
 
-        keys = EntityKeys(self._params, load)
+        keys = EntityKeys(self._params, load, self._tables, self._table, maker)
         for batch in chunk.batches():
             for (partition, key), cells in zip(keys.parts(batch), self._cells(batch), strict=True):
-                keys.refuse_twin(self._tables, self._table, maker, partition, key)
                 try:
                     yield maker.entity(partition, key, cells)
                 except UnfitRowError as unfit:

@@ -6,7 +6,7 @@ This imports pyarrow.
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import product, repeat
+from itertools import islice, product
 from typing import Any
 
 import pyarrow as pa
@@ -15,71 +15,74 @@ from shared.copy.entities import LAST_SEGMENT, EntityMaker, UnfitRowError
 from shared.copy.model import Load
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import matching
+from shared.copy.sinks.table_stale_rows import stored_entities
 from shared.copy.sinks.table_values import key_values
-from shared.data.batches import HIDDEN, origin_of
+from shared.data.batches import HIDDEN, UNTIDY, origin_of
 from shared.data.json_values import Number, text_of
-from shared.data.names import tidy
 from shared.errors import PermanentError
 from shared.tables import TableStore
 
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+", re.ASCII)
-_LOOKUPS_PER_CHUNK = 20
+
+Parts = tuple[Sequence[Any], Sequence[Any]]
+"""Of a row's partition key, and of its row key."""
 
 
 class EntityKeys:
     """A key is spelt as it was read, so that no type changes it, but a file's 1.0 is 1."""
 
-    def __init__(self, params: CopyParameters, load: Load) -> None:
-        self._params = params
-        self._kinds = {column.name: column.kind for column in load.columns}
-        self._as_written = {tidy(key): key for _, key in load.tidied_keys}
-        self._lookups = 0
-
-    def parts(self, batch: pa.RecordBatch) -> Iterator[tuple[Sequence[Any], Sequence[Any]]]:
-        """Each row's parts of its partition key, and those of its row key."""
-        partitions = self._parts(batch, "partition", self._params.partition_key)
-        return zip(partitions, self._parts(batch, "key", self._params.key), strict=True)
-
-    def refuse_twin(
-        self,
-        tables: TableStore,
-        table: str,
-        maker: EntityMaker,
-        partition: Sequence[Any],
-        key: Sequence[Any],
+    def __init__(
+        self, params: CopyParameters, load: Load, tables: TableStore, table: str, maker: EntityMaker
     ) -> None:
+        self._params, self._tables, self._table, self._maker = params, tables, table, maker
+        self._kinds = {column.name: column.kind for column in load.columns}
+
+    def parts(self, batch: pa.RecordBatch) -> Iterator[Parts]:
+        """Each row's, once it is known that none would land beside its twin."""
+        roles = {"key": self._params.key, "partition": self._params.partition_key}
+        paths = [(f"{HIDDEN}{r}_{n}", path) for r in roles for n, path in enumerate(roles[r])]
+        columns = [self._spellings(batch, at, *each) for at, each in enumerate(paths)]
+        if any(len(spellings) > 1 for spellings in columns):
+            self._refuse_twins(columns)
+        return map(self._split, zip(*(spellings[0] for spellings in columns), strict=True))
+
+    def _split(self, parts: Sequence[Any]) -> Parts:
+        return parts[len(self._params.key) :], parts[: len(self._params.key)]
+
+    def _refuse_twins(self, columns: list[list[list[Any]]]) -> None:
         """Where the table spells a key as the file does, the tidied key would land beside it."""
-        if not self._as_written or self._lookups >= _LOOKUPS_PER_CHUNK:
-            return
-        _, *others = product(*map(self._spellings, [*partition, *key]))
-        for other in others:
-            self._lookups += 1
+        for twin in stored_entities(self._tables, self._table, self._other_keys(columns)):
+            raise PermanentError(
+                f"{self._table} has the key {twin.row!a} in the partition {twin.partition!a}, and "
+                "the file's row would land beside it with its key tidied. Set exact_keys, or "
+                "correct the table's keys."
+            )
+
+    def _other_keys(self, columns: list[list[list[Any]]]) -> Iterator[tuple[str, str]]:
+        for row in zip(*(zip(*spellings, strict=True) for spellings in columns), strict=True):
+            choices = [[ours, *(o for o in others if o is not None)] for ours, *others in row]
             with suppress(UnfitRowError):
-                twin = maker.entity(other[: len(partition)], other[len(partition) :], {})
-                if tables.get(table, twin.partition, twin.row):
-                    raise PermanentError(
-                        f"{table} has the key {twin.row!a} in the partition {twin.partition!a}, "
-                        "and the file's row would land beside it with its key tidied. Set "
-                        "exact_keys, or correct the table's keys."
-                    )
+                for parts in islice(product(*choices), 1, None):
+                    twin = self._maker.entity(*self._split(parts), {})
+                    yield twin.partition, twin.row
 
-    def _spellings(self, part: Any) -> list[Any]:
-        written = self._as_written.get(part) if isinstance(part, str) else None
-        return [part] if written is None else [part, written]
+    def _spellings(self, batch: pa.RecordBatch, at: int, hidden: str, path: str) -> list[list[Any]]:
+        """Each row's part, and then any lists of other spellings, with None where it has none.
 
-    def _parts(self, batch: pa.RecordBatch, role: str, paths: Sequence[str]) -> Iterator[Any]:
-        """From the source's hidden columns; or else from the row, which has the added ones."""
-        columns = []
-        for number, path in enumerate(paths):
-            values: list[Any] = [None] * batch.num_rows
-            for wanted in (f"{HIDDEN}{role}_{number}", path.removesuffix(LAST_SEGMENT)):
-                if None in values and (name := matching(wanted, batch.schema.names)):
-                    found = key_values(field := batch.schema.field(name), batch.column(name))
-                    if self._drops_points(path, field):
-                        found = list(map(self._without_point, found))
-                    values = [b if a is None else a for a, b in zip(values, found, strict=True)]
-            columns.append(values)
-        return zip(*columns, strict=True) if columns else repeat((), batch.num_rows)
+        It comes from the source's hidden column; or else from the row, which has the added ones.
+        """
+        values: list[Any] = [None] * batch.num_rows
+        names, others = batch.schema.names, []
+        for wanted in (hidden, path.removesuffix(LAST_SEGMENT)):
+            if None in values and (name := matching(wanted, names)):
+                found = key_values(field := batch.schema.field(name), batch.column(name))
+                if self._drops_points(path, field) and any(wholes := list(map(_whole, found))):
+                    others.append([whole and whole[0] for whole in wholes])
+                    found = [w[1] if w else each for w, each in zip(wholes, found, strict=True)]
+                values = [b if a is None else a for a, b in zip(values, found, strict=True)]
+        if (untidy := f"{UNTIDY}{at}") in names:
+            others.append(batch.column(untidy).to_pylist())
+        return [values, *others]
 
     def _drops_points(self, path: str, field: pa.Field) -> bool:
         params, origin = self._params, origin_of(field)
@@ -91,10 +94,7 @@ class EntityKeys:
             return origin != "string"
         return self._kinds[name] in ("integer", "decimal", "float")
 
-    def _without_point(self, part: Any) -> Any:
-        text = text_of(part) if isinstance(part, str | Number) else None
-        if not (text and (whole := _WHOLE_WITH_POINT.fullmatch(text))):
-            return part
-        if len(self._as_written) < _LOOKUPS_PER_CHUNK:
-            self._as_written.setdefault(whole[1], text)
-        return whole[1]
+
+def _whole(part: Any) -> re.Match[str] | None:
+    text = text_of(part) if isinstance(part, str | Number) else None
+    return _WHOLE_WITH_POINT.fullmatch(text or "")

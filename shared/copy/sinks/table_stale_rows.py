@@ -3,6 +3,7 @@
 import base64
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
@@ -22,18 +23,8 @@ def without_stale(
     future_from: str | None,
 ) -> list[Entity]:
     """`name` is the watermark's property."""
-    keys = defaultdict[str, set[str]](set)
-    for entity in entities:
-        keys[entity.partition].add(entity.row)
-    tasks = [
-        (partition, rows[start : start + _KEYS_PER_TASK])
-        for partition, rows in ((partition, sorted(rows)) for partition, rows in keys.items())
-        for start in range(0, len(rows), _KEYS_PER_TASK)
-    ]
-    stored: dict[tuple[str, str], str] = {}
-    with ThreadPoolExecutor(BATCHES_AT_A_TIME) as pool:
-        for found in pool.map(lambda task: _stored(tables, table, name, *task), tasks):
-            stored |= found
+    found = stored_entities(tables, table, ((each.partition, each.row) for each in entities))
+    stored = {(each.partition, each.row): _text(each.values.get(name)) for each in found}
     return [
         entity
         for entity in entities
@@ -42,16 +33,31 @@ def without_stale(
     ]
 
 
-def _stored(
-    tables: TableStore, table: str, name: str, partition: str, rows: list[str]
-) -> dict[tuple[str, str], str]:
+def stored_entities(
+    tables: TableStore, table: str, keys: Iterable[tuple[str, str]]
+) -> Iterator[Entity]:
+    """Those that have one of these partition and row keys."""
+    wanted = defaultdict[str, set[str]](set)
+    for partition, row in keys:
+        wanted[partition].add(row)
+    tasks = [
+        (partition, rows[start : start + _KEYS_PER_TASK])
+        for partition, rows in ((partition, sorted(rows)) for partition, rows in wanted.items())
+        for start in range(0, len(rows), _KEYS_PER_TASK)
+    ]
+    with ThreadPoolExecutor(BATCHES_AT_A_TIME) as pool:
+        for found in pool.map(lambda task: _stored(tables, table, *task), tasks):
+            yield from found
+
+
+def _stored(tables: TableStore, table: str, partition: str, rows: list[str]) -> list[Entity]:
     """Each page starts at the next of the sorted `rows`, and is longer if the last held many."""
-    found, wanted = dict[tuple[str, str], str](), set(rows)
+    found, wanted = list[Entity](), set(rows)
     at, size = 0, min(len(rows), 16)
     while at < len(rows):
         scan = tables.scan(table, partition, start=rows[at], page_size=size)
         page = list(islice(scan, size))
-        found |= {(partition, e.row): _text(e.values.get(name)) for e in page if e.row in wanted}
+        found += (entity for entity in page if entity.row in wanted)
         if len(page) < size:
             break
         passed = max(bisect_right(rows, page[-1].row) - at, 1)

@@ -19,7 +19,7 @@ from shared.copy.selection import batch_for, chosen_columns, key_paths, matching
 from shared.copy.sources.zip_members import OneTable, chosen_members
 from shared.csvfile.batches import TextBatch, read_csv
 from shared.csvfile.endings import without_ending
-from shared.data.batches import marked, visible
+from shared.data.batches import UNTIDY, marked, text_field, visible
 from shared.data.column_texts import cell_texts
 from shared.data.column_types import parse_column
 from shared.data.day_numbers import DayNumberColumns, with_dates
@@ -30,7 +30,6 @@ from shared.lake.temporary import final_path
 
 _BATCH_BYTES = 2_000_000
 _MOST_RECORDS = 20_000
-_KEYS_NOTED = 20
 
 OnText = Callable[[TextBatch], None]
 
@@ -41,7 +40,7 @@ class FileReader:
     def __init__(self, params: CopyParameters, size: int, on_text: OnText = lambda _: None) -> None:
         self._params, self._on_text = params, on_text
         self._limit = packed.UnpackingLimit(size)
-        self._tidied: list[tuple[str, str]] = []
+        self._untidy: set[int] = set()
         self._days = DayNumberColumns()
 
     def batches(self, stream: IO[bytes], path: str) -> Iterator[Batch]:
@@ -106,22 +105,25 @@ class FileReader:
             yield replace(done, facts=done.facts | {"_day_numbers": dict(self._days.examples)})
 
     def _with_tidy_keys(self, batch: Batch) -> Batch:
-        """So that `abc ` updates the row of `abc`. The first few that change are noted."""
+        """So that `abc ` updates the row of `abc`. A hidden column keeps it as it was spelt."""
         params, rows = self._params, batch.rows
         if params.exact_keys or params.write_mode != "upsert":
             return batch
         names = rows.schema.names
-        keys = {matching(name, names) for name in [*params.key, *key_paths(params)]}
-        for at, field in enumerate(rows.schema):
-            if field.name not in keys:
+        columns = [matching(name, names) for name in key_paths(params) or params.key]
+        for name in dict.fromkeys([*columns, *(matching(name, names) for name in params.key)]):
+            if name is None:
                 continue
-            tidied = tidy_texts(field, texts := rows.column(at))
-            if not tidied.equals(texts):
-                changed = texts.filter(pc.not_equal(texts, tidied))
-                noted = cell_texts(field, changed[: _KEYS_NOTED - len(self._tidied)]).to_pylist()
-                self._tidied += ((field.name, key) for key in noted)
-                rows = rows.set_column(at, field, tidied)
-        return replace(batch, rows=rows, facts={"_tidied": self._tidied} if self._tidied else {})
+            field, texts = rows.schema.field(name), rows.column(name)
+            if (tidied := tidy_texts(field, texts)).equals(texts):
+                continue
+            rows = rows.set_column(names.index(name), field, tidied)
+            untidy = cell_texts(field, pc.if_else(pc.equal(texts, tidied), None, texts))
+            for number in (n for n, column in enumerate(columns) if column == name):
+                rows = rows.append_column(text_field(f"{UNTIDY}{number}", "string"), untidy)
+                self._untidy.add(number)
+        facts = {"_untidy": sorted(self._untidy)} if self._untidy else {}
+        return replace(batch, rows=rows, facts=facts)
 
     def _json(self, stream: IO[bytes], lines: bool, where: dict[str, str]) -> Iterator[Batch]:
         params, count = self._params, 10

@@ -1,0 +1,49 @@
+"""Under upsert, the checks that the table takes the staged keys as their source means them."""
+
+import re
+
+from shared.copy.model import Load
+from shared.copy.sinks.sql_staging import untidy_columns
+from shared.data.names import tidy
+from shared.errors import PermanentError
+from shared.sql.base import Database
+
+
+def same_key(database: Database, load: Load) -> str:
+    """Pairs the staged rows, `s`, with `t`. SQLite takes the collation from the left."""
+    return " AND ".join(f"s.{name} = t.{name}" for name in map(database.quote_column, load.key))
+
+
+def refuse_untidy_keys(database: Database, staging: str, table: str, load: Load) -> None:
+    """Where the table spells a key as the file does, the tidied key would land beside it."""
+    for untidy, column in untidy_columns(load).items():
+        name = database.quote_column(column.name)
+        ours, theirs, spelt = f"s.{name}", f"t.{name}", f"s.{database.quote_column(untidy)}"
+        if column.is_postgres:  # It may be an enum. A char(n) loses its padding as text.
+            ours, theirs = f"{ours}::text", f"{theirs}::text"
+            spelt = f"rtrim({spelt})" if re.match(r"char(acter)?\(", column.declared) else spelt
+        query = (
+            f"SELECT {theirs} AS k FROM {database.quote(table)} t WHERE {theirs} IN "
+            f"(SELECT {spelt} FROM {staging} s WHERE {spelt} <> {ours})"
+        )
+        for key in database.bulk.values(database.limited(query, 1)):
+            raise PermanentError(
+                f"{table} has the key {key!a}, and the file's row would land beside it as "
+                f"{tidy(key)!a}. Set exact_keys, or correct the table's keys."
+            )
+
+
+def refuse_padded_keys(database: Database, staging: str, table: str, load: Load) -> None:
+    """No collation of SQL Server's tells 'a' from 'a ', and nobody chose that for our table."""
+    texts = [c.name for c in load.columns if c.name in load.key and c.kind == "text"]
+    for name in map(database.quote_column, texts * (database.dialect == "tsql")):
+        for other in (staging, database.quote(table)):
+            query = (
+                f"SELECT TOP (1) s.{name} FROM {staging} s JOIN {other} t ON "
+                f"{same_key(database, load)} WHERE DATALENGTH(s.{name}) <> DATALENGTH(t.{name})"
+            )
+            if found := database.bulk.values(query):
+                raise PermanentError(
+                    f"The key {found[0]!r} differs from another only in trailing spaces, which "
+                    "SQL Server ignores, so one row would replace the other."
+                )
