@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from shared import settings
 from shared.copy import watermark
 from shared.copy.deduplication import KnownRows, Row, without_checksums
-from shared.copy.model import Copy
+from shared.copy.model import Copy, Uncommitted
 from shared.copy.older_versions import older_versions
 from shared.copy.overlapping_files import FileOfChunk, repeated_rows
 from shared.copy.selection import joined_keys
@@ -25,7 +25,8 @@ from shared.errors import PermanentError
 
 ROWS_REMEMBERED = 5000
 """Besides those that the next load will read again, so that a watermark can be set back."""
-_LONGEST_TRANSACTION = 3600
+_STAMPED_AHEAD = 3600
+"""How many seconds a row's timestamp may precede the first write of its transaction."""
 
 
 @dataclass
@@ -48,8 +49,7 @@ class IncrementalFilter:
     columns: list[str]
     lag: float
     """How many seconds the load took to read."""
-    uncommitted: float | None
-    """The age in seconds of the source's oldest open transaction. None if it won't say."""
+    uncommitted: Uncommitted
     advances: bool
     files: list[FileOfChunk]
     """Empty unless the source is files."""
@@ -65,9 +65,12 @@ class IncrementalFilter:
         mark = watermark.higher(self.before.watermark, highest if self.advances else None)
         after = Delivered(watermark=mark, shape=self.shape, lag=self.lag + self._margin(mark))
         start = watermark.start_of(mark, self.copy.params.overlap, after.lag) if mark else None
-        floor = lowest_kept
-        if lowest_kept is not None and start is not None:
-            floor = min(lowest_kept, watermark.rank(start)[1])
+        after.held, floor = self._held(), lowest_kept
+        if self._is_append:  # An upsert needn't know the rows that it reads again.
+            start = watermark.earliest([start, *after.held.values()])
+            floor = None if None in after.held.values() else floor
+        if floor is not None and start is not None:
+            floor = min(floor, watermark.rank(start)[1])
         floor = _highest(floor, _number(self.before.floor), self._lowest_wanted)
         known = KnownRows(self.copy, self.before, self.shape, self.columns)
         skipped, seen = self._compare(known, floor)
@@ -90,10 +93,19 @@ class IncrementalFilter:
 
     def _margin(self, mark: str | None) -> float:
         """How far below the watermark a row that was not yet committed may have been stamped."""
-        if self.uncommitted is not None:
-            return self.uncommitted
+        if self.uncommitted.seconds is not None:
+            return self.uncommitted.seconds
         since_mark = self.copy.started - (watermark.as_time(mark) or self.copy.started)
-        return max(0, _LONGEST_TRANSACTION - since_mark.total_seconds())
+        return max(0, _STAMPED_AHEAD - since_mark.total_seconds())
+
+    def _held(self) -> dict[str, str | None]:
+        """A transaction that the last load didn't see has no row below where that load left off."""
+        before, start = self.before, self.since
+        if before.watermark:  # This load may have gone further back.
+            usual = watermark.start_of(before.watermark, self.copy.params.overlap, before.lag)
+            start = watermark.higher(start, usual)
+        held = {name: before.held.get(name, start) for name in self.uncommitted.transactions}
+        return held if self.advances else held | before.held
 
     def _lowest_from(self, limit: Decimal) -> Decimal | None:
         ranks = (ranks_of(watermarks(rows))[0] for *_, rows in self._batches())

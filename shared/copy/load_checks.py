@@ -151,7 +151,7 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         else before.shape,
         columns=sorted(columns),
         lag=(settings.now() - opened.load.began).total_seconds(),
-        uncommitted=opened.plan.seconds_uncommitted,
+        uncommitted=opened.plan.uncommitted,
         advances=not opened.backfill,
         files=[
             FileOfChunk(c.part, own[c.part])

@@ -89,6 +89,15 @@ class Part(BaseModel):
     """Under append, if it has a fault, it is left out and the others commit."""
 
 
+class Uncommitted(BaseModel):
+    """What a source knows of the rows that a load can't see yet."""
+
+    seconds: float | None = 0
+    """How long before the load one was stamped, at most, if known."""
+    transactions: list[str] = []
+    """The ids of the open transactions whose rows may lie further back."""
+
+
 class Plan(BaseModel):
     parts: list[Part]
     """In order: of two rows with one key, the later wins."""
@@ -97,8 +106,7 @@ class Plan(BaseModel):
     """When the newest file was modified, loaded or not."""
     is_unordered: bool = False
     """The source gives its rows in no fixed order, so none is the later."""
-    seconds_uncommitted: float | None = 0
-    """How long before this load a row that it can't see yet was stamped, at most, if known."""
+    uncommitted: Uncommitted = Uncommitted()
     replaces: list[str] = []
     """Under append: the parts of earlier loads, by name, whose rows this load replaces."""
     memory: dict[str, Any] | None = None

@@ -86,6 +86,7 @@ def starting_point(
         since = watermark.start_of(mark, params.overlap, state.delivered.lag)
     elif mark:
         since = mark
+    since = watermark.earliest([since, *state.delivered.held.values()])
     return load, state, Window(since=since, only_new=only_new, memory=state.memory)
 
 

@@ -33,6 +33,8 @@ class Delivered(BaseModel):
     watermark: str | None = None
     lag: float = 0
     """How long the last load read. A row that it read early may have changed in that time."""
+    held: dict[str, str | None] = {}
+    """For each of the source's transactions that was open then, a start that is below its rows."""
     rows: list[tuple[str | None, str]] = []
     """The rank and the digest of each row at or above `floor`, or with no watermark. The digest is
     empty if the source has since lost a column of it."""

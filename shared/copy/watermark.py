@@ -55,6 +55,11 @@ def higher(one: str | None, other: str | None) -> str | None:
     return max(filter(None, [one, other]), key=rank, default=None)
 
 
+def earliest(starts: list[str | None]) -> str | None:
+    """None, the very beginning, is below them all."""
+    return None if None in starts else min(filter(None, starts), key=rank)
+
+
 def start_of(mark: str, overlap: str, lag: float = 0) -> str:
     """Where the next load starts, in the format of `mark`: always at least a little below it."""
     amount = overlap_amount(overlap)

@@ -3,8 +3,9 @@
 A table is named as for `Database.quote`. A query has a `?` for each of its values.
 """
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from shared.sql.base import Database
 from shared.sql.names import join_name, plain_name, split_name
 
 BATCH_BYTES = 2_000_000
+BRIEF_SECONDS = 1.0
+"""A transaction that ends this soon is waited for, so that no later load goes back for it."""
 MADE_MARK = "lakefeed_made_"
 """Starts the name of a constraint on each table that Copy makes. Unlike the table's id it survives
 a backup and restore, and unlike a row of bookkeeping it goes when the table is dropped."""
@@ -94,9 +97,13 @@ class Bulk(ABC):
         name = self.database.quote_column(column.name)
         return self.values(f"SELECT MAX({name}) AS highest FROM {self.database.quote(table)}")[0]
 
-    def seconds_uncommitted(self) -> float | None:
-        """How long the oldest transaction that has written has been open, where that is known."""
+    def open_transactions(self) -> dict[str, float | None] | None:
+        """By its id, the age in seconds of each other one. None stands for what it won't say."""
         return None
+
+    @abstractmethod
+    def has_writer(self, table: str, column: str, where: str, values: Sequence[Any]) -> bool:
+        """Whether a transaction that is not brief may be changing these rows. No table is any."""
 
     # Writing
 
@@ -182,6 +189,15 @@ class Bulk(ABC):
     @abstractmethod
     def triggers(self, table: str) -> list[str]:
         """The code of each that the login can read."""
+
+
+def lasting(look: Callable[[], Iterable[str] | None]) -> list[str]:
+    """The transactions that are open now, and still are after BRIEF_SECONDS."""
+    left, deadline = set(look() or ()), time.monotonic() + BRIEF_SECONDS
+    while left and time.monotonic() < deadline:
+        time.sleep(BRIEF_SECONDS / 20)
+        left &= set(look() or ())
+    return sorted(left)
 
 
 def fetched(cursor: Any) -> Iterator[list[tuple[Any, ...]]]:

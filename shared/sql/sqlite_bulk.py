@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from shared.data.columns import Column
 from shared.errors import PermanentError
-from shared.sql import sqlite_types
-from shared.sql.base import distinct_names, missing
+from shared.sql import bulk, sqlite_types
+from shared.sql.base import BusyError, distinct_names, missing
 from shared.sql.bulk import MADE_MARK, Bulk, ReadColumn, fetched
 from shared.sql.names import quote
 from shared.sql.sqlite import SqliteDatabase, table_name
@@ -109,6 +109,19 @@ class SqliteBulk(Bulk):
 
     def primary_key(self, table: str) -> list[str]:
         return [row["name"] for row in self._catalog("table_info", table) if row["pk"]]
+
+    def has_writer(self, table: str, column: str, where: str, values: Sequence[Any]) -> bool:
+        """A writer has the whole database's lock."""
+        (usual,) = self.values("PRAGMA busy_timeout")
+        self.database.execute(f"PRAGMA busy_timeout = {bulk.BRIEF_SECONDS * 1000:.0f}")
+        try:
+            with suppress(PermanentError), self.database.transaction():  # It may be read-only.
+                pass
+        except BusyError:
+            return True
+        finally:
+            self.database.execute(f"PRAGMA busy_timeout = {usual:d}")
+        return False
 
     def stored(self, column: Column, key: Sequence[str]) -> Column:
         return sqlite_types.stored(column)

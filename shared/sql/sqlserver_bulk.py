@@ -12,7 +12,7 @@ from shared.data.columns import Column
 from shared.errors import LakefeedError, PermanentError
 from shared.sql import sqlserver_columns as types
 from shared.sql.base import BusyError, distinct_names
-from shared.sql.bulk import MADE_MARK, Bulk, ReadColumn, fetched
+from shared.sql.bulk import BRIEF_SECONDS, MADE_MARK, Bulk, ReadColumn, fetched, lasting
 from shared.sql.names import join_name, split_name
 from shared.sql.odbc_cursors import bind_and_run, first_rows
 from shared.sql.sqlserver import SqlServerDatabase
@@ -28,6 +28,11 @@ JOIN sys.index_columns k ON k.object_id = i.object_id AND k.index_id = i.index_i
 JOIN sys.columns c ON c.object_id = i.object_id AND c.column_id = k.column_id
 WHERE i.is_primary_key = 1 AND k.key_ordinal > 0 AND i.object_id = OBJECT_ID(?)
 ORDER BY k.key_ordinal
+"""
+_TRANSACTIONS = """
+SELECT transaction_id FROM sys.dm_tran_database_transactions
+WHERE database_id = DB_ID() AND database_transaction_type = 1
+    AND database_transaction_begin_time IS NOT NULL
 """
 
 
@@ -128,6 +133,32 @@ class SqlServerBulk(Bulk):
             query = f"SELECT TOP (1) {name} FROM {self.database.quote(table)} ORDER BY {name} DESC"
             return next((int.from_bytes(each) for each in self.values(query) if each), None)
         return int.from_bytes(self.values("SELECT MIN_ACTIVE_ROWVERSION() AS v")[0]) - 1
+
+    def open_transactions(self) -> dict[str, float | None] | None:
+        """It takes VIEW SERVER STATE, or in Azure SQL VIEW DATABASE STATE."""
+        with suppress(PermanentError):
+            return dict.fromkeys(map(str, self.values(_TRANSACTIONS)))
+        self.database.reset()
+        return None
+
+    def has_writer(self, table: str, column: str, where: str, values: Sequence[Any]) -> bool:
+        """A locking read waits at an uncommitted row, even under READ_COMMITTED_SNAPSHOT."""
+        if not table:
+            return bool(lasting(self.open_transactions))
+        source = f"{self.database.quote(table)} WITH (READCOMMITTEDLOCK){where}"
+        # A count could be taken from an index that lacks the column, and that no update locks.
+        query = f"SELECT MAX(CHECKSUM({self.listed([column])})) AS n FROM {source}"
+        (usual,) = self.values("SELECT @@LOCK_TIMEOUT AS t")
+        self.database.execute(f"SET LOCK_TIMEOUT {BRIEF_SECONDS * 1000:.0f}")
+        try:
+            with suppress(PermanentError):  # An external table takes no hint.
+                self.values(query, values)
+        except BusyError:
+            return True
+        finally:
+            self.database.reset()
+            self.database.execute(f"SET LOCK_TIMEOUT {usual:d}")
+        return False
 
     def stored(self, column: Column, key: Sequence[str]) -> Column:
         shares = len(key) * (column.name in key)

@@ -10,11 +10,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from shared.copy.sources.sql_transactions import uncommitted
+from shared.data.columns import Column
 from shared.errors import PermanentError, TransientError, UsageError
 from shared.samples import sql_objects
 from shared.samples.events.progress_table import OvertakenError, ProgressRow, ProgressTable
 from shared.samples.institutes.lock import StagingLock
-from shared.sql import RefusedError, odbc
+from shared.sql import RefusedError, bulk, odbc
 from shared.sql.base import DuplicateKeyError
 from shared.sql.sqlserver_host import SqlServer
 from shared.sql.sqlserver_types import described, read_datetimeoffset
@@ -125,6 +127,27 @@ def test_both_back_ends_ship_the_same_objects():
     scripts = [file.stem for file in (sql_objects.SCRIPTS / "tsql").glob("*.sql")]
     tsql, sqlite = ([o.name for o in sql_objects.objects(d, scripts)] for d in ("tsql", "sqlite"))
     assert tsql == sqlite
+
+
+@pytest.mark.parametrize("is_locked", [False, True])
+@pytest.mark.parametrize("may_see", [False, True])
+def test_an_open_transaction_is_found_with_or_without_a_grant(
+    driver, monkeypatch, may_see, is_locked
+):
+    def answer(statement):
+        if "dm_tran" in statement:
+            return [[{"id": 7}] if may_see else server_error(300)]
+        if "READCOMMITTEDLOCK" in statement and is_locked:
+            return [server_error(1222)]
+        return [[{"n": 5}]] * statement.startswith("SELECT")
+
+    monkeypatch.setattr(bulk, "BRIEF_SECONDS", 0)
+    driver.answer, version = answer, Column("v", "int", "integer")
+    with connect() as database:
+        found = uncommitted(database, "s", version, "3", is_first=False).transactions
+    assert found == (["7"] if may_see else ["a writer"] * is_locked)
+    assert may_see or driver.statements[-1] == "SET LOCK_TIMEOUT 5"
+    assert syntax_errors("\nGO\n".join(driver.statements).replace("?", "@p")) == ""
 
 
 def test_the_generated_tsql_parses(driver):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from shared import sql
 from shared.copy import watermark_columns
-from shared.copy.model import Batch, Copy, Part, Plan, Rejected, Window
+from shared.copy.model import Batch, Copy, Part, Plan, Rejected, Uncommitted, Window
 from shared.copy.selection import chosen_columns, matching
 from shared.copy.sources import sql_ranges
 from shared.copy.sources.sql_query import (
@@ -22,6 +22,7 @@ from shared.copy.sources.sql_query import (
     is_ordered,
 )
 from shared.copy.sources.sql_ranges import Condition, KeyRanges, where
+from shared.copy.sources.sql_transactions import uncommitted
 from shared.copy.watermark import rank
 from shared.data.batches import WATERMARK, typed_field
 from shared.data.column_types import parse_column, plain_column, type_text
@@ -60,14 +61,13 @@ class SqlSource:
 
     def plan(self, window: Window) -> Plan:
         with sql.connect(self._name) as database:
-            late = database.bulk.seconds_uncommitted() if self._params.watermark else 0
             if not self._table:
                 is_unordered = not is_ordered(self._query.text, database.dialect)
-                return Plan(
-                    parts=[Part(name="query")], is_unordered=is_unordered, seconds_uncommitted=late
-                )
+                late = self._uncommitted(database, None, window)
+                return Plan(parts=[Part(name="query")], is_unordered=is_unordered, uncommitted=late)
             _, watermark = self._columns(database)
             spec = {"highest": self._highest(database, watermark)}
+            late = self._uncommitted(database, watermark, window)  # Any later one is above that.
             conditions = self._conditions(database, watermark, window, spec)
             ranges = KeyRanges(database, self._table, database.bulk.range_key(self._table))
             ends = ranges.ends(conditions) if ranges.key else []
@@ -80,7 +80,20 @@ class SqlSource:
                 zip([None, *ends], [*ends, None], strict=True), 1
             )
         ]
-        return Plan(parts=parts, is_unordered=not ranges.key, seconds_uncommitted=late)
+        return Plan(parts=parts, is_unordered=not ranges.key, uncommitted=late)
+
+    def _uncommitted(
+        self, database: sql.Database, watermark: Column | None, window: Window
+    ) -> Uncommitted:
+        params = self._params
+        if not params.watermark or params.write_mode == "replace":
+            return Uncommitted()
+        if watermark and watermark.declared == "rowversion":  # `_highest` stops below them.
+            return Uncommitted()
+        if not self._table and database.dialect == "postgres":
+            _, watermark = self._columns(database)
+        is_first = window.since == params.since
+        return uncommitted(database, self._table, watermark, window.since, is_first=is_first)
 
     def _highest(self, database: sql.Database, watermark: Column | None) -> str | None:
         """Rows that change while the table is read are left to the next load.
