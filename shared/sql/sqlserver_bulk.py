@@ -75,7 +75,12 @@ class SqlServerBulk(Bulk):
             _STAND_INS.get(type(value), "CAST(NULL AS nvarchar(4000))") for value in values
         ]
         unbound = with_marks(query, "tsql", stand_ins.__getitem__)
-        rows = list(self.database.select("EXEC sp_describe_first_result_set ?", [unbound]))
+        try:
+            rows = list(self.database.select("EXEC sp_describe_first_result_set ?", [unbound]))
+        except PermanentError as error:
+            if "specified more than once" in str(error):  # Babelfish describes it as a view.
+                raise PermanentError(f"{error}. Name each apart, with AS.") from None
+            raise
         if rows:
             columns = [types.column_of_row(self._as_in_catalog(row)) for row in rows]
         else:  # Babelfish says nothing of a query that starts with WITH.

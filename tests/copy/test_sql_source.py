@@ -16,7 +16,7 @@ from shared.copy.parameters import CopyParameters
 from shared.copy.sources import sql_ranges
 from shared.copy.sources.sql import SqlSource
 from shared.data.batches import visible
-from shared.errors import NotFoundError, UsageError
+from shared.errors import NotFoundError, PermanentError, UsageError
 from shared.sql import bulk
 
 
@@ -320,3 +320,9 @@ def test_a_row_arrives_late_from_a_database_that_hides_its_transactions(
     assert load(1, 200) == (1, [1])
     assert load(2, 1) == (2, [1, 2])
     assert load(3, 50) == (2, [1, 2, 3])
+
+
+def test_a_query_that_repeats_a_name_is_told_the_remedy(db):
+    db.script("CREATE TABLE s (id INT)")
+    with pytest.raises(PermanentError, match="Name each apart, with AS"):
+        rows(source(f"sql:{db.name}", query="SELECT * FROM s a JOIN s b ON a.id = b.id"))
