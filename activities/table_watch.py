@@ -11,6 +11,7 @@ from activities.job import Job
 from shared import settings, sql, usage
 from shared.copy import streams
 from shared.copy.addresses import parse_address
+from shared.copy.emptied_tables import note_emptied
 from shared.documents import Documents
 from shared.errors import LakefeedError, PermanentError
 from shared.graph.model import every_node
@@ -18,6 +19,7 @@ from shared.graph.stored import find_graph
 from shared.runs import ledger
 from shared.sql.emptying import (
     cleared_tables,
+    emptied_tables,
     may_empty_a_table,
     may_read,
     table_keys,
@@ -55,8 +57,10 @@ def _look_before(job: Job, before: dict[str, dict[str, bool]], database: str) ->
 def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, bool]) -> None:
     now = LastEmptying(step=f"{job.run.pipeline}/{job.path}", at=settings.now())
     scripts = [text for name, text in used.statements or () if name.lower() == database.lower()]
+    whole = [with_procedures(database, script) for script in scripts]
+    note_emptied(emptied_tables(database, ";".join(whole).replace("`", '"')), now.step)
     if "]/" in job.path:  # The items of its loop may share a staging table.
-        scripts = [with_procedures(database, script) for script in scripts]
+        scripts = whole
         used.may_refill |= any(map(may_empty_a_table, scripts))
     cleared = {table for script in scripts for table in cleared_tables(database, script)}
     for table, has_rows in _have_rows(database, [*had_rows, *cleared]).items():
@@ -68,6 +72,7 @@ def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, 
             continue
         elif had_rows.get(table):
             _emptyings.update(table, lambda _: now)
+            note_emptied([table], now.step)
         elif not _left_it_empty(now.step, table, _watched(job, database)[table]):
             continue
         used.tables[table] = f"{now.at} {job.path}"

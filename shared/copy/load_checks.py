@@ -91,6 +91,7 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     }
     if opened.keeps_newer_rows:
         load.version_column = _watermark_column(copy.params, layout)
+    load.has_exact_keys = _has_exact_keys(opened)
     if target and not target.is_empty:
         load.untidy_keys = sorted({n for read in reads for n in read.facts.get("_untidy", [])})
     load.columns = sink.prepare(load)
@@ -101,6 +102,14 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     ):  # So that the others need not fail with it.
         checked.may_reject |= any(read.profile.may_be_ambiguous() for read in reads)
     return checked
+
+
+def _has_exact_keys(opened: Opened) -> bool:
+    """In a file or an ordered log, a key that is spelt otherwise may be a later version."""
+    address, plan = opened.copy_.params.source_address, opened.plan
+    if opened.copy_.extension or address.holds_files:
+        return False
+    return address.kind != "sql" or plan.is_unordered or plan.has_one_row_per_key
 
 
 def _new_files(opened: Opened, checked: CheckedLoad) -> dict[int, str]:

@@ -76,6 +76,8 @@ class Window(BaseModel):
     """What the source's `remember` gave for the last load that was committed."""
     waiting: dict[str, WaitingFile] = {}
     """Under upsert, by path: the files that only failed loads have seen."""
+    refills: bool = False
+    """Everything is wanted again, because the target was emptied by hand."""
     is_sample: bool = False
     """Only the first rows are wanted, so an API gives each page's before it asks for the next."""
 
@@ -106,6 +108,10 @@ class Plan(BaseModel):
     """When the newest file was modified, loaded or not."""
     is_unordered: bool = False
     """The source gives its rows in no fixed order, so none is the later."""
+    has_one_row_per_key: bool = False
+    """The source's own key is within `key`, so no row is a later version of another."""
+    reads_all: bool = False
+    """Its parts go back to where the first load started, and `Window.since` must follow."""
     uncommitted: Uncommitted = Uncommitted()
     replaces: list[str] = []
     """Under append: the parts of earlier loads, by name, whose rows this load replaces."""
@@ -211,6 +217,8 @@ class Load(BaseModel):
     """Under upsert, the watermark's column: a row that is behind the target's is left out."""
     future_from: str | None = None
     """A target's row at or above this watermark rank was dated ahead, so any row replaces it."""
+    has_exact_keys: bool = False
+    """Keys that are spelt differently are different rows, whatever the target's collation says."""
     untidy_keys: list[int] = []
     """The positions in `key` that have a `batches.UNTIDY` column, if the table has rows."""
 

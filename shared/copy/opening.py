@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from shared import settings
 from shared.copy import legacy_watermarks, partial_upserts, streams, watermark
+from shared.copy.emptied_tables import was_emptied_by_hand
 from shared.copy.model import Copy, Load, Plan, Receipt, Sink, Source, Target, Window
 from shared.copy.streams import Delivered, Stream, StreamState
 from shared.errors import PermanentError
@@ -71,7 +72,9 @@ def starting_point(
         load.starts_afresh = True
     if not (afresh or request) and _becomes_incremental(copy, state):
         afresh = _last_load_can_give_way(copy, state)
-    only_new = not (afresh or load.mode == "replace")
+    target = sink.target()
+    refills = not (afresh or request) and was_emptied_by_hand(copy, load, state, target)
+    only_new = not (afresh or refills or load.mode == "replace")
     if not only_new:
         load.starts_afresh |= load.mode == "append" and (receipt is not None or bool(old_mark))
         state.delivered = Delivered()
@@ -80,14 +83,14 @@ def starting_point(
         state.delivered = _moved(state.delivered, request.value, load)
     if partial_upserts.writes_as_it_goes(copy):
         partial_upserts.forget_if_cut_off(state, load)
-    _check_target(copy, load, state, sink.target())
+    _check_target(copy, load, state, target)
     since = params.since
     if (mark := state.delivered.watermark) and not (request and request.value):
         since = watermark.start_of(mark, params.overlap, state.delivered.lag)
     elif mark:
         since = mark
     since = watermark.earliest([since, *state.delivered.held.values()])
-    return load, state, Window(since=since, only_new=only_new, memory=state.memory)
+    return load, state, Window(since=since, only_new=only_new, memory=state.memory, refills=refills)
 
 
 def _replaces_old_files(copy: Copy) -> bool:
@@ -161,6 +164,11 @@ def _check_target(copy: Copy, load: Load, state: StreamState, target: Target | N
 
 def plan_of(copy: Copy, source: Source, window: Window) -> Plan:
     plan = source.plan(window)
+    if plan.reads_all:
+        window.since = copy.params.since
+    if window.refills:
+        note = "The table was found empty, so the load starts from the beginning."
+        plan.note = " ".join(filter(None, [note, plan.note]))
     if plan.memory is not None:
         window.memory, plan.memory = plan.memory, None
     if copy.params.write_mode != "append" or copy.params.watermark or not window.only_new:

@@ -134,9 +134,14 @@ class LoadColumns:
     def _absent(self, remembered: list[Column], known: list[Column]) -> list[Column]:
         """Columns that the stream wrote before, and that this load fills with nulls.
 
-        In JSON an absent key is a null. A table's column that the source has lost is left alone,
-        and a file that is replaced takes the source's columns.
+        In JSON an absent key is a null, and a SQL source's row is a whole one. A table's column
+        that a file lacks is left alone, and a file that is replaced takes the source's columns.
         """
+        before = {column.name for column in remembered} - self.sources.keys()
+        is_whole = self._params.source_address.kind == "sql" and not self._params.columns
+        if is_whole and self._target and self._load.mode == "upsert":
+            may_be_null = (c for c in known if c.nullable and not (c.has_default or c.generated))
+            return [column for column in may_be_null if column.name in before]
         origins = {origin for read in self._reads for origin in read.origins.values()}
         is_flat = any(
             origin != "json" and name not in self._params.add_columns
@@ -151,7 +156,6 @@ class LoadColumns:
             and (has_rows or is_flat)
         ):
             return []
-        before = {column.name for column in remembered} - self.sources.keys()
         return [
             replace(c, nullable=c.nullable or not self._target) for c in known if c.name in before
         ]

@@ -58,3 +58,52 @@ def test_such_files_empty_no_column_of_someone_else_s_table(load, db):
     load("id,a,b\n1,a1,b1\n")
     assert "Load them apart" in load("id,a\n1,A1\n", "id,b\n2,B2\n").error
     assert db.rows("SELECT * FROM t") == [(1, "a1", "b1")]
+
+
+@pytest.fixture
+def follow(scratch, db):
+    """Changes the table `s`, and upserts what is new in it."""
+    db.script(
+        "CREATE TABLE s (id int PRIMARY KEY, v int, a varchar(9));"
+        "INSERT INTO s VALUES (1, 10, 'a1'), (2, 20, 'a2'), (3, 30, 'a3')"
+    )
+
+    def follow(*changes, **given):
+        for change in changes:
+            db.script(change)
+        ends = {"source": db.at("s"), "target": db.at("t"), "key": "id", "watermark": "v"}
+        run = scratch.run("copy", **ends | given)
+        assert run.error is None
+        return run.rows_read
+
+    return follow
+
+
+def test_an_updated_row_has_no_value_in_a_column_that_its_source_table_has_lost(follow, db):
+    follow()
+    follow("ALTER TABLE s DROP COLUMN a", "UPDATE s SET v = 40 WHERE id > 1")
+    assert db.rows("SELECT * FROM t ORDER BY id") == [(1, 10, "a1"), (2, 40, None), (3, 40, None)]
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+def test_a_column_that_is_no_longer_chosen_or_needs_a_value_is_left_alone(follow, db):
+    db.script("CREATE TABLE own (id int PRIMARY KEY, v int, a varchar(9) NOT NULL)")
+    follow()
+    follow(target=db.at("own"))
+    follow("UPDATE s SET v = 40", columns="id,v")
+    follow("ALTER TABLE s DROP COLUMN a", target=db.at("own"))
+    assert db.text("t") == db.text("own") == [(f"{n}", "40", f"a{n}") for n in (1, 2, 3)]
+
+
+@pytest.mark.parametrize("is_query", [False, True])
+def test_a_renamed_column_has_the_values_of_the_unchanged_rows_too(follow, db, is_query):
+    given = {"source": f"sql:{db.name}", "query": "SELECT * FROM s"} if is_query else {}
+    follow(**given)
+    rename = "ALTER TABLE s ADD b varchar(9)", "UPDATE s SET b = a", "ALTER TABLE s DROP COLUMN a"
+    assert (follow(*rename, **given), follow(**given)) == (3, 1)
+    assert db.rows("SELECT a, b FROM t ORDER BY id") == [(None, f"a{n}") for n in (1, 2, 3)]
+
+
+def test_a_column_that_only_new_rows_have_takes_no_full_load(follow, db):
+    follow()
+    assert follow("ALTER TABLE s ADD b int", "INSERT INTO s VALUES (4, 40, 'a4', 1)") == 2

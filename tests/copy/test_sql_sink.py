@@ -132,12 +132,36 @@ def test_keys_that_differ_in_trailing_spaces_are_never_merged(load, db):
     assert "trailing spaces" in run.error if run.error else len(db.text("t")) == 2
 
 
-def test_someone_elses_keys_are_compared_as_their_table_compares_them(load, db):
-    db.script(
-        sqlite="CREATE TABLE t (id TEXT COLLATE NOCASE, v INT)",
-        tsql="CREATE TABLE t (id NVARCHAR(9) PRIMARY KEY, v INT)",
-        postgres="CREATE EXTENSION citext; CREATE TABLE t (id citext PRIMARY KEY, v INT)",
+IGNORES_CASE = {
+    "sqlite": "CREATE TABLE t (id TEXT COLLATE NOCASE, v INT)",
+    "tsql": "CREATE TABLE t (id NVARCHAR(9) PRIMARY KEY, v INT)",
+    "postgres": "CREATE EXTENSION citext; CREATE TABLE t (id citext PRIMARY KEY, v INT)",
+}
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ({"source": "sql:src/s"}, None),
+        ({"query": "SELECT * FROM s", "watermark": "v"}, None),
+        ({"query": "SELECT id, 1 AS v FROM s"}, ["1", "1"]),
+        ({"query": "SELECT * FROM s ORDER BY v"}, ["2", "3"]),
+    ],
+)
+def test_two_keys_of_a_source_do_not_become_one_row_unasked(scratch, db, given, kept):
+    db.script(**IGNORES_CASE)
+    scratch.execute(
+        "src",
+        "CREATE TABLE s (id TEXT PRIMARY KEY, v INT);"
+        "INSERT INTO s VALUES ('abc', 1), ('ABC', 2), ('d', 3)",
     )
+    run = scratch.run("copy", **{"source": "sql:src", "target": db.at("t"), "key": "id"} | given)
+    assert [v for _, v in db.text("t")] == (kept or [])
+    assert kept or all(word in run.error for word in ("'abc'", "'ABC'", "collation"))
+
+
+def test_someone_elses_keys_are_compared_as_their_table_compares_them(load, db):
+    db.script(**IGNORES_CASE)
     db.script("INSERT INTO t VALUES ('Ab', 0)")
     load("id,v\nab,1\nAB,2\nc,3\nC,4\n", key="id")
     assert db.text("t") == [("Ab", "2"), ("C", "4")]
@@ -257,7 +281,7 @@ def test_a_reload_never_deletes_rows_from_elsewhere(load, db):
     assert db.text("t") == [("1",), ("9",)]
 
 
-def test_a_dropped_table_is_loaded_again_but_an_emptied_one_is_not(load, db):
+def test_an_append_starts_again_in_a_dropped_table_but_not_in_an_emptied_one(load, db):
     load("id\n1\n", watermark="id")
     db.script("DELETE FROM t")
     load("id\n1\n2\n", watermark="id")
@@ -267,3 +291,33 @@ def test_a_dropped_table_is_loaded_again_but_an_emptied_one_is_not(load, db):
     load("id\n1\n2\n", watermark="id")
     assert db.text("t") == [("1",), ("2",)]
     assert "new_columns" in load("id,more\n3,x\n", watermark="id", fails=True).error
+
+
+@pytest.mark.parametrize("given", [{}, {"watermark": "id"}])
+def test_an_upsert_fills_its_own_table_again_if_it_was_emptied_by_hand(scratch, db, given):
+    for number in (10, 20, 30):
+        scratch.write(f"raw/in/{number}.csv", f"id\n{number}\n")
+        run = scratch.run("copy", source="lake:raw/in", target=db.at("t"), key="id", **given)
+        if number == 20:
+            db.script("DELETE FROM t")
+    assert db.text("t") == [("10",), ("20",), ("30",)]
+    assert "was found empty" in scratch.items(run).popitem()[1].output["note"]
+
+
+@pytest.mark.parametrize("emptier", ["query", "procedure", "owner"])
+def test_a_staging_table_that_is_emptied_after_its_merge_gets_only_new_rows(scratch, emptier):
+    how = 'procedure = "Clear"' if emptier == "procedure" else 'query = "DELETE FROM [T]"'
+    Path("pipelines.toml").write_text(
+        f'[merge.steps.clear]\nuses = "sql"\ndatabase = "dw"\n{how}\n'
+    )
+    scratch.execute("dw", "CREATE PROCEDURE Clear AS DELETE FROM t;")
+    if emptier == "owner":
+        scratch.execute("dw", "CREATE TABLE t (id INT)")
+    for number in (10, 20):
+        scratch.write(f"raw/in/{number}.csv", f"id\n{number}\n")
+        scratch.run("copy", source="lake:raw/in", target="sql:dw/t", key="id", watermark="id")
+        assert scratch.query("dw", "SELECT id FROM t") == [{"id": number}]
+        if emptier == "owner":
+            scratch.execute("dw", "DELETE FROM t")
+        else:
+            assert scratch.run("merge").error is None

@@ -39,7 +39,7 @@ class Copy:
     def __init__(self, source, target, mode, world, dice):
         self.model = {
             "replace": Replace(),
-            "upsert": Upsert(keeps_lost_columns=target == "sql"),
+            "upsert": Upsert(keeps_lost_columns=target == "sql" and source != "table"),
             "append": Append(is_atomic=target == "sql"),
         }[mode]
         self.source = SOURCES[source](world, dice, self.model, mode)

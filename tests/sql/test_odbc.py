@@ -10,6 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from shared.copy.model import Window
+from shared.copy.parameters import CopyParameters
 from shared.copy.sources.sql_transactions import uncommitted
 from shared.data.columns import Column
 from shared.errors import PermanentError, TransientError, UsageError
@@ -144,7 +146,8 @@ def test_an_open_transaction_is_found_with_or_without_a_grant(
     monkeypatch.setattr(bulk, "BRIEF_SECONDS", 0)
     driver.answer, version = answer, Column("v", "int", "integer")
     with connect() as database:
-        found = uncommitted(database, "s", version, "3", is_first=False).transactions
+        params = CopyParameters(source="sql:erp/s", target="sql:dw/t")
+        found = uncommitted(database, "s", version, Window(since="3"), params).transactions
     assert found == (["7"] if may_see else ["a writer"] * is_locked)
     assert may_see or driver.statements[-1] == "SET LOCK_TIMEOUT 5"
     assert syntax_errors("\nGO\n".join(driver.statements).replace("?", "@p")) == ""

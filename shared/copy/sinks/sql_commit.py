@@ -1,7 +1,12 @@
 """The one transaction in which a load's staged rows reach its table."""
 
 from shared.copy.model import Chunk, Load, Target, Written
-from shared.copy.sinks.sql_keys import refuse_padded_keys, refuse_untidy_keys, same_key
+from shared.copy.sinks.sql_keys import (
+    refuse_merged_keys,
+    refuse_padded_keys,
+    refuse_untidy_keys,
+    same_key,
+)
 from shared.copy.sinks.sql_receipts import LoadRecords, Maker
 from shared.copy.sinks.sql_staging import CHUNK_ROWS, ROW, StagingTable, refusal_of
 from shared.copy.sinks.sql_stale_rows import drop_stale_rows
@@ -158,9 +163,10 @@ class TableCommit:
         refuse_untidy_keys(self._database, staging, self._table, self._load)
         if target is None or target.made_by:
             refuse_padded_keys(self._database, staging, self._table, self._load)
-        elif is_merge:
+        else:
+            refuse_merged_keys(self._database, staging, self._table, self._load)
             for column in self._load.columns:
-                if column.name in self._load.key:
+                if is_merge and column.name in self._load.key:
                     self._bulk.respell_keys(self._staging.name, self._table, column)
         stale = 0
         if is_merge and self._load.version_column:

@@ -1,9 +1,13 @@
 """Under upsert, the checks that the table takes the staged keys as their source means them."""
 
 import re
+from collections.abc import Iterable
+from contextlib import closing
+from itertools import pairwise
+from typing import Any
 
 from shared.copy.model import Load
-from shared.copy.sinks.sql_staging import untidy_columns
+from shared.copy.sinks.sql_staging import ROW, untidy_columns
 from shared.data.names import tidy
 from shared.errors import PermanentError
 from shared.sql.base import Database
@@ -35,8 +39,7 @@ def refuse_untidy_keys(database: Database, staging: str, table: str, load: Load)
 
 def refuse_padded_keys(database: Database, staging: str, table: str, load: Load) -> None:
     """No collation of SQL Server's tells 'a' from 'a ', and nobody chose that for our table."""
-    texts = [c.name for c in load.columns if c.name in load.key and c.kind == "text"]
-    for name in map(database.quote_column, texts * (database.dialect == "tsql")):
+    for name in map(database.quote_column, _text_keys(load) * (database.dialect == "tsql")):
         for other in (staging, database.quote(table)):
             query = (
                 f"SELECT TOP (1) s.{name} FROM {staging} s JOIN {other} t ON "
@@ -47,3 +50,35 @@ def refuse_padded_keys(database: Database, staging: str, table: str, load: Load)
                     f"The key {found[0]!r} differs from another only in trailing spaces, which "
                     "SQL Server ignores, so one row would replace the other."
                 )
+
+
+def refuse_merged_keys(database: Database, staging: str, table: str, load: Load) -> None:
+    """Two of the source's rows, which differ, and whose keys the table's collation equates."""
+    if not (load.has_exact_keys and _text_keys(load)):
+        return
+    names, group = [column.name for column in load.columns], f"{ROW}_group"
+    listed, by_key = database.bulk.listed(names), f"PARTITION BY {database.bulk.listed(load.key)}"
+    query = (
+        f"SELECT {group}, {listed} FROM (SELECT {listed}, MIN({ROW}) OVER ({by_key}) AS {group}, "
+        f"COUNT(*) OVER ({by_key}) AS {ROW}s FROM {staging}) d WHERE {ROW}s > 1 ORDER BY {group}"
+    )
+    with closing(database.select(query)) as rows:
+        for one, other in pairwise(list(row.values()) for row in rows):
+            pairs = dict(zip(names, zip(one[1:], other[1:], strict=True), strict=True))
+            keys = [pairs.pop(name) for name in load.key]
+            if one[0] == other[0] and _differ(keys) and _differ(pairs.values()):
+                first, second = (", ".join(map(repr, key)) for key in zip(*keys, strict=True))
+                raise PermanentError(
+                    f"The source's keys {first} and {second} are one key to {table}, so one row "
+                    "would replace the other. Give the key a type or collation that tells them "
+                    "apart. If they are the same key, spell them alike in a query. Nothing was "
+                    "written."
+                )
+
+
+def _text_keys(load: Load) -> list[str]:
+    return [c.name for c in load.columns if c.name in load.key and c.kind == "text"]
+
+
+def _differ(pairs: Iterable[tuple[Any, Any]]) -> bool:
+    return any(one != other for one, other in pairs)

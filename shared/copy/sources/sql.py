@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from shared import sql
 from shared.copy import watermark_columns
-from shared.copy.model import Batch, Copy, Part, Plan, Rejected, Uncommitted, Window
+from shared.copy.model import Batch, Copy, Part, Plan, Rejected, Window
 from shared.copy.selection import chosen_columns, matching
 from shared.copy.sources import sql_ranges
 from shared.copy.sources.sql_query import (
@@ -60,18 +60,26 @@ class SqlSource:
         self.variant = [*filled, list(map(str, values))]
 
     def plan(self, window: Window) -> Plan:
+        params, plan = self._params, Plan(parts=[Part(name="query")])
         with sql.connect(self._name) as database:
+            is_described = self._table or params.watermark
+            columns, watermark = self._columns(database) if is_described else ([], None)
+            spec = {"highest": self._highest(database, watermark) if self._table else None}
+            if watermark and params.write_mode != "replace":
+                # After the highest, so that a later transaction's numbers are above it.
+                plan.uncommitted = uncommitted(database, self._table, watermark, window, params)
+            if watermark and params.write_mode == "upsert":
+                plan.memory = {"columns": [column.name for column in columns]}
+                if gained := self._gained_column(database, columns, watermark, window):
+                    plan.reads_all, window = True, Window(since=params.since)
+                    plan.note = f"All rows are read again, for their values of {gained}."
             if not self._table:
-                is_unordered = not is_ordered(self._query.text, database.dialect)
-                late = self._uncommitted(database, None, window)
-                return Plan(parts=[Part(name="query")], is_unordered=is_unordered, uncommitted=late)
-            _, watermark = self._columns(database)
-            spec = {"highest": self._highest(database, watermark)}
-            late = self._uncommitted(database, watermark, window)  # Any later one is above that.
+                plan.is_unordered = not is_ordered(self._query.text, database.dialect)
+                return plan
             conditions = self._conditions(database, watermark, window, spec)
             ranges = KeyRanges(database, self._table, database.bulk.range_key(self._table))
             ends = ranges.ends(conditions) if ranges.key else []
-        parts = [
+        plan.parts = [
             Part(
                 name=f"{self._table} range {number}" if ends else self._table,
                 spec=spec | {"after": after, "through": through},
@@ -80,20 +88,25 @@ class SqlSource:
                 zip([None, *ends], [*ends, None], strict=True), 1
             )
         ]
-        return Plan(parts=parts, is_unordered=not ranges.key, uncommitted=late)
+        key = [params.columns.get(name, name) for name in params.key]
+        plan.is_unordered = not ranges.key
+        plan.has_one_row_per_key = all(matching(column.name, key) for column in ranges.key)
+        return plan
 
-    def _uncommitted(
-        self, database: sql.Database, watermark: Column | None, window: Window
-    ) -> Uncommitted:
-        params = self._params
-        if not params.watermark or params.write_mode == "replace":
-            return Uncommitted()
-        if watermark and watermark.declared == "rowversion":  # `_highest` stops below them.
-            return Uncommitted()
-        if not self._table and database.dialect == "postgres":
-            _, watermark = self._columns(database)
-        is_first = window.since == params.since
-        return uncommitted(database, self._table, watermark, window.since, is_first=is_first)
+    def _gained_column(
+        self, database: sql.Database, columns: list[Column], watermark: Column, window: Window
+    ) -> str | None:
+        """One that is new or renamed, and may have values in the rows that were loaded before."""
+        params, known = self._params, window.memory.get("columns")
+        if not known or not window.since or window.since == params.since:
+            return None
+        gained = [column.name for column in columns if not matching(column.name, known)]
+        for name in gained * (params.new_columns != "ignore"):
+            if not self._table or sql_ranges.has_older_values(
+                database, self._table, name, watermark, window.since
+            ):
+                return name
+        return None
 
     def _highest(self, database: sql.Database, watermark: Column | None) -> str | None:
         """Rows that change while the table is read are left to the next load.
@@ -228,7 +241,7 @@ class SqlSource:
         return Batch(rows.filter(wanted) if wanted.false_count else rows, rejected=rejected)
 
     def remember(self, window: Window, loaded: list[tuple[Part, dict[str, Any]]]) -> dict[str, Any]:
-        return {}
+        return window.memory
 
     def after_commit(self, memory: dict[str, Any]) -> None:
         """A database is left as it is."""

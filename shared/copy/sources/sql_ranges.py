@@ -106,6 +106,19 @@ def at_least(database: Database, column: Column, since: str) -> list[Condition]:
     return [Condition(f"{name} >= {mark} OR {name} IS NULL", [value])]
 
 
+def has_older_values(
+    database: Database, table: str, name: str, watermark: Column, since: str
+) -> bool:
+    """Whether the column `name` may have a value in a row that is below `since`."""
+    conditions = [Condition(f"{database.quote_column(name)} IS NOT NULL", [])]
+    if database.dialect != "sqlite" or watermark.kind == "integer":  # Its times are inexact.
+        newer = at_least(database, watermark, since)
+        conditions += [Condition(f"NOT ({each.text})", each.values) for each in newer]
+    only = where(conditions)
+    query = database.limited(f"SELECT 1 AS n FROM {database.quote(table)}{only.text}", 1)
+    return bool(database.bulk.values(query, only.values))
+
+
 def at_most(database: Database, column: Column, highest: str) -> Condition:
     name, value = database.quote_column(column.name), bound_value(column, highest, database.dialect)
     return Condition(f"{name} <= ? OR {name} IS NULL", [value])
