@@ -26,11 +26,13 @@ def refuse_untidy_keys(database: Database, staging: str, table: str, load: Load)
         if column.is_postgres:  # It may be an enum. A char(n) loses its padding as text.
             ours, theirs = f"{ours}::text", f"{theirs}::text"
             spelt = f"rtrim({spelt})" if re.match(r"char(acter)?\(", column.declared) else spelt
+        shown = f"CAST({theirs} AS nvarchar(4000))" if database.dialect == "tsql" else theirs
+        # Asked for only a first row, a planner expects to meet one soon and may pair every two.
         query = (
-            f"SELECT {theirs} AS k FROM {database.quote(table)} t WHERE {theirs} IN "
-            f"(SELECT {spelt} FROM {staging} s WHERE {spelt} <> {ours})"
+            f"SELECT MIN({shown}) AS k, COUNT(*) AS n FROM {database.quote(table)} t "
+            f"WHERE {theirs} IN (SELECT {spelt} FROM {staging} s WHERE {spelt} <> {ours})"
         )
-        for key in database.bulk.values(database.limited(query, 1)):
+        if (key := database.bulk.values(query)[0]) is not None:
             raise PermanentError(
                 f"{table} has the key {key!a}, and the file's row would land beside it as "
                 f"{tidy(key)!a}. Set exact_keys, or correct the table's keys."
