@@ -17,7 +17,7 @@ from shared.adf.copying.spec import CopyPlan, InputFile
 from shared.adf.failures import failed_copy
 from shared.copy import connectors
 from shared.copy.model import Copy, Extension
-from shared.copy.whole_files import FileWork
+from shared.copy.whole_files.plans import FileWork
 from shared.data.counts import Counts
 from shared.errors import NotFoundError, PermanentError, UsageError
 from shared.parameters import validate

@@ -16,9 +16,9 @@ from shared.adf.datasets import SqlTable
 from shared.adf.declarations import seconds_of
 from shared.adf.file_sets import FileSet
 from shared.adf.options import AdfOptions, Text
-from shared.copy.file_stores import Place
+from shared.copy.files.file_stores import Place
 from shared.copy.model import Window
-from shared.copy.whole_files import FilePlan, FileTask, FileWork
+from shared.copy.whole_files.plans import FilePlan, FileTask, FileWork
 from shared.data.columns import Column
 from shared.errors import NotFoundError, PermanentError
 from shared.lake import File

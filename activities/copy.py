@@ -19,22 +19,16 @@ from activities.late_files import without_late_files
 from activities.steps import step
 from activities.unread_loads import before_lost_load, note_staging
 from shared import usage
-from shared.copy import (
-    appended_files,
-    checkpoints,
-    connectors,
-    legacy_watermarks,
-    locks,
-    opening,
-    streams,
-    waiting_files,
-)
-from shared.copy.binary import is_binary
+from shared.copy import checkpoints, connectors, locks, opening, streams
+from shared.copy.files import appended_files
+from shared.copy.incremental import legacy_watermarks
 from shared.copy.model import Copy, Extension, Load
 from shared.copy.opening import Opened
 from shared.copy.parameters import CopyParameters
 from shared.copy.sources.sql_query import database_and_table
-from shared.copy.whole_files import with_listed_address
+from shared.copy.upserts import waiting_files
+from shared.copy.whole_files.binary import is_binary
+from shared.copy.whole_files.plans import with_listed_address
 from shared.data.digests import fingerprint
 from shared.errors import PermanentError
 from shared.runs import ledger
@@ -236,8 +230,8 @@ def _write(
     job: Job, phase: Phase, opened: Opened, checked: "CheckedLoad"
 ) -> tuple[dict[str, Any], streams.StreamState | None] | None:
     from activities.copy_parts import shares, stage_chunks
-    from shared.copy import partial_upserts
     from shared.copy.committing import commit
+    from shared.copy.upserts import partial_upserts
     from shared.copy.writing import Staged
 
     source, sink = connectors.open_source(opened.copy_), connectors.open_sink(opened.copy_)

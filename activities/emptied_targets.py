@@ -2,8 +2,8 @@
 
 from activities.job import Job
 from shared import usage
-from shared.copy.file_stores import locate_source
-from shared.copy.listing import shown_path
+from shared.copy.files.file_stores import locate_source
+from shared.copy.files.listing import shown_path
 from shared.copy.model import Copy
 from shared.copy.sources.sql_query import database_and_table
 from shared.copy.streams import StreamState

@@ -10,8 +10,8 @@ from activities.job import Job, Outcome
 from activities.steps import step
 from shared import sql
 from shared.convert import is_lines_name, read_records
-from shared.copy.loaded_files import ChangedFiles
-from shared.copy.source_files import FileOrder, FileSource
+from shared.copy.files.loaded_files import ChangedFiles
+from shared.copy.files.source_files import FileOrder, FileSource
 from shared.data.counts import Counts
 from shared.data.dates import DateOrder
 from shared.data.samples import sample_of

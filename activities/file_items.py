@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from activities.job import Job
-from shared.copy.source_files import FileOrder, FileSource, ready_files
+from shared.copy.files.source_files import FileOrder, FileSource, ready_files
 from shared.lake.finding import note_listing
 
 

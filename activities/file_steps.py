@@ -12,9 +12,9 @@ from activities.file_work import run_file_work
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared.copy.addresses import check_allowed, parse_address
+from shared.copy.files.source_files import FileOrder
 from shared.copy.parameters import AddressText
-from shared.copy.source_files import FileOrder
-from shared.copy.whole_files import FileWork, find_files, with_listed_address
+from shared.copy.whole_files.plans import FileWork, find_files, with_listed_address
 from shared.data.outputs import RowLimit, rows_output
 from shared.parameters import Concurrency, Parameters, RunDate
 from shared.rest.placeholders import Placeholders

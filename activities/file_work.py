@@ -12,9 +12,9 @@ from activities.late_files import may_archive
 from activities.steps import step
 from shared import usage
 from shared.batching import in_batches
-from shared.copy.file_tasks import FileTally, do_tasks
 from shared.copy.model import Copy
-from shared.copy.whole_files import FilePlan, FileTask, FileWork, plan_files
+from shared.copy.whole_files.plans import FilePlan, FileTask, FileWork, plan_files
+from shared.copy.whole_files.tasks import FileTally, do_tasks
 from shared.data.digests import fingerprint
 from shared.disk import folded
 from shared.errors import NotFoundError

@@ -10,9 +10,9 @@ from activities.job import Job, Outcome
 from activities.steps import step
 from shared import stores
 from shared.convert import ConvertOptions, convert, is_lines_name, output_name
-from shared.copy import conversions
-from shared.copy.mirroring import is_json, target_stem
-from shared.copy.source_files import FileSource
+from shared.copy.converted import conversions
+from shared.copy.converted.mirroring import is_json, target_stem
+from shared.copy.files.source_files import FileSource
 from shared.lake import finished
 from shared.runs import ledger
 
@@ -42,7 +42,7 @@ def convert_json_file(
             return output_name(stem, table, options)
 
         def share(tables: dict[str, Any]) -> dict[str, Any]:
-            from shared.copy.parquet_folders import holding_folder
+            from shared.copy.converted.parquet_folders import holding_folder
 
             hold = holding_folder(folder, options.types, job.run.id, path, ledger.is_running)
             files = until_written.enter_context(hold)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from activities.job import Job
-from shared.copy.loaded_files import LoadedFile
+from shared.copy.files.loaded_files import LoadedFile
 from shared.lake import File
 from shared.lake.finding import LISTED, TOO_MANY, was_listed
 from shared.runs import ledger

@@ -7,7 +7,7 @@ from pydantic import model_validator
 from shared import settings
 from shared.copy.model import Copy
 from shared.copy.parameters import CopyParameters
-from shared.copy.whole_files import with_listed_address
+from shared.copy.whole_files.plans import with_listed_address
 from shared.parameters import fields_of, validate
 from shared.runs.ledger import RunRecord
 

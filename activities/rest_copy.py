@@ -7,7 +7,7 @@ from activities.copy import run_copy
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared.copy.api_request import ApiRequest
-from shared.copy.legacy_watermarks import LegacyWatermark, watermarks_in
+from shared.copy.incremental.legacy_watermarks import LegacyWatermark, watermarks_in
 from shared.copy.parameters import CopyParameters
 from shared.copy.rest_plan import RestCopyParameters
 from shared.copy.sources.api_identity import variant_of

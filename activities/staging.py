@@ -8,9 +8,9 @@ from dataclasses import replace
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared import sql
-from shared.copy.keyed_rows import keyed_rows
-from shared.copy.load_order import LoadOrder, load_order
-from shared.copy.source_files import ready_files
+from shared.copy.files.load_order import LoadOrder, load_order
+from shared.copy.files.source_files import ready_files
+from shared.copy.upserts.keyed_rows import keyed_rows
 from shared.data.columns import find
 from shared.errors import PermanentError
 from shared.lake.finding import note_listing

@@ -11,7 +11,7 @@ from activities.job import Job
 from shared import settings, sql, usage
 from shared.copy import streams
 from shared.copy.addresses import parse_address
-from shared.copy.emptied_tables import note_emptied
+from shared.copy.upserts.emptied_tables import note_emptied
 from shared.documents import Documents
 from shared.errors import LakefeedError, PermanentError
 from shared.graph.model import every_node

@@ -5,8 +5,8 @@ from typing import Any
 from activities.job import Job
 from shared import settings, usage
 from shared.copy.addresses import parse_address
-from shared.copy.file_stores import locate, locate_source
-from shared.copy.loaded_files import LoadedFile, next_place
+from shared.copy.files.file_stores import locate, locate_source
+from shared.copy.files.loaded_files import LoadedFile, next_place
 from shared.copy.model import Copy, Receipt, Sink
 from shared.copy.sources.file_archive import is_in_archive
 from shared.copy.sources.sql_query import database_and_table

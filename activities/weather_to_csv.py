@@ -7,8 +7,8 @@ from activities.job import Job, Outcome
 from activities.json_to_csv import convert_once
 from activities.steps import step
 from shared.convert import write_csv
-from shared.copy import conversions
-from shared.copy.source_files import FileSource
+from shared.copy.converted import conversions
+from shared.copy.files.source_files import FileSource
 from shared.samples.weather.table import csv_path, is_forecast_name, read_forecast
 
 

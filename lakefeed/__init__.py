@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from activities.steps import step
     from activities.waiting import wait
     from orchestrators.frame import Flow, Run, pipeline
-    from shared.copy.whole_files import find_files
+    from shared.copy.whole_files.plans import find_files
     from shared.errors import PermanentError, TransientError
     from shared.parameters import Concurrency, Parameters, RunDate
     from shared.stores import lake
@@ -35,7 +35,7 @@ _HOMES = {
     "activities.steps": ("step",),
     "activities.waiting": ("wait",),
     "orchestrators.frame": ("Flow", "Run", "pipeline"),
-    "shared.copy.whole_files": ("find_files",),
+    "shared.copy.whole_files.plans": ("find_files",),
     "shared.errors": ("PermanentError", "TransientError"),
     "shared.parameters": ("Concurrency", "Parameters", "RunDate"),
     "shared.stores": ("lake",),

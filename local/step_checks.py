@@ -13,7 +13,7 @@ from shared.copy.addresses import Address, parse_address
 from shared.copy.model import Copy, outside_a_run
 from shared.copy.parameters import CopyParameters
 from shared.copy.sources.sql_query import database_and_table
-from shared.copy.whole_files import find_files
+from shared.copy.whole_files.plans import find_files
 from shared.graph.languages import languages
 from shared.graph.model import Graph, Node
 from shared.graph.placeholders import OF_A_COPY, PLACEHOLDER, of_the_run, references

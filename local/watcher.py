@@ -1,7 +1,7 @@
 """Noticing the files that have landed, whole, in a folder of the lake."""
 
 from shared import stores
-from shared.copy.source_files import arrivals
+from shared.copy.files.source_files import arrivals
 from shared.lake import File
 
 

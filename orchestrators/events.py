@@ -7,8 +7,8 @@ from pydantic import Field
 from activities.events import call_for_each_element, list_event_files
 from activities.sample_databases import prepare_database
 from orchestrators.frame import Flow, Run, pipeline
-from shared.copy.loaded_files import ChangedFiles
-from shared.copy.source_files import FileOrder, FileSource
+from shared.copy.files.loaded_files import ChangedFiles
+from shared.copy.files.source_files import FileOrder, FileSource
 from shared.data.dates import DateOrder
 from shared.data.text import Encoding
 from shared.lake import LakePattern

@@ -7,9 +7,9 @@ from pydantic import model_validator
 from activities.json_to_csv import convert_json_file, list_json_files
 from orchestrators.frame import Flow, Run, pipeline
 from shared.convert import ConvertOptions, output_name
-from shared.copy import conversions
-from shared.copy.mirroring import is_json, target_stem
-from shared.copy.source_files import FileSource
+from shared.copy.converted import conversions
+from shared.copy.converted.mirroring import is_json, target_stem
+from shared.copy.files.source_files import FileSource
 from shared.lake import File, LakeFolder, LakePattern
 from shared.parameters import Concurrency
 from shared.scheduling.folders import Watchable

@@ -2,8 +2,8 @@
 
 from activities.weather_to_csv import convert_forecast, list_forecasts
 from orchestrators.frame import Flow, Run, pipeline
-from shared.copy import conversions
-from shared.copy.source_files import FileSource
+from shared.copy.converted import conversions
+from shared.copy.files.source_files import FileSource
 from shared.lake import File, LakeFolder, LakePattern, matches
 from shared.parameters import Concurrency
 from shared.samples.weather.table import CSV_FOLDER, csv_path, is_forecast_name

@@ -10,7 +10,7 @@ import pytest
 from azure.functions.timer import TimerRequest
 
 from shared import settings, sql, stores
-from shared.copy import legacy_watermarks
+from shared.copy.incremental import legacy_watermarks
 from shared.errors import UsageError
 from shared.monitor.watermarks import WatermarkChange, change_watermarks, watermarks_of
 from shared.runs import ledger

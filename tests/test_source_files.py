@@ -8,7 +8,7 @@ import time
 import pytest
 
 from shared import settings, stores
-from shared.copy.source_files import FileSource, ready_files
+from shared.copy.files.source_files import FileSource, ready_files
 from shared.errors import NotFoundError, TransientError
 from shared.lake import find, finished
 from shared.lake.folder_lake import FolderLake

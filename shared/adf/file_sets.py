@@ -16,7 +16,7 @@ from shared.adf.expressions.timestamps import read_timestamp
 from shared.adf.options import AdfOptions, Text
 from shared.adf.services import Service
 from shared.copy.addresses import Address
-from shared.copy.file_stores import Place, place_of
+from shared.copy.files.file_stores import Place, place_of
 from shared.data.text import decode
 from shared.errors import NotFoundError, UsageError
 from shared.lake import File, Lake

@@ -10,7 +10,7 @@ from typing import Any
 from shared.adf.databases.calls import connected
 from shared.adf.datasets import SqlTable
 from shared.adf.file_sets import FileSet
-from shared.copy.file_stores import Place
+from shared.copy.files.file_stores import Place
 from shared.data.columns import Column
 from shared.errors import PermanentError
 from shared.lake import File

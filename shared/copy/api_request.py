@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from shared.copy.watermark import as_time, rank
+from shared.copy.incremental.watermark import as_time, rank
 from shared.data.json_values import Number, strings_in
 from shared.errors import PermanentError, UsageError
 from shared.parameters import validate

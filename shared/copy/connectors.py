@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from shared.copy.addresses import Address
-from shared.copy.binary import is_binary
+from shared.copy.whole_files.binary import is_binary
 from shared.errors import UsageError
 from shared.rest.placeholders import Placeholders
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared import settings
-from shared.copy import watermark
+from shared.copy.incremental import watermark
+from shared.copy.incremental.watermark_columns import ranks_of
 from shared.copy.parameters import Expectations
 from shared.copy.selection import matching
-from shared.copy.watermark_columns import ranks_of
 from shared.data.batches import origin_of
 from shared.wording import count_of
 

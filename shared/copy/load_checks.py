@@ -7,20 +7,21 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from shared import settings
-from shared.copy import expectations, progress, watermark
-from shared.copy.child_keys import shared_key
-from shared.copy.incremental import IncrementalFilter
-from shared.copy.later_dates import skip_rows_of_later_dates
+from shared.copy import expectations, progress
+from shared.copy.incremental import watermark
+from shared.copy.incremental.filtering import IncrementalFilter
+from shared.copy.incremental.overlapping_files import FileOfChunk
 from shared.copy.model import Load, Sink, Source
 from shared.copy.opening import Opened
-from shared.copy.order_conflicts import order_conflict
-from shared.copy.overlapping_files import FileOfChunk
 from shared.copy.parameters import CopyParameters
 from shared.copy.proved_formats import ProvedFormats
 from shared.copy.reading import PartRead
 from shared.copy.schema import LoadColumns
 from shared.copy.selection import matching
 from shared.copy.streams import Delivered
+from shared.copy.upserts.child_keys import shared_key
+from shared.copy.upserts.later_dates import skip_rows_of_later_dates
+from shared.copy.upserts.order_conflicts import order_conflict
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.batches import origin_of
 from shared.data.columns import Column

@@ -5,10 +5,12 @@ from decimal import Decimal
 from pydantic import BaseModel
 
 from shared import settings
-from shared.copy import legacy_watermarks, partial_upserts, streams, watermark
-from shared.copy.emptied_tables import was_emptied_by_hand
+from shared.copy import streams
+from shared.copy.incremental import legacy_watermarks, watermark
 from shared.copy.model import Copy, Load, Plan, Receipt, Sink, Source, Target, Window
 from shared.copy.streams import Delivered, Stream, StreamState
+from shared.copy.upserts import partial_upserts
+from shared.copy.upserts.emptied_tables import was_emptied_by_hand
 from shared.errors import PermanentError
 
 

@@ -7,9 +7,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 
 from shared.copy import connectors
 from shared.copy.addresses import Address, check_allowed, parse_address
-from shared.copy.loaded_files import ChangedFiles
-from shared.copy.source_files import FileOrder
-from shared.copy.watermark import overlap_amount, rank
+from shared.copy.files.loaded_files import ChangedFiles
+from shared.copy.files.source_files import FileOrder
+from shared.copy.incremental.watermark import overlap_amount, rank
 from shared.csvfile import Delimiter
 from shared.data.dates import DateOrder
 from shared.data.numbers import DecimalMark

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from shared.copy import connectors
 from shared.copy.addresses import parse_address
-from shared.copy.file_stores import locate_source
-from shared.copy.listing import list_source, shown_path
+from shared.copy.files.file_stores import locate_source
+from shared.copy.files.listing import list_source, shown_path
 from shared.copy.model import Batch, Copy, Window, outside_a_run
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import matching, with_added_columns

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, ValidationInfo, model_validator
 
 from shared.copy.addresses import parse_address
+from shared.copy.incremental.watermark import overlap_amount, rank
 from shared.copy.parameters import CopyParameters, Pairs, Text
-from shared.copy.watermark import overlap_amount, rank
 from shared.parameters import CommaList, starting, validate
 from shared.redaction import redact
 from shared.rest.api import named_api

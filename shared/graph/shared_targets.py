@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from shared.copy.binary import ROW_ENDING
 from shared.copy.parameters import mode_of, overwrites_other_dates
+from shared.copy.whole_files.binary import ROW_ENDING
 from shared.errors import UsageError
 from shared.graph.model import Node, every_node
 from shared.graph.placeholders import references

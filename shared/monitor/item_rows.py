@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from shared import stores
-from shared.copy.file_stores import noted_file
+from shared.copy.files.file_stores import noted_file
 from shared.data.json_values import parse, text_of
 from shared.data.samples import SAMPLE_ROWS
 from shared.errors import NotFoundError

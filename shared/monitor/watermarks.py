@@ -7,11 +7,12 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from shared.copy import legacy_watermarks, streams
-from shared.copy.legacy_watermarks import LegacyWatermark
+from shared.copy import streams
+from shared.copy.incremental import legacy_watermarks
+from shared.copy.incremental.legacy_watermarks import LegacyWatermark
+from shared.copy.incremental.watermark import rank
 from shared.copy.rest_plan import RestCopyParameters
 from shared.copy.streams import Stream
-from shared.copy.watermark import rank
 from shared.errors import LakefeedError, UsageError
 from shared.redaction import redact_json
 from shared.runs import catalog, ledger

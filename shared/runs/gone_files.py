@@ -7,7 +7,7 @@ from functools import lru_cache
 from operator import attrgetter
 
 from shared import usage
-from shared.copy.file_stores import noted_file
+from shared.copy.files.file_stores import noted_file
 from shared.data.json_values import strings_in
 from shared.errors import PermanentError
 from shared.lake.base import ABSENT

@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from shared import stores
-from shared.copy.file_stores import noted_file, noted_place
+from shared.copy.files.file_stores import noted_file, noted_place
 from shared.data.digests import fingerprint
 from shared.errors import PermanentError
 from shared.lake.base import ABSENT

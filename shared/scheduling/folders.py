@@ -12,11 +12,11 @@ from pydantic import BaseModel
 
 from shared import settings, stores
 from shared.copy.addresses import parse_address
-from shared.copy.file_endings import is_readable
-from shared.copy.file_stores import Place, locate
-from shared.copy.listing import any_values, is_one_store, own_output
+from shared.copy.files.file_endings import is_readable
+from shared.copy.files.file_stores import Place, locate
+from shared.copy.files.listing import any_values, is_one_store, own_output
+from shared.copy.files.source_files import FileOrder, passed_over_note
 from shared.copy.parameters import CopyParameters
-from shared.copy.source_files import FileOrder, passed_over_note
 from shared.data import rejects
 from shared.documents import Documents
 from shared.errors import UsageError

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel
 
 from shared import settings
-from shared.copy.source_files import arrivals
+from shared.copy.files.source_files import arrivals
 from shared.documents import Documents
 from shared.errors import UsageError
 from shared.lake import File

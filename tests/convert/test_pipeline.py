@@ -13,7 +13,7 @@ import pytest
 
 from activities import json_to_csv
 from shared import stores
-from shared.copy import conversions
+from shared.copy.converted import conversions
 from shared.errors import ConflictError, TransientError, UsageError
 from shared.lake.folder_lake import FolderLake
 from shared.runs import ledger

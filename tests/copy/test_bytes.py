@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from shared import stores
-from shared.copy import addresses, file_tasks
+from shared.copy import addresses
+from shared.copy.whole_files import tasks
 from shared.errors import TransientError, UsageError
 from shared.lake.folder import Folder
 from tests.support.file_stores import contents, write
@@ -135,7 +136,7 @@ def test_many_files_are_shared_out_and_one_may_fail_alone(run, scratch, add_stor
 @pytest.mark.parametrize("at", ["copy_file", "move_file"])
 @pytest.mark.parametrize("after", [False, True])
 def test_a_cut_at_any_point_loses_and_doubles_nothing(run, lake, monkeypatch, at, after):
-    real, calls = getattr(file_tasks, at), []
+    real, calls = getattr(tasks, at), []
 
     def cut(*arguments):
         calls.append(1)
@@ -144,7 +145,7 @@ def test_a_cut_at_any_point_loses_and_doubles_nothing(run, lake, monkeypatch, at
         if len(calls) == 2:
             raise TransientError("Cut off.")
 
-    monkeypatch.setattr(file_tasks, at, cut)
+    monkeypatch.setattr(tasks, at, cut)
     done = run("copy", source="lake:raw/in", target="lake:raw/out", archive="lake:raw/done")
     assert (counts(done), contents(lake, "raw")) == ((3, 0), under("raw/out") | under("raw/done"))
 

@@ -7,7 +7,7 @@ import pytest
 
 from local.checks import findings
 from shared import sql, stores
-from shared.copy import loaded_files
+from shared.copy.files import loaded_files
 from shared.copy.sources import files
 from shared.errors import PermanentError
 from tests.support.file_stores import contents, write

@@ -9,7 +9,7 @@ from activities.steps import step
 from lakefeed import PermanentError, Run, copy, delete, find_files, list_files, move, pipeline
 from local.host import embedded_host
 from shared import stores
-from shared.copy import file_tasks
+from shared.copy.whole_files import tasks
 from shared.errors import TransientError
 from shared.parameters import Parameters
 from shared.runs.requests import checked_request, rerun_request
@@ -170,14 +170,14 @@ def test_a_move_onto_a_link_to_the_file_keeps_its_content(app, folder, tmp_path)
 
 
 def test_a_move_whose_reply_was_lost_succeeds(app, folder, monkeypatch):
-    real, cuts = file_tasks.move_file, [TransientError("Cut off.")]
+    real, cuts = tasks.move_file, [TransientError("Cut off.")]
 
     def cut(*arguments):
         real(*arguments)
         if cuts:
             raise cuts.pop()
 
-    monkeypatch.setattr(file_tasks, "move_file", cut)
+    monkeypatch.setattr(tasks, "move_file", cut)
     run = app.call(move, source="files:partner/in/a.csv", target="lake:out/new.csv")
     assert (run.error, run.rows_written, paths("out")) == (None, 1, ["out/new.csv"])
 

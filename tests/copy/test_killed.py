@@ -10,7 +10,7 @@ from tests.support.helpers import paths
 from tests.support.killed import run_until_killed
 
 SQL, FILES = "shared.copy.sinks.sql:SqlSink", "shared.copy.sinks.files:FileSink"
-TABLE, BYTES = "shared.copy.sinks.table:TableSink", "shared.copy.file_tasks"
+TABLE, BYTES = "shared.copy.sinks.table:TableSink", "shared.copy.whole_files.tasks"
 OLD, PART, NEW = [1, 2], [1, 2, 3], [1, 2, 3, 4]
 SQL_POINTS = {
     "before": (f"before {SQL}.commit", OLD),

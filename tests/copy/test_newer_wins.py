@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from shared import settings
-from shared.copy import incremental
+from shared.copy.incremental import filtering
 from shared.monitor.watermarks import WatermarkChange, change_watermarks
 from tests.support.databases import DIALECTS
 
@@ -131,7 +131,7 @@ def test_in_table_storage_a_key_s_versions_are_those_of_its_own_partition(scratc
 
 
 def test_a_late_file_s_new_keys_arrive_however_much_was_loaded_before(local, monkeypatch):
-    monkeypatch.setattr(incremental, "ROWS_REMEMBERED", 1)
+    monkeypatch.setattr(filtering, "ROWS_REMEMBERED", 1)
     local.load(
         "0,2024-01-01,early",
         "1,2025-03-05,a",
@@ -162,7 +162,7 @@ def test_of_equal_watermarks_the_last_file_wins_even_with_a_version_seen_before(
 
 
 def test_an_append_does_not_drop_a_late_file_that_is_older_than_it_remembers(scratch, monkeypatch):
-    monkeypatch.setattr(incremental, "ROWS_REMEMBERED", 2)
+    monkeypatch.setattr(filtering, "ROWS_REMEMBERED", 2)
     Path("pipelines.toml").write_text(
         '[feed]\nuses = "copy"\nparams = { source = "lake:raw/in", target = "sql:dw/t" }'
     )

@@ -5,14 +5,14 @@ from datetime import timedelta
 import pytest
 
 from shared import settings, sql
-from shared.copy import incremental
+from shared.copy.incremental import filtering
 from shared.sql import bulk
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr(bulk, "BRIEF_SECONDS", 0.05)
-    monkeypatch.setattr(incremental, "ROWS_REMEMBERED", 1)
+    monkeypatch.setattr(filtering, "ROWS_REMEMBERED", 1)
 
 
 @pytest.fixture

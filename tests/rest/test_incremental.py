@@ -8,7 +8,8 @@ import pytest
 
 from activities import copy as copy_step
 from shared import settings
-from shared.copy import committing, legacy_watermarks, receipts, rest_plan, streams
+from shared.copy import committing, receipts, rest_plan, streams
+from shared.copy.incremental import legacy_watermarks
 from shared.errors import PermanentError, UsageError
 from shared.runs import ledger
 from shared.runs.requests import checked_request, rerun_request

@@ -7,7 +7,8 @@ from activities.rest import land_response
 from activities.steps import step
 from local.host import embedded_host
 from orchestrators.frame import Run, pipeline
-from shared.copy import reading, watermark
+from shared.copy import reading
+from shared.copy.incremental import watermark
 from shared.copy.preview import preview_rows
 from shared.data.json_values import to_json
 from shared.errors import UsageError

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shared import stores
-from shared.copy.keyed_rows import keyed_rows
-from shared.copy.load_order import load_order
+from shared.copy.files.load_order import load_order
 from shared.copy.spool import temporary_spool
+from shared.copy.upserts.keyed_rows import keyed_rows
 from shared.data.columns import Column
 from shared.errors import PermanentError
 from shared.samples.institutes.plan import StagingPlan

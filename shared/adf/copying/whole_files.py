@@ -9,9 +9,9 @@ from shared.adf.copying.api_requests import download
 from shared.adf.copying.file_names import check_distinct, input_files, placed
 from shared.adf.copying.spec import ARCHIVES, CopyPlan
 from shared.adf.file_sets import FileSet
-from shared.copy.file_stores import Place
-from shared.copy.transfers import full_path
-from shared.copy.whole_files import FilePlan, FileTask, FileWork
+from shared.copy.files.file_stores import Place
+from shared.copy.whole_files.plans import FilePlan, FileTask, FileWork
+from shared.copy.whole_files.transfers import full_path
 from shared.errors import PermanentError, UsageError
 
 

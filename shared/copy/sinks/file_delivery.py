@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from pydantic import BaseModel
 
 from shared import stores
-from shared.copy import receipts, replaced_files
-from shared.copy.transfers import copy_file
+from shared.copy import receipts
+from shared.copy.files import replaced_files
+from shared.copy.whole_files.transfers import copy_file
 from shared.documents import Documents
 from shared.errors import ConflictError, NotFoundError
 from shared.lake import ABSENT, Lake

@@ -6,9 +6,9 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
-from shared.copy.binary import ROW_ENDING
-from shared.copy.file_stores import locate
+from shared.copy.files.file_stores import locate
 from shared.copy.model import Copy, Load
+from shared.copy.whole_files.binary import ROW_ENDING
 from shared.errors import UsageError
 from shared.lake import Lake
 

@@ -5,7 +5,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from shared.copy import parquet_folders
+from shared.copy.converted import parquet_folders
 from shared.copy.model import Copy, Load
 from shared.copy.selection import matching
 from shared.copy.sinks.file_names import FileNames

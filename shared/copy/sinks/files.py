@@ -15,12 +15,12 @@ from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from shared import stores
 from shared.copy import receipts
-from shared.copy.file_stores import Place, locate_source
+from shared.copy.files.file_stores import Place, locate_source
 from shared.copy.model import Chunk, Copy, Load, Receipt, Target, Written
 from shared.copy.sinks import file_delivery
 from shared.copy.sinks.file_delivery import FileChanges, StreamFile
 from shared.copy.sinks.file_names import FileNames
-from shared.copy.transfers import full_path
+from shared.copy.whole_files.transfers import full_path
 from shared.data.columns import Column
 from shared.errors import PermanentError, UsageError
 from shared.lake import ABSENT, Lake, matches

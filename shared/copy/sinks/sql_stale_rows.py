@@ -4,9 +4,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from shared.copy.incremental.watermark import is_stale
 from shared.copy.model import Load
 from shared.copy.sinks.sql_staging import ROW, StagingTable
-from shared.copy.watermark import is_stale
 from shared.data.columns import Column
 from shared.sql.base import Database
 from shared.sql.trigger_code import sets_column

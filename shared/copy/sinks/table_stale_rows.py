@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
-from shared.copy.watermark import is_stale
+from shared.copy.incremental.watermark import is_stale
 from shared.tables import EdmValue, Entity, TableStore, Value
 from shared.tables.writer import BATCHES_AT_A_TIME
 

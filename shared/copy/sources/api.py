@@ -10,8 +10,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.copy import watermark_columns
 from shared.copy.api_request import ApiRequest, has_parents_watermark, parent_fields
+from shared.copy.incremental import watermark_columns
+from shared.copy.incremental.watermark import rank
 from shared.copy.model import Batch, Copy, Part, Plan, Window
 from shared.copy.selection import batch_for, columns_in
 from shared.copy.sources import api_reading
@@ -19,7 +20,6 @@ from shared.copy.sources.api_check import check_paths
 from shared.copy.sources.api_identity import identity_of, slides, variant_of
 from shared.copy.sources.api_parents import Parents
 from shared.copy.sources.api_reading import ApiRead, Gathered, Tally
-from shared.copy.watermark import rank
 from shared.data.batches import WATERMARK
 from shared.data.digests import Digests
 from shared.data.record_batches import batch_of

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from shared.copy import watermark_columns
 from shared.copy.entities import Key, UnfitRowError
+from shared.copy.incremental import watermark_columns
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import batch_for, columns_in
 from shared.data.batches import HIDDEN

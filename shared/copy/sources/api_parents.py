@@ -11,9 +11,9 @@ import msgspec
 
 from shared.copy import connectors
 from shared.copy.api_request import PARENT, parent_parameters
+from shared.copy.incremental.watermark import rank
+from shared.copy.incremental.watermark_columns import watermarks
 from shared.copy.model import Batch, Copy, Part, Rejected, Window
-from shared.copy.watermark import rank
-from shared.copy.watermark_columns import watermarks
 from shared.data.column_texts import json_values
 from shared.data.digests import Digests, digest_of
 from shared.data.json_values import encode, parse

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.convert import read_records
-from shared.copy.file_endings import format_of, is_zip
+from shared.copy.files.file_endings import format_of, is_zip
 from shared.copy.model import Batch, Rejected
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import batch_for, chosen_columns, key_paths, matching

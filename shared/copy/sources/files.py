@@ -11,11 +11,11 @@ from typing import IO, Any, cast
 import pyarrow as pa
 from pydantic import BaseModel
 
-from shared.copy import replaced_files
 from shared.copy.addresses import parse_address
-from shared.copy.file_stores import Place, locate, locate_source
-from shared.copy.listing import list_source, own_output, refuse_if_taken_again, shown_path
-from shared.copy.loaded_files import Comparison, LoadedFile, compare, next_place
+from shared.copy.files import replaced_files
+from shared.copy.files.file_stores import Place, locate, locate_source
+from shared.copy.files.listing import list_source, own_output, refuse_if_taken_again, shown_path
+from shared.copy.files.loaded_files import Comparison, LoadedFile, compare, next_place
 from shared.copy.model import Batch, Copy, Part, Plan, Window
 from shared.copy.sources.file_archive import is_in_archive, move_to_archive
 from shared.copy.sources.file_formats import FileReader

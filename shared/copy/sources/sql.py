@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared import sql
-from shared.copy import watermark_columns
+from shared.copy.incremental import watermark_columns
+from shared.copy.incremental.watermark import rank
 from shared.copy.model import Batch, Copy, Part, Plan, Rejected, Window
 from shared.copy.selection import chosen_columns, matching
 from shared.copy.sources import sql_ranges
@@ -23,7 +24,6 @@ from shared.copy.sources.sql_query import (
 )
 from shared.copy.sources.sql_ranges import Condition, KeyRanges, where
 from shared.copy.sources.sql_transactions import uncommitted
-from shared.copy.watermark import rank
 from shared.data.batches import WATERMARK, typed_field
 from shared.data.column_types import parse_column, plain_column, type_text
 from shared.data.columns import Column

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from shared.copy.watermark import rank
+from shared.copy.incremental.watermark import rank
 from shared.data.columns import Column
 from shared.errors import UsageError
 from shared.sql.base import Database, Dialect

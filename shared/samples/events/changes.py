@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import compress
 
-from shared.copy.loaded_files import ChangedFiles
+from shared.copy.files.loaded_files import ChangedFiles
 
 Marks = bytes | bytearray
 """For each element of a version, 0 unless it has been called."""

@@ -14,7 +14,7 @@ from operator import eq
 
 from pydantic import BaseModel
 
-from shared.copy.loaded_files import LoadedFile
+from shared.copy.files.loaded_files import LoadedFile
 from shared.samples.events.call_log import (
     BY_ANOTHER_RUN,
     BY_THIS_RUN,

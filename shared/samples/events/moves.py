@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from shared import stores
-from shared.copy.loaded_files import Move, find_moves, series_of
+from shared.copy.files.loaded_files import Move, find_moves, series_of
 from shared.errors import PermanentError
 from shared.samples.events import file_records
 from shared.samples.events.call_log import BY_ANOTHER_RUN, CallLog, mark_ranges

@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from itertools import compress
 
-from shared.copy.loaded_files import ChangedFiles
+from shared.copy.files.loaded_files import ChangedFiles
 from shared.errors import PermanentError, TransientError
 from shared.runs import ledger
 from shared.samples.events import file_records, moves

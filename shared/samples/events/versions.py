@@ -16,7 +16,7 @@ from typing import IO, Any
 import msgspec
 
 from shared import stores
-from shared.copy.loaded_files import Content
+from shared.copy.files.loaded_files import Content
 from shared.data.json_values import Number, has_minus_zero, to_json
 from shared.disk import disk_errors
 from shared.lake import File, finished

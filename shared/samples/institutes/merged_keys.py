@@ -13,10 +13,10 @@ from itertools import accumulate, groupby
 import msgspec
 
 from shared import stores
-from shared.copy.keyed_rows import KeyedRows, Winner
-from shared.copy.load_order import LoadOrder
-from shared.copy.loaded_files import is_later_by_name
+from shared.copy.files.load_order import LoadOrder
+from shared.copy.files.loaded_files import is_later_by_name
 from shared.copy.receipts import CONTAINER
+from shared.copy.upserts.keyed_rows import KeyedRows, Winner
 from shared.data.columns import Value
 from shared.data.digests import fingerprint
 from shared.errors import NotFoundError

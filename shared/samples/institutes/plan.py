@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from shared.copy.loaded_files import ChangedFiles
-from shared.copy.source_files import FileOrder, FileSource
+from shared.copy.files.loaded_files import ChangedFiles
+from shared.copy.files.source_files import FileOrder, FileSource
 from shared.csvfile import Delimiter
 from shared.data.dates import DateOrder
 from shared.data.numbers import DecimalMark

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared import stores
-from shared.copy.keyed_rows import KeyedRows
-from shared.copy.load_order import LoadOrder, ask_for_changed_files
-from shared.copy.order_conflicts import order_question, row_digests
+from shared.copy.files.load_order import LoadOrder, ask_for_changed_files
 from shared.copy.sources.file_formats import without_extras
 from shared.copy.spool import SpoolWriter, read_chunk
+from shared.copy.upserts.keyed_rows import KeyedRows
+from shared.copy.upserts.order_conflicts import order_question, row_digests
 from shared.csvfile.batches import TextBatch, read_csv
 from shared.csvfile.rows import split_rows
 from shared.data.batches import NUMBER, marked, shown_name, text_field, without_rows

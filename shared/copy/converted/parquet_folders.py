@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from typing import IO
 
 from shared import settings, stores
-from shared.copy import conversions
-from shared.copy.loaded_files import digest_of_file
-from shared.copy.widened_files import widening
+from shared.copy.converted import conversions
+from shared.copy.files.loaded_files import digest_of_file
+from shared.copy.files.widened_files import widening
 from shared.documents import MAX_CHARACTERS, Documents
 from shared.formats.datasets import Dataset, ParquetFolder
 from shared.formats.footers import given_needs

@@ -3,8 +3,8 @@
 from pydantic import BaseModel
 
 from shared.copy import streams
+from shared.copy.incremental.watermark import rank
 from shared.copy.streams import MoveRequest, Stream, StreamState
-from shared.copy.watermark import rank
 from shared.documents import Documents
 
 

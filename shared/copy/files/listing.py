@@ -6,11 +6,11 @@ from dataclasses import replace
 from posixpath import dirname
 
 from shared.copy.addresses import Address, parse_address
-from shared.copy.file_endings import is_readable
-from shared.copy.file_stores import Place, locate, locate_source
+from shared.copy.files.file_endings import is_readable
+from shared.copy.files.file_stores import Place, locate, locate_source
+from shared.copy.files.source_files import FileSource, Listing, ready_files
 from shared.copy.parameters import CopyParameters
-from shared.copy.source_files import FileSource, Listing, ready_files
-from shared.copy.transfers import full_path
+from shared.copy.whole_files.transfers import full_path
 from shared.errors import UsageError
 from shared.lake import fixed_part, matches
 from shared.rest.placeholders import Placeholders

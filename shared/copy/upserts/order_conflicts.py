@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.copy.keyed_rows import KeyedRows, keyed_rows
-from shared.copy.load_order import (
+from shared.copy.files.load_order import (
     Doubt,
     ask_for_changed_files,
     ask_for_file_order,
     ask_if_renamed,
 )
 from shared.copy.model import Plan
-from shared.copy.older_versions import keys_rise
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import joined_keys, shown_key
+from shared.copy.upserts.keyed_rows import KeyedRows, keyed_rows
+from shared.copy.upserts.older_versions import keys_rise
 from shared.data.batches import visible
 from shared.data.column_texts import cell_texts
 from shared.data.digests import digest_of

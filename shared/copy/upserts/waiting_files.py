@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from shared.copy.loaded_files import LoadedFile
+from shared.copy.files.loaded_files import LoadedFile
 from shared.copy.model import Copy, WaitingFile, Window
 from shared.copy.opening import Opened
 from shared.documents import Documents

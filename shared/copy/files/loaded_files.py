@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from shared.copy import widened_files
+from shared.copy.files import widened_files
 from shared.lake import File, Lake
 
 GONE_REMEMBERED = 1000

@@ -10,10 +10,10 @@ from pydantic import BaseModel
 
 from shared import settings, usage
 from shared.copy.addresses import check_allowed, parse_address
-from shared.copy.binary import ending
-from shared.copy.file_stores import Place, locate, locate_source
-from shared.copy.listing import own_output, refuse_if_taken_again
-from shared.copy.source_files import FileOrder, FileSource, Listing, ready_files
+from shared.copy.files.file_stores import Place, locate, locate_source
+from shared.copy.files.listing import own_output, refuse_if_taken_again
+from shared.copy.files.source_files import FileOrder, FileSource, Listing, ready_files
+from shared.copy.whole_files.binary import ending
 from shared.errors import UsageError
 from shared.lake import File, fixed_part, matches
 from shared.lake.finding import note_listing

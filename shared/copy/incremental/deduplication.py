@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.copy import field_checksums
 from shared.copy.api_request import parent_fields
+from shared.copy.incremental import field_checksums
 from shared.copy.model import Copy
 from shared.copy.streams import Delivered
 from shared.data.batches import origin_of, visible

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 import pyarrow as pa
 
 from shared.copy.api_request import parent_fields
-from shared.copy.order_conflicts import key_with_two_values
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import matching
+from shared.copy.upserts.order_conflicts import key_with_two_values
 
 
 def shared_key(

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.copy.older_versions import Batches
-from shared.copy.watermark_columns import ranks_of, scalar, watermarks
+from shared.copy.incremental.watermark_columns import ranks_of, scalar, watermarks
+from shared.copy.upserts.older_versions import Batches
 from shared.data.digests import Digests, digest_of
 
 

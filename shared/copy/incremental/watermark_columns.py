@@ -6,7 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.copy.watermark import rank
+from shared.copy.incremental.watermark import rank
 from shared.data.batches import WATERMARK, origin_of
 from shared.errors import UsageError
 

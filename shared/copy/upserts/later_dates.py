@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from shared import stores
 from shared.copy import streams
-from shared.copy.incremental import ranges_of
+from shared.copy.incremental.filtering import ranges_of
 from shared.copy.model import Copy, Sink
 from shared.copy.opening import Opened
 from shared.copy.receipts import CONTAINER

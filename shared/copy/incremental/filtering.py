@@ -12,15 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared import settings
-from shared.copy import watermark
-from shared.copy.deduplication import KnownRows, Row, without_checksums
+from shared.copy.incremental import watermark
+from shared.copy.incremental.deduplication import KnownRows, Row, without_checksums
+from shared.copy.incremental.overlapping_files import FileOfChunk, repeated_rows
+from shared.copy.incremental.watermark_columns import RANK, ranks_of, scalar, watermarks
 from shared.copy.model import Copy, Uncommitted
-from shared.copy.older_versions import older_versions
-from shared.copy.overlapping_files import FileOfChunk, repeated_rows
 from shared.copy.selection import joined_keys
 from shared.copy.spool import read_chunk
 from shared.copy.streams import Delivered
-from shared.copy.watermark_columns import RANK, ranks_of, scalar, watermarks
+from shared.copy.upserts.older_versions import older_versions
 from shared.errors import PermanentError
 
 ROWS_REMEMBERED = 5000

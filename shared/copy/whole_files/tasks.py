@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from shared.copy.transfers import copy_file, full_path, move_file
-from shared.copy.whole_files import FileTask, FileWork
+from shared.copy.whole_files.plans import FileTask, FileWork
+from shared.copy.whole_files.transfers import copy_file, full_path, move_file
 from shared.documents import Documents
 from shared.errors import ConflictError, NotFoundError, PermanentError
 from shared.lake import ABSENT, File, finished

@@ -1,0 +1,1 @@
+"""Watermarks, and knowing the rows that an earlier load has delivered."""

@@ -1,0 +1,1 @@
+"""Copying, moving and deleting files without reading their rows."""
