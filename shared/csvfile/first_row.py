@@ -12,6 +12,8 @@ YEAR = re.compile(r"(?:19|20)\d\d")
 
 _YEARS_BEYOND_CHANCE = 3
 _HEXADECIMAL = re.compile(r"[\da-f-]{16,}", re.IGNORECASE)
+_BOOLEANS = {"true", "false"}
+_NO_VALUE = {"NULL", r"\N", "N/A", "#N/A"}
 # A list of a table's columns has such names among its values too.
 _USUAL_NAME = re.compile(
     r"(?:.*[ _.])?(?:name|id|key|value|type|code|field|column|label|title|description|text|word"
@@ -53,6 +55,8 @@ def _belongs(cell: str, column: Cells) -> bool:
         return False
     if cell in values:  # A survey's tick box has its own name or nothing.
         return set(values) != {cell} or len(values) == len(column)
+    if {each.lower() for each in (cell, *values)} <= _BOOLEANS:
+        return True
     if _shared_shape(values) != _shape(cell):
         return False
     # Q1 may well name a column of A2 and B3.
@@ -61,6 +65,8 @@ def _belongs(cell: str, column: Cells) -> bool:
 
 
 def _stands_out(cell: str, values: list[str]) -> bool:
+    if cell in _NO_VALUE:
+        return False
     if YEAR.fullmatch(cell):
         return bool(values) and not any(map(YEAR.fullmatch, values))
     if (

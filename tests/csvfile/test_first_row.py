@@ -39,6 +39,9 @@ def read(request):
         "3f2a9c1e-77b0-4d1c-9e55-0a1b2c3d4e5f,Asha\nb81d4fae-7dec-11d0-a765-00a0c91e6bf6,Li\n",
         "Asha,1990\nLi,2001\nBo,1985\nAna,2010\n",
         "AB-102\nAB-103\n",
+        "Asha,true\nLi,false\nBo,false\n",
+        "A17,Asha,NULL\nA18,Li,3.00\nA19,Bo,4.00\n",
+        "A17,Asha,N/A\nA18,Li,3.00\nA19,Bo,4.00\n",
     ],
 )
 def test_a_first_row_that_is_like_the_others_is_not_lost_as_a_header(read, text):
