@@ -48,7 +48,7 @@ BUILT_INS = {
         CopyParameters,
         templates=(
             *("source", "target", "archive", "query", "body", "add_columns"),
-            *("parent", "parent_params"),
+            *("parent", "parent_params", "archived_to"),
         ),
         outputs=(*COUNTS, *COPY_OUTPUTS),
     ),

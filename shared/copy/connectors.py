@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _OF_FILES = (
     "archive",
+    "archived_to",
     "file_order",
     "changed_files",
     "format",

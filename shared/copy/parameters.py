@@ -102,6 +102,8 @@ class CopyParameters(RestOptions):
     """The parent's own query, records, paging and the like."""
     archive: AddressText | None = None
     """The folder to which loaded files move."""
+    archived_to: AddressText | None = None
+    """The archive of a later copy of the same files. Default: that of a later step beside it."""
     file_order: FileOrder | None = None
     """Whose rows are the later: by the files' name, or by when they were modified."""
     changed_files: ChangedFiles | None = None
@@ -160,7 +162,8 @@ class CopyParameters(RestOptions):
         if self.archive and self.mode == "replace":
             raise ValueError("with archive, mode=replace would drop the rows of every earlier file")
         if starting(info):
-            for address in filter(None, [self.source, self.target, self.parent, self.archive]):
+            archives = self.archive, self.archived_to
+            for address in filter(None, [self.source, self.target, self.parent, *archives]):
                 check_allowed(parse_address(address))
             connectors.check_parameters(self)
         return self

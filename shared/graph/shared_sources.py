@@ -1,5 +1,7 @@
 """Copies that share a source, such as one for each sheet. The first to archive it empties it."""
 
+from posixpath import dirname
+
 from shared.errors import UsageError
 from shared.graph.model import Node
 from shared.graph.placeholders import references
@@ -17,6 +19,21 @@ def check_archive(copy: Node, nodes: list[Node], ancestors: dict[str, set[str]])
         between = ancestors[other] - ancestors[copy.name] - {copy.name}
         if between <= readers:  # Any other step may bring new files.
             raise _too_early(other)
+
+
+def share_archive(copy: Node, nodes: list[Node], ancestors: dict[str, set[str]]) -> None:
+    """Earlier copies must know where its files go, to tell a new file from one that has changed."""
+    if not _archives(copy):
+        return
+    archive = copy.arguments["archive"]
+    needed = {name.partition(".")[0] for name in references(archive)} & ancestors.keys()
+    for step in (n for n in nodes if n.name in ancestors[copy.name]):
+        inner = [] if _names_item(copy, "source", "archive") else step.body
+        for other in [step, *inner] if needed <= ancestors[step.name] else []:
+            source = str(other.arguments.get("source")).rstrip("/")
+            is_reader = other.label == "copy" and _source(copy) in (source, dirname(source))
+            if is_reader and "archive" not in other.arguments:
+                other.arguments.setdefault("archived_to", archive)
 
 
 def _source(node: Node) -> str | None:

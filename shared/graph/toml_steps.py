@@ -17,7 +17,7 @@ from shared.graph.model import Graph, Node
 from shared.graph.order import ancestors_of
 from shared.graph.placeholder_mistakes import refuse_bare_names, refuse_other_syntax
 from shared.graph.placeholders import OF_A_COPY, OF_EVERY_STEP, PLACEHOLDER, of_the_run, references
-from shared.graph.shared_sources import check_archive
+from shared.graph.shared_sources import check_archive, share_archive
 from shared.graph.shared_targets import loop_concurrency, must_keep_order
 from shared.parameters import CommaList, Concurrency, describes_fields, validate
 from shared.rest.placeholders import Placeholders
@@ -123,6 +123,7 @@ class StepsReader:
         for name, node in nodes.items():
             with self._at([*outer, "steps", name], "archive"):
                 check_archive(node, list(nodes.values()), ancestors)
+            share_archive(node, list(nodes.values()), ancestors)
         return list(nodes.values())
 
     def _entry(self, place: list[str], table: Any) -> StepEntry:

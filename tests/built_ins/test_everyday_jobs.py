@@ -300,3 +300,62 @@ def test_a_file_that_comes_between_two_copies_is_archived_once_both_have_it(
     assert job(*steps).error is None
     assert (ids(scratch, "a"), paths("raw/in")) == ([1, 2], [])
     assert ids(scratch) == ([1, 2] if target == "sql:dw/t" else [])
+
+
+@pytest.fixture
+def deliver(scratch, job):
+    """Each file in turn goes through two copies, of which the last archives it."""
+
+    def deliver(first, *files, last="sql:dw/b", archive="lake:raw/done/{run_date}"):
+        steps = (
+            f'a = {{ uses = "copy", target = "sql:dw/a", {first} }}',
+            f'b = {{ uses = "copy", source = "lake:raw/in", target = "{last}", '
+            f'archive = "{archive}" }}',
+        )
+        for name, text in files:
+            scratch.write(f"raw/in/{name}.csv", text)
+            assert job(*steps).error is None
+        return [tuple(row.values()) for row in scratch.query("dw", "SELECT * FROM a ORDER BY id")]
+
+    return deliver
+
+
+@pytest.mark.parametrize("last", ["sql:dw/b", "lake:raw/backup/"])
+@pytest.mark.parametrize("source", ["lake:raw/in/", "lake:raw/in/*.csv"])
+def test_an_earlier_copy_takes_the_file_that_follows_an_archived_one(deliver, source, last):
+    files = ("a", "id\n1\n"), ("a", "id\n2\n"), ("north", "id\n2\n")
+    rows = deliver(f'source = "{source}", mode = "append"', *files, last=last)
+    assert rows == [(1,), (2,), (2,)]
+
+
+def test_in_an_earlier_copy_too_a_file_that_is_sent_again_wins_its_keys(deliver):
+    files = ("a", "id,v\n1,old\n"), ("b", "id,v\n1,new\n"), ("a", "id,v\n1,old\n")
+    assert deliver('source = "lake:raw/in", key = "id"', *files) == [(1, "old")]
+
+
+def test_an_earlier_copy_reads_no_archive_within_the_source(deliver):
+    files = ("a", "id\n1\n"), ("b", "id\n2\n")
+    assert deliver('source = "lake:raw/in"', *files, archive="lake:raw/in/done") == [(2,)]
+
+
+def test_a_reload_of_an_earlier_copy_drops_no_rows_of_archived_files(scratch, job):
+    first = 'a = { uses = "copy", source = "lake:raw/in", target = "sql:dw/t", mode = "append"'
+    last = f'b = {{ {ARCHIVED}, target = "sql:dw/b" }}'
+    scratch.execute("dw", "DROP TABLE t")
+    job(first + " }", last)
+    scratch.write("raw/in/b.csv", "id\n2\n")
+    assert "Move them back" in job(first + ", reload = true }", last).error
+    assert ids(scratch) == [1]
+
+
+def test_a_file_that_the_last_copy_failed_to_archive_keeps_its_place(scratch, job):
+    steps = (
+        'a = { uses = "copy", source = "lake:raw/in", target = "sql:dw/a", key = "id" }',
+        f'b = {{ {ARCHIVED}, target = "sql:dw/t" }}',  # It has no column v.
+    )
+    scratch.write("raw/in/a.csv", "id,v\n1,old\n")
+    scratch.write("raw/in/b.csv", "id,v\n1,new\n")
+    assert job(*steps).error.startswith("b:")
+    scratch.write("raw/in/a.csv", "id,v\n1,corrected\n")
+    assert "changed_files" in job(*steps).error
+    assert scratch.query("dw", "SELECT v FROM a") == [{"v": "new"}]

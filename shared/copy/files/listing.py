@@ -23,7 +23,7 @@ def list_source(params: CopyParameters, placeholders: Placeholders) -> Listing:
         lambda path: is_readable(path, place.path, params),
         params.file_order,
         lake=place.lake,
-        ignored=own_output(place, [params.archive], placeholders),
+        ignored=own_output(place, [params.archive, params.archived_to], placeholders),
         address_of=None if params.source_address.kind == "lake" else place.address_of,
     )
 

@@ -47,6 +47,7 @@ class FilesSource:
 
     def __init__(self, copy: Copy) -> None:
         self._copy, self._params = copy, copy.params
+        self._archive_address = copy.params.archive or copy.params.archived_to
         address = copy.params.source_address
         self._place = locate_source(address, copy.placeholders)
         store = self._place.lake.address if address.kind == "files" else None
@@ -67,7 +68,7 @@ class FilesSource:
             found = compare(
                 self._place.lake,
                 listing.files,
-                self._without_resent(memory.files, listing.files),
+                self._without_resent(self._as_archived(memory.files, listing.files), listing.files),
                 was_archived=self._was_archived,
                 equal_is_new=params.changed_files == "new",
                 trusts_time=self._place.lake.renames_keep_time
@@ -132,7 +133,7 @@ class FilesSource:
         return memory.as_json()
 
     def after_commit(self, memory: dict[str, Any]) -> None:
-        if self._archive is None:
+        if self._archive is None or not self._params.archive:
             return
         for path, loaded in FileMemory(**memory).files.items():
             if loaded.archive and not loaded.is_gone:
@@ -144,12 +145,12 @@ class FilesSource:
 
     @cached_property
     def _archive(self) -> Place | None:
-        address = self._params.archive
+        address = self._archive_address
         return locate(parse_address(address), self._copy.placeholders) if address else None
 
     @cached_property
     def _is_archived(self) -> Callable[[str], bool]:
-        return own_output(self._place, [self._params.archive], self._copy.placeholders)
+        return own_output(self._place, [self._archive_address], self._copy.placeholders)
 
     def _archive_path(self, path: str) -> str | None:
         """Folders below the source are kept."""
@@ -161,12 +162,24 @@ class FilesSource:
         refuse_if_taken_again(self._place, self._is_archived, self._archive, [target])
         return target
 
+    def _as_archived(
+        self, record: dict[str, LoadedFile], files: list[File]
+    ) -> dict[str, LoadedFile]:
+        """The later copy that archives the files may have failed, or not run."""
+        if self._params.archive:
+            return record
+        return record | {
+            file.path: old.model_copy(update={"archive": None})
+            for file in files
+            if (old := record.get(file.path)) and old.archive and not self._was_archived(old)
+        }
+
     def _without_resent(
         self, record: dict[str, LoadedFile], files: list[File]
     ) -> dict[str, LoadedFile]:
         """Under upsert, an upload in the place of an archived file is new, whatever its bytes."""
         params = self._params
-        if not params.archive or params.write_mode != "upsert" or params.file_order == "name":
+        if not self._archive or params.write_mode != "upsert" or params.file_order == "name":
             return record
         resent = {
             file.path

@@ -15,7 +15,7 @@ ROW_ENDING = re.compile(r"\.(?:(csv|tsv|jsonl|ndjson)(\.gz)?|parquet)$", re.IGNO
 # It has a letter, as the folder v1.2 has not.
 _ENDING = re.compile(r"(?<=[^/])\.(?=\d*[a-z])[a-z0-9]+(\.gz)?$", re.IGNORECASE)
 _TAKEN = (
-    *("source", "target", "archive", "allow_empty", "reload"),
+    *("source", "target", "archive", "archived_to", "allow_empty", "reload"),
     *("file_order", "concurrency", "run_date"),
 )
 
