@@ -144,3 +144,11 @@ def test_the_types_come_from_every_row_of_every_file_as_in_a_copy(run):
     (item,) = items(run("copy", source="lake:raw/in", target="lake:out/a.parquet")).values()
     assert found.rows == [{"n": "1", "code": "12"}]
     assert found.types == item.output["types"] == {"n": "decimal(18,1)", "code": "text(3)"}
+
+
+@pytest.mark.parametrize(("given", "count"), [({}, 1), ({"types": "date=integer"}, 0)])
+def test_day_numbers_that_would_fail_a_load_are_named(given, count):
+    put("raw/a.csv", "amount,date\n45730,45730\n")
+    notes = []
+    assert preview("lake:raw/a.csv", 10, given, notes.append).types["date"] == "integer"
+    assert ["would fail. The column date" in note for note in notes] == [True] * count

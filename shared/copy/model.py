@@ -78,6 +78,8 @@ class Window(BaseModel):
     """Under upsert, by path: the files that only failed loads have seen."""
     refills: bool = False
     """Everything is wanted again, because the target was emptied by hand."""
+    target_columns: list[str] | None = None
+    """Of a SQL table that exists."""
     is_sample: bool = False
     """Only the first rows are wanted, so an API gives each page's before it asks for the next."""
 
@@ -110,6 +112,8 @@ class Plan(BaseModel):
     """The source gives its rows in no fixed order, so none is the later."""
     has_one_row_per_key: bool = False
     """The source's own key is within `key`, so no row is a later version of another."""
+    gains_columns: bool = False
+    """Under upsert: a row that was delivered before has more values to write now."""
     reads_all: bool = False
     """Its parts go back to where the first load started, and `Window.since` must follow."""
     uncommitted: Uncommitted = Uncommitted()

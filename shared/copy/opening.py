@@ -92,7 +92,9 @@ def starting_point(
     elif mark:
         since = mark
     since = watermark.earliest([since, *state.delivered.held.values()])
-    return load, state, Window(since=since, only_new=only_new, memory=state.memory, refills=refills)
+    window = Window(since=since, only_new=only_new, memory=state.memory, refills=refills)
+    window.target_columns = [column.name for column in target.columns] if target else None
+    return load, state, window
 
 
 def _replaces_old_files(copy: Copy) -> bool:
@@ -164,8 +166,10 @@ def _check_target(copy: Copy, load: Load, state: StreamState, target: Target | N
         )
 
 
-def plan_of(copy: Copy, source: Source, window: Window) -> Plan:
+def plan_of(copy: Copy, source: Source, window: Window, state: StreamState) -> Plan:
     plan = source.plan(window)
+    if plan.gains_columns:
+        partial_upserts.forget(state, [])
     if plan.reads_all:
         window.since = copy.params.since
     if window.refills:

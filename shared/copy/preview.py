@@ -25,6 +25,7 @@ from shared.csvfile.rows import split_rows
 from shared.data.batches import NUMBER, visible
 from shared.data.column_texts import json_values
 from shared.data.column_types import named_type, type_text
+from shared.data.day_numbers import ask_about_days
 from shared.data.names import tidy_name
 from shared.data.profiles import Profile
 from shared.errors import LakefeedError, PermanentError
@@ -74,6 +75,7 @@ def preview(
     copy, found, profile = _copy_of(source, parameters or {}), Preview(), Profile()
     is_files, seen = copy.params.source_address.holds_files, Profile()
     is_api = copy.params.source_address.kind == "api"
+    days: dict[str, str] = {}
     deadline = time.monotonic() + typing_seconds * is_files
     shown = _Shown(found.rows, limit, note, with_left_out=not copy.params.columns)
     try:
@@ -94,6 +96,7 @@ def preview(
                         return found
             profile.merge(seen)
             seen = Profile()
+            days |= found.facts.pop("_day_numbers", {})
         found.is_whole = True
     except LakefeedError as error:
         if not found.rows:
@@ -102,6 +105,7 @@ def preview(
     finally:
         profile.merge(seen)
         found.types = _types(profile, copy.params.types)
+        _note_days(days | found.facts.pop("_day_numbers", {}), found, copy.params, note)
         if is_files:
             _tidy_names(found, profile)
         if is_api:  # It may echo a token.
@@ -145,6 +149,13 @@ def _files(copy: Copy, shown: "_Shown") -> Iterator[Iterator[Batch]]:
                 raise PermanentError(f"{shown_path(copy.params, place, path)}: {error}") from None
 
     return (batches(file.path, file.size) for file in listing.files)
+
+
+def _note_days(days: dict[str, str], found: Preview, params: CopyParameters, note: Note) -> None:
+    for name, example in days.items():
+        kind = found.types.get(name, "")
+        if kind.startswith(("integer", "decimal")) and not matching(name, list(params.types)):
+            note(f"A load into a new column would fail. {ask_about_days(name, example, kind)}")
 
 
 def _tidy_names(found: Preview, profile: Profile) -> None:

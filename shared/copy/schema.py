@@ -8,6 +8,7 @@ from shared.copy.reading import PartRead
 from shared.copy.selection import matching
 from shared.data.column_types import named_type, plain_column, type_text
 from shared.data.columns import Column, Kind
+from shared.data.day_numbers import ask_about_days
 from shared.data.names import tidy_name
 from shared.data.profiles import Profile
 from shared.data.widening import as_text, wider, with_more_decimals
@@ -41,6 +42,7 @@ class LoadColumns:
         found = self._found({column.name: column.kind for column in known})
         self.columns = [c for each in found if (c := self._placed(each, known))]
         formats.mark_contradictions(self.columns)
+        self._refuse_renamed_columns(remembered, known)
         self.columns += self._absent(remembered, known)
         if target and not self._is_ours:
             order = [column.name for column in known]
@@ -131,6 +133,29 @@ class LoadColumns:
         self.ignored.append(column.name)
         return None
 
+    def _refuse_renamed_columns(self, remembered: list[Column], known: list[Column]) -> None:
+        """Taken for a partial update, such a file would leave old values under the old name."""
+        params, target = self._params, self._target
+        is_upsert = self._load.mode == "upsert" and params.source_address.holds_files
+        if not (is_upsert and target and not target.is_empty) or params.new_columns:
+            return
+        kept = {column.name for column in known} - params.add_columns.keys()
+        before = [column.name for column in remembered if column.name in kept]
+        names = {alias: name for name, aliases in self.sources.items() for alias in aliases}
+        for read in self._reads:
+            own = [names[name] for name in read.origins if name not in params.add_columns]
+            is_json = "json" in read.origins.values()  # An absent key is a null.
+            if is_json or not read.rows or len(own) != len(before):
+                continue
+            changed = {old: new for old, new in zip(before, own, strict=True) if old != new}
+            lost, gained = changed.keys(), changed.values()
+            if changed and set(gained) <= set(self.added):
+                raise PermanentError(
+                    f"A file has {', '.join(gained)} in place of {', '.join(lost)}, which would "
+                    f"keep its old values. If that is a new name, rename the column in "
+                    f"{params.target} too. If it is another column, set new_columns to add."
+                )
+
     def _absent(self, remembered: list[Column], known: list[Column]) -> list[Column]:
         """Columns that the stream wrote before, and that this load fills with nulls.
 
@@ -202,12 +227,7 @@ class LoadColumns:
             examples = [found[name] for name in self.sources.get(column.name, []) if name in found]
             is_open = not matching(column.name, self._settled)
             if examples and is_open and column.kind in ("integer", "decimal"):
-                raise PermanentError(
-                    f"The column {column.name} has values such as {examples[0]}, which may be "
-                    "Excel's number for a day, counted from 1900 or 1904. Format the cells as "
-                    "dates, and save the file again. To load them as numbers, set `types` to "
-                    f"{column.name}={type_text(column)}."
-                )
+                raise PermanentError(ask_about_days(column.name, examples[0], type_text(column)))
 
     def parts_lacking(self) -> dict[str, set[int]]:
         """Under upsert, the files that lack each column. In JSON, an absent key is a null."""

@@ -64,6 +64,14 @@ class DayNumberColumns:
                 self.examples.pop(name, None)
 
 
+def ask_about_days(name: str, example: str, number_type: str) -> str:
+    return (
+        f"The column {name} has values such as {example}, which may be Excel's number for a day, "
+        "counted from 1900 or 1904. Format the cells as dates, and save the file again. To load "
+        f"them as numbers, set `types` to {name}={number_type}."
+    )
+
+
 def with_dates(
     batches: list[pa.RecordBatch], epoch: datetime, is_date: dict[str, bool]
 ) -> list[pa.RecordBatch]:

@@ -107,3 +107,34 @@ def test_a_renamed_column_has_the_values_of_the_unchanged_rows_too(follow, db, i
 def test_a_column_that_only_new_rows_have_takes_no_full_load(follow, db):
     follow()
     assert follow("ALTER TABLE s ADD b int", "INSERT INTO s VALUES (4, 40, 'a4', 1)") == 2
+
+
+@pytest.mark.parametrize("filled", ["id > 0", "id = 3"])
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_column_that_was_ignored_gets_its_values_once_the_table_has_it(
+    follow, db, by_hand, filled
+):
+    follow()
+    changes = "ALTER TABLE s ADD b int", f"UPDATE s SET b = id WHERE {filled}"
+    assert follow(*changes, new_columns="ignore") == follow(new_columns="ignore") == 1
+    given = {"new_columns": "ignore" if by_hand else "add"}
+    follow(*["ALTER TABLE t ADD b int"] * by_hand, **given)
+    assert db.rows("SELECT b FROM t ORDER BY id") == db.rows("SELECT b FROM s ORDER BY id")
+    assert follow(**given) == 1
+
+
+def test_a_file_s_column_that_may_be_renamed_leaves_none_stale_unasked(load, db):
+    load("id,price\n1,10\n")
+    assert "has cost in place of price" in load("id,cost\n1,11\n").error
+    assert db.rows("SELECT * FROM t") == [(1, 10)]
+    assert load(new_columns="add").error is None
+    assert db.rows("SELECT * FROM t") == [(1, 10, 11)]
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+def test_a_column_that_is_renamed_in_the_table_too_is_updated(load, db):
+    load("id,price\n1,10\n2,20\n")
+    assert load("id,cost\n1,11\n").error
+    db.script("ALTER TABLE t RENAME COLUMN price TO cost")
+    assert load().error is None
+    assert db.rows("SELECT id, cost FROM t ORDER BY id") == [(1, 11), (2, 20)]

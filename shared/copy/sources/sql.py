@@ -69,8 +69,11 @@ class SqlSource:
                 # After the highest, so that a later transaction's numbers are above it.
                 plan.uncommitted = uncommitted(database, self._table, watermark, window, params)
             if watermark and params.write_mode == "upsert":
-                plan.memory = {"columns": [column.name for column in columns]}
-                if gained := self._gained_column(database, columns, watermark, window):
+                names = self._written_columns(columns, window)
+                known = window.memory.get("columns") or names
+                new = [name for name in names if not matching(name, known)]
+                plan.memory, plan.gains_columns = {"columns": names}, bool(new)
+                if gained := self._gained_column(database, new, watermark, window):
                     plan.reads_all, window = True, Window(since=params.since)
                     plan.note = f"All rows are read again, for their values of {gained}."
             if not self._table:
@@ -93,15 +96,22 @@ class SqlSource:
         plan.has_one_row_per_key = all(matching(column.name, key) for column in ranges.key)
         return plan
 
+    def _written_columns(self, columns: list[Column], window: Window) -> list[str]:
+        """By their names in the source. One that is ignored is new once the target has it."""
+        names = [column.name for column in columns]
+        if self._params.new_columns != "ignore" or window.target_columns is None:
+            return names
+        sources = self._params.columns
+        held = [sources.get(matching(n, list(sources)) or n, n) for n in window.target_columns]
+        return [name for name in names if matching(name, held)]
+
     def _gained_column(
-        self, database: sql.Database, columns: list[Column], watermark: Column, window: Window
+        self, database: sql.Database, new: list[str], watermark: Column, window: Window
     ) -> str | None:
         """One that is new or renamed, and may have values in the rows that were loaded before."""
-        params, known = self._params, window.memory.get("columns")
-        if not known or not window.since or window.since == params.since:
+        if not window.since or window.since == self._params.since:
             return None
-        gained = [column.name for column in columns if not matching(column.name, known)]
-        for name in gained * (params.new_columns != "ignore"):
+        for name in new:
             if not self._table or sql_ranges.has_older_values(
                 database, self._table, name, watermark, window.since
             ):
