@@ -1,11 +1,12 @@
 """When several copies read one source, the last archives only the files that the others saw."""
 
 from collections.abc import Callable
+from posixpath import dirname
 from typing import Any
 
 from activities.job import Job
 from shared.copy.files.loaded_files import LoadedFile
-from shared.lake import File
+from shared.lake import File, matches
 from shared.lake.finding import LISTED, TOO_MANY, was_listed
 from shared.runs import ledger
 from shared.runs.ledger import Item, Status
@@ -17,7 +18,8 @@ def may_archive(job: Job) -> Callable[[File], bool]:
     tests = [
         _was_seen_by(step)
         for step in ledger.named_steps(job.run.id, own.parent)
-        if step.status == Status.SUCCEEDED and _source_of(step) == _source_of(own)
+        if step.status == Status.SUCCEEDED
+        if _source_of(own) in (_source_of(step), dirname(_source_of(step)))
         if _source_of(own) and not step.input.get("archive")
     ]
     return lambda file: all(was_seen(file) for was_seen in tests)
@@ -33,7 +35,14 @@ def _source_of(step: Item) -> str:
 
 
 def _was_seen_by(step: Item) -> Callable[[File], bool]:
-    noted = [names for path, names in (step.read or {}).items() if path.startswith(LISTED)]
-    if step.read is None or TOO_MANY in noted:
+    """Or is no concern of the step, whose source may be a pattern within the folder."""
+    noted = {at: names for at, names in (step.read or {}).items() if at.startswith(LISTED)}
+    if step.read is None or TOO_MANY in noted.values():
         return lambda file: step.started is None or file.modified < step.started
-    return was_listed(" ".join(noted)) if noted else lambda _: True
+    is_listed, sources = was_listed(" ".join(noted.values())), list(map(_path_of, noted))
+    return lambda file: is_listed(file) or not any(matches(each, file.path) for each in sources)
+
+
+def _path_of(listed: str) -> str:
+    source = listed.removeprefix(LISTED).rstrip("/")
+    return source.partition("/")[2] if source.startswith("files:") else source

@@ -302,6 +302,26 @@ def test_a_file_that_comes_between_two_copies_is_archived_once_both_have_it(
     assert ids(scratch) == ([1, 2] if target == "sql:dw/t" else [])
 
 
+@pytest.mark.parametrize("folder", ["lake:raw/in", "files:drop/in"])
+def test_a_late_file_waits_for_an_earlier_copy_only_if_its_pattern_matches(
+    scratch, job, monkeypatch, tmp_path, folder
+):
+    (tmp_path / "drop").mkdir()
+    monkeypatch.setenv("FILES__DROP__URL", (tmp_path / "drop").as_uri())
+    monkeypatch.setenv("FILES__DROP__SETTLE_SECONDS", "0")
+    for name in ("first/a.csv", "first/sub/c.csv", "late/b.csv", "late/b.pdf"):
+        scratch.write(f"raw/{name}", "id\n1\n")
+    run = job(
+        f'first = {{ uses = "copy", source = "lake:raw/first", target = "{folder}/" }}',
+        f'a = {{ uses = "copy", source = "{folder}/*.csv", target = "sql:dw/a" }}',
+        f'late = {{ uses = "copy", source = "lake:raw/late", target = "{folder}/" }}',
+        f'b = {{ uses = "copy", source = "{folder}", target = "lake:raw/backup/", '
+        'archive = "lake:raw/done" }',
+    )
+    assert run.error is None
+    assert paths("raw/done") == ["raw/done/a.csv", "raw/done/b.pdf", "raw/done/sub/c.csv"]
+
+
 @pytest.fixture
 def deliver(scratch, job):
     """Each file in turn goes through two copies, of which the last archives it."""
