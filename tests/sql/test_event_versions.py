@@ -99,11 +99,22 @@ def test_a_file_that_only_looks_like_another_is_loaded(box):
     assert box.load(8) == [8]  # The original is rewritten, and still holds the same.
 
 
-@pytest.mark.parametrize(("meaning", "called"), [(None, [1, 2]), ("corrected", [])])
-def test_the_next_of_a_series_may_equal_one_that_was_deleted(box, meaning, called):
-    box.load(1, 2, path="raw/events/2026-03-01.json")
-    stores.lake().delete("raw/events/2026-03-01.json")
-    assert box.load(1, 2, path="raw/events/2026-03-02.json", changed_files=meaning) == called
+@pytest.mark.parametrize(
+    ("names", "meaning", "called"),
+    [
+        ("2026-03-01 2026-03-02", None, [1, 2]),
+        ("2026-03-01 2026-03-02", "corrected", []),
+        ("fees_Jan fees_Feb", None, [1, 2]),
+        ("3fa85f64-abcd-4562-b3fc-2c963f66afa6 7C9E6679-7425-40DE-944B-E07FC1F90AE7", None, [1, 2]),
+        ("sale_3fa9c1 sale_b7e2d4", None, [1, 2]),
+        ("sale_1 sale_1_added", None, []),
+    ],
+)
+def test_the_next_of_a_series_may_equal_one_that_was_deleted(box, names, meaning, called):
+    first, second = (f"raw/events/{name}.json" for name in names.split())
+    box.load(1, 2, path=first)
+    stores.lake().delete(first)
+    assert box.load(1, 2, path=second, changed_files=meaning) == called
 
 
 def test_one_file_that_has_left_accounts_for_one_that_has_come(box):
@@ -360,13 +371,14 @@ def test_a_copy_that_corrects_many_rejected_elements_asks(box):
     [
         ("day-9 day-10", range(10), [*range(9), 77]),
         ("Monday_30_Nov Tuesday_1_Dec", range(10), [*range(9), 77]),
+        ("0301_3fa9c1 0302_b7e2d4", range(10), [*range(9), 77]),
         ("north south", range(10), range(10)),
         ("north south", range(10), range(9, -1, -1)),
         ("north south", range(10), range(4, 14)),
         ("north south", [1, 2, 3, 4], [1, 2, 3, 4, 5]),
         ("north south", [*range(6)] * 3, [*range(6)] * 3 + [1]),
     ],
-    ids=["series", "days", "equal", "reordered", "overlapping", "small", "repeats"],
+    ids=["series", "days", "ids", "equal", "reordered", "overlapping", "small", "repeats"],
 )
 def test_a_delivery_that_resembles_another_is_loaded_whole(box, names, first, second):
     for name, numbers in zip(names.split(), (first, second), strict=True):

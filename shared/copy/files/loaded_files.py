@@ -19,6 +19,14 @@ from shared.lake import File, Lake
 
 GONE_REMEMBERED = 1000
 _BLOCK_BYTES = 4_000_000
+_ID = re.compile(
+    r"(?<![a-z\d])[a-f\d]{6,}((-[a-f\d]{4}){3}-[a-f\d]{12})?(?![a-z\d])", re.IGNORECASE
+)
+_DAY_OR_MONTH = re.compile(
+    r"(?<![a-z])((mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|jan(uary)?|feb(ruary)?"
+    r"|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|nov|dec)(ember)?|oct(ober)?)(?![a-z])",
+    re.IGNORECASE,
+)
 
 ChangedFiles = Literal["corrected", "new"]
 """What a file is that has changed since it was loaded."""
@@ -97,12 +105,12 @@ def find_moves(
 
     The likeliest is first. The content is read once, and not at all if names and times deny it.
     """
-    file, series = content.file, series_of(content.file.path)
+    file, series = content.file, deliveries_of(content.file.path)
 
     def may_be(path: str, old: LoadedFile) -> bool:
         if _keeps_time(file, old):
             return True
-        if series_is_new and series_of(path) == series:
+        if series_is_new and deliveries_of(path) == series:
             return False  # The next of a series, such as the same stock list on another day.
         return not (old.is_gone or equal_is_new) or has_same_name(path, file.path)
 
@@ -220,6 +228,12 @@ def is_later_by_name(path: str, other: str) -> bool:
 
 
 @lru_cache(maxsize=16_384)  # Each new file is compared with every file that has left.
+def deliveries_of(path: str) -> str:
+    """Equal for one feed's paths, which differ only in digits, ids, days and months."""
+    return series_of(_DAY_OR_MONTH.sub("0", _ID.sub("0", path)))
+
+
+@lru_cache(maxsize=16_384)
 def series_of(name: str, number: str = "0") -> str:
     """Equal for names that differ only in digits. With `number` empty, one may also have none."""
     return re.sub(r"\d+", number, name)

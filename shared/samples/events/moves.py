@@ -1,11 +1,10 @@
 """Knowing a file whose elements were called under another path."""
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from shared import stores
-from shared.copy.files.loaded_files import Move, find_moves, series_of
+from shared.copy.files.loaded_files import Move, deliveries_of, find_moves
 from shared.errors import PermanentError
 from shared.samples.events import file_records
 from shared.samples.events.call_log import BY_ANOTHER_RUN, CallLog, mark_ranges
@@ -15,11 +14,6 @@ from shared.samples.events.history import History, Span, just_after
 from shared.samples.events.order import CallOrder
 from shared.samples.events.progress_table import OvertakenError, ProgressRow
 from shared.samples.events.versions import FileVersion, ReadElements, open_version
-
-_DAY_OR_MONTH = re.compile(
-    r"(?<![a-z])((mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|jan(uary)?|feb(ruary)?"
-    r"|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|nov|dec)(ember)?|oct(ober)?)(?![a-z])"
-)
 
 
 @dataclass(frozen=True)
@@ -107,11 +101,11 @@ def _corrected(log: CallLog, version: FileVersion, order: CallOrder) -> Origin |
     new, paths = version.hashes, file_records.paths_like(log, version.hashes)
     others = [log.of(path) for path in paths]
     is_twin = any(other.head.fingerprint == version.fingerprint for other in others)
-    is_next = _series(log.path) in map(_series, paths)
+    is_next = deliveries_of(log.path) in map(deliveries_of, paths)
     for other in others:
         # The next of a series is like the others, unless it is named after one, as in 5-fixed.
         is_named_after = PurePosixPath(other.path).stem in PurePosixPath(log.path).stem
-        is_apart = _series(other.path) == _series(log.path) or (is_next and not is_named_after)
+        is_apart = deliveries_of(other.path) == deliveries_of(log.path) or (is_next and not is_named_after)
         may_be_copy = not (is_twin or is_apart)
         if not (may_be_copy or (other.head.count == len(new) and not all(other.called))):
             continue
@@ -131,10 +125,6 @@ def _corrected(log: CallLog, version: FileVersion, order: CallOrder) -> Origin |
             history = History(just_after(history.spans), history.bounds) if stays else history
             return replace(_latest(other, row, old), history=history, stays=stays)
     return None
-
-
-def _series(path: str) -> str:
-    return series_of(_DAY_OR_MONTH.sub("0", path.lower()))
 
 
 def _ask(log: CallLog, found: str, change: str) -> PermanentError:
