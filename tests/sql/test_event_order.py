@@ -305,6 +305,55 @@ def test_a_rewritten_file_is_new_where_no_row_depends_on_it(shipped, later, then
     assert shipped.load(then) == ("Succeeded", rows)
 
 
+@pytest.mark.parametrize("archive", ["done/a.json", "0/a.json", "a_loaded.json"])
+def test_a_file_does_not_contend_with_its_own_archived_version(shipped, archive):
+    shipped.load("a1")
+    move(FILE, f"raw/events/{archive}")
+    assert shipped.load("a2", source="raw/events") == ("Succeeded", ["a2"])
+
+
+def hours(processes, hour=1):
+    return [f"{process}{hour}" for process in processes]
+
+
+UNCLEAR = {
+    "window": (hours("abcdefgh"), FILE, hours("efghijkl")),
+    "boundary": (hours("abcdefghijkl"), FILE, hours("lmnopqrstuvw")),
+    "half changed": (hours("abcdefgh"), FILE, hours("abcd") + hours("efgh", 3)),
+    "nearly equal": (hours("abcdefgh"), "raw/events/fixed.json", [*hours("abcdefg"), "h3"]),
+    "grown and renamed": (hours("abcdefgh"), "raw/events/rotated.json", hours("abcdefghi")),
+}
+
+
+@pytest.mark.parametrize("case", UNCLEAR)
+def test_with_a_key_an_unclear_file_loads_if_no_row_depends_on_what_it_is(shipped, case):
+    before, path, after = UNCLEAR[case]
+    shipped.load(*before)
+    shipped.load("z2", path=LATER)
+    if case == "grown and renamed":
+        stores.lake().delete(FILE)
+    rows = sorted({event[0]: event for event in [*before, "z2", *after]}.values())
+    assert shipped.load(*after, path=path) == ("Succeeded", rows)
+
+
+@pytest.mark.parametrize("case", UNCLEAR)
+def test_it_asks_if_a_later_file_has_another_call_for_one_of_its_keys(shipped, case):
+    before, path, after = UNCLEAR[case]
+    shipped.load(*before)
+    shipped.load(later := f"{after[0][0]}2", path=LATER)
+    if case == "grown and renamed":
+        stores.lake().delete(FILE)
+    status, rows = shipped.load(*after, path=path)
+    assert (status, later in rows, "changed_files" in shipped.ended.error) == ("Failed", True, True)
+
+
+def test_it_asks_if_that_later_file_came_in_the_same_run(shipped):
+    before, path, after = UNCLEAR["nearly equal"]
+    stops(*before), stops("a2", path=LATER)
+    status, rows = shipped.load(*after, path=path)
+    assert (status, rows[0]) == ("Failed", "a2")
+
+
 def test_status_files_need_no_key_until_two_are_about_one_thing(own):
     for state in (1, 2, 1, 1):
         own.load(10 + state)

@@ -47,10 +47,12 @@ def find_origin(
         is_in_doubt = move.has_grown and not move.is_sure
         if (is_in_doubt and move.old.size <= FEW) or _is_still_there(move, order.read):
             continue
+        origin = _moved(log, next(row for row, old in records if old is move.old), version)
         if is_in_doubt and not given:
+            if origin.log and order.may_call_all(version, move.path, origin.history):
+                return None
             found = f"starts with all {move.old.size:,} elements of {move.path}, which has gone"
             raise _ask(log, found, "renamed and grown")
-        origin = _moved(log, next(row for row, old in records if old is move.old), version)
         may_be_new = not (move.is_sure or given or move.old.replaced)
         if may_be_new and (rival := order.rival(version, move.path, origin.history)):
             found = f"has the elements of {move.path}, which has gone"
@@ -105,7 +107,9 @@ def _corrected(log: CallLog, version: FileVersion, order: CallOrder) -> Origin |
     for other in others:
         # The next of a series is like the others, unless it is named after one, as in 5-fixed.
         is_named_after = PurePosixPath(other.path).stem in PurePosixPath(log.path).stem
-        is_apart = deliveries_of(other.path) == deliveries_of(log.path) or (is_next and not is_named_after)
+        is_apart = deliveries_of(other.path) == deliveries_of(log.path) or (
+            is_next and not is_named_after
+        )
         may_be_copy = not (is_twin or is_apart)
         if not (may_be_copy or (other.head.count == len(new) and not all(other.called))):
             continue
@@ -119,9 +123,11 @@ def _corrected(log: CallLog, version: FileVersion, order: CallOrder) -> Origin |
         else:
             continue
         if row := file_records.row_of(other, old):
-            if not (is_sure or order.changed_files):
-                raise _ask(log, found, "corrected")
             history = other.head.history
+            if not (is_sure or order.changed_files):
+                if order.may_call_all(version, other.path, history):
+                    continue
+                raise _ask(log, found, "corrected")
             history = History(just_after(history.spans), history.bounds) if stays else history
             return replace(_latest(other, row, old), history=history, stays=stays)
     return None

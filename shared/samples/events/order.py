@@ -89,6 +89,15 @@ class CallOrder:
             latest |= {v: here for v in values if v not in latest or latest[v][0] < here[0]}
         return found
 
+    def may_call_all(self, version: FileVersion, path: str, history: History) -> bool:
+        """Whether the rows end the same if `version` is new as if it corrects what `path` held.
+
+        With a key, a call is safe to repeat, so only a later file can make a difference.
+        """
+        first = history.spans[0]  # Without its run, as that run may have loaded later files too.
+        whole = History((Span(0, first.since, first.until),), history.bounds)
+        return bool(self.key and self.key.is_known) and not self.rival(version, path, whole)
+
     def rival(self, version: FileVersion, path: str, history: History) -> str | None:
         """A later file that wins a key if `version` stands for what `path` held, and not if new."""
         later = self._files_after(history.spans[0]) if self.key else {}
@@ -111,8 +120,17 @@ class CallOrder:
             found = (own[value] for value in values(call.row, None) if value in own)
             return any(since <= call.span.since and row != call.row for since, row in found)
 
+        def is_itself(other: str, its: History) -> bool:
+            """A file that has moved keeps its time of arrival."""
+            return other == path or (
+                its.spans[0].since == history.spans[0].since
+                and self.log.of(other).head.fingerprint == self.log.of(path).head.fingerprint
+            )
+
         for other, its in later.items():
-            if other != path and any(v in values(row, its.bounds) for v, (_, row) in own.items()):
+            if not is_itself(other, its) and any(
+                v in values(row, its.bounds) for v, (_, row) in own.items()
+            ):
                 with suppress(PermanentError):  # Its calls are not known, so they may differ.
                     is_whole = its.replaced <= history.spans[0].since
                     if is_whole and not any(map(differs, self._calls_of(other))):

@@ -43,7 +43,9 @@ def start_version(log: CallLog, version: FileVersion, order: CallOrder) -> list[
 def _record(log: CallLog, version: FileVersion, order: CallOrder) -> list[str]:
     _wait_for_its_run(log)
     old, new, given = log.hashes(), version.hashes, order.changed_files
-    kind = kind_of_change(old, log.called, new, given)
+    kind = kind_of_change(old, log.called, new, given) or (
+        "new" if order.may_call_all(version, log.path, log.head.history) else None
+    )
     if kind == "corrected":
         called = carried_over(old, log.called, new)
     else:
