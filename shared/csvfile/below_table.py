@@ -41,7 +41,7 @@ def notes_at_end(end: Sequence[CsvRow], top: Sequence[CsvRow]) -> Sequence[CsvRo
     """Given a table's last rows and its first, without the empty ones."""
     for at, (line, _, _) in enumerate(end):
         above = [row[1] for row in top if row[0] < line]
-        if at and line > end[at - 1][0] + 1 and _are_notes(end[at:], above):
+        if at and above and line > end[at - 1][0] + 1 and _are_notes(end[at:], above):
             return end[at:]
     return []
 

@@ -111,6 +111,26 @@ def test_a_copy_adds_no_null_rows_for_a_spreadsheet_s_empty_ones(scratch):
 
 
 @pytest.mark.parametrize("block_bytes", [8, 16, 30, 1000])
+@pytest.mark.parametrize(
+    ("end", "rejected", "skipped"),
+    [
+        ('\nSource: ERP\n"Unaudited, as ever"\n', [], [6, 7]),
+        ("4\n\nSource: ERP\n", [5], [7]),
+        ("Source: ERP\n", [5], []),
+        ("\n4\n", [6], []),
+        ("\nSource: ERP\n4,8\n", [6], []),
+        ("\n,,,Source: ERP\n", [6], []),
+    ],
+)
+def test_a_note_needs_no_delimiters_after_it(end, rejected, skipped, block_bytes):
+    data = f"id,n\n1,5\n2,6\n3,7\n{end}".encode()
+    batches = list(without_ending(read_csv(io.BytesIO(data), block_bytes=block_bytes)))
+    assert [row.line for batch in batches for row in batch.rejected] == rejected
+    assert [row.line for batch in batches for row in batch.skipped] == skipped
+    assert sum(batch.rows.num_rows for batch in batches) == 3 + ("4,8" in end)
+
+
+@pytest.mark.parametrize("block_bytes", [8, 16, 30, 1000])
 def test_notes_are_left_out_wherever_a_block_ends(block_bytes):
     data = b"id,n\n1,5\n2,6\n3,7\n,\n,\nSource: ERP,\n,\nUnaudited,\n,\n"
     batches = list(without_ending(read_csv(io.BytesIO(data), block_bytes=block_bytes)))

@@ -363,9 +363,10 @@ def test_money_is_read_and_its_total_is_counted_but_not_loaded(load, institute):
     assert balances(north) == ["1250.00", "-20.50"]
 
 
-def test_a_note_below_the_table_is_no_row(load, institute):
+@pytest.mark.parametrize("end", [",,,,,\n", "\n"], ids=["saved by Excel", "typed"])
+def test_a_note_below_the_table_is_no_row(load, institute, end):
     institute(7)
-    put("raw/institutes/a.csv", HEADER + "7,a,A,,,\n,,,,,\nSource: the registry,,,,,\n")
+    put("raw/institutes/a.csv", HEADER + f"7,a,A,,,\n{end}Source: the registry{end}")
     assert counts(load()) == (2, 1, 0, 1)
 
 
