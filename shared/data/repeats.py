@@ -75,12 +75,16 @@ def _first_repeat(data: bytes) -> BrokenJsonError | None:
     for holder, key, token in _keys(text):
         earlier = starts.get((holder, key))
         if earlier is not None and value_at(earlier) != value_at(token.end()):
-            if text[earlier] == "[":  # Whole records would be lost.
+            if _holds_array(parse(value_at(earlier))):  # Whole records would be lost.
                 return key_twice(key, token.start())
             if (settings.get(SETTING) or "").lower() != "last":
                 return key_twice(key, token.start(), f" (to keep the last, set {SETTING}=last)")
         starts[holder, key] = token.end()
     return None
+
+
+def _holds_array(value: Any) -> bool:
+    return type(value) is list or (type(value) is dict and any(map(_holds_array, value.values())))
 
 
 def _keys(text: str) -> Iterator[tuple[int, str, re.Match[str]]]:

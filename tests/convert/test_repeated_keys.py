@@ -94,3 +94,6 @@ def test_a_setting_keeps_the_last_value_but_drops_no_array(monkeypatch, layout):
     assert [record["id"] for record in read('"id":1', '"id":1,"id":2')] == [1] * 60 + [2] + [1] * 9
     with pytest.raises(PermanentError, match="'items' twice"):
         read('"items":', '"items":[1],"items":')
+    with pytest.raises(PermanentError, match="'page' twice"):
+        read('"id":1', '"id":1,"page":{"of":{"rows":[{"a":1}]}},"page":{}')
+    assert read('"id":1', '"id":1,"o":{"a":"[1]"},"o":2')[60]["o"] == 2
