@@ -200,6 +200,8 @@ def test_on_macos_lsof_tells_which_files_are_open_for_writing(tmp_path, monkeypa
 
 BALANCES = "id,balance\n1,80.50\n2,-3.25\n3,100.00\n"
 STALLED = {
+    "a null above": "id,qty\n1,1250.00\n2,\n3,80.50\n4,3.25\n5,12",
+    "a quoted amount above": 'id,qty\n1,"1,250.00"\n2,80.50\n3,3.25\n4,12',
     "in a number": f"{BALANCES}4,12",
     "in its decimals": f"{BALANCES}4,1250.0",
     "after a delimiter": f"{BALANCES}4,",
@@ -207,6 +209,8 @@ STALLED = {
     "at the end of a buffer": "id,name\n1,".ljust(8192, "a"),
 }
 ONLY_UNENDED = {
+    "closed by its quote": 'id,name\n1,"A"\n2,"B"\n3,"C"\n4,""',
+    "an amount that needs no quotes": 'id,qty\n1,"1,250.00"\n2,"2,080.50"\n3,"3,000.25"\n4,12.00',
     "like the rest": f"{BALANCES}4,1250.00",
     "shorter": "id,qty\n1,100\n2,200\n3,300\n4,4",
     "of mixed forms": f"{BALANCES}4,7\n5,12",

@@ -43,14 +43,16 @@ def _looks_cut(lake: Lake, file: File) -> bool:
 
 def _is_last_cell_cut(lines: list[bytes]) -> bool:
     """As 12 is, under 1250.00, 80.50 and 3.25."""
-    if len(lines) <= _FEWEST_ROWS:
+    if len(lines) <= _FEWEST_ROWS or lines[-1].endswith(b'"'):
         return False
     delimiter = next((d for d in (b"\t", b";", b"|") if all(d in line for line in lines)), b",")
-    *above, last = (_shape(line.rpartition(delimiter)[2]) for line in lines)
-    return len(set(above)) == 1 and last != above[0] and above[0].startswith(last)
+    *above, last = (_shape(line.rpartition(delimiter)[2].strip(b'"')) for line in lines)
+    values = list(filter(None, above))
+    is_regular = len(values) >= _FEWEST_ROWS and len(set(values)) == 1
+    return is_regular and last not in above and values[0].startswith(last)
 
 
 def _shape(cell: bytes) -> bytes:
     """-1250.00 is 9.99, and 2026-03-01 is 9-99-99."""
     digits = re.sub(rb"\d", b"9", re.sub(rb"^-?\d+", b"9", cell))
-    return re.sub(rb"[^\d.,:/\"-]+", b"a", digits)
+    return re.sub(rb"[^\d.,:/-]+", b"a", digits)
