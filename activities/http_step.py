@@ -65,10 +65,11 @@ def send_http_request(job: Job, row: dict[str, Any] | None = None, **parameters:
     path = Placeholders(job.run.id, params.run_date, fields).in_path(address.path)
     values = Placeholders(job.run.id, params.run_date, fields, allow_empty=True)
     headers = {name: text_of(value) or "" for name, value in values.in_json(params.headers).items()}
-    body = values.in_body(params.body)
+    sent = {name.lower(): value.lower() for name, value in {**api.headers, **headers}.items()}
+    body = values.in_body(params.body, sent.get("content-type", ""))
     if isinstance(body, str):
         body = body.encode()
-        if not body.lstrip().startswith((b"{", b"[")):
+        if not (body.lstrip().startswith((b"{", b"[")) or "content-type" in sent):
             headers = {"Content-Type": "text/plain; charset=utf-8"} | headers
     url = links.url_of(api, path, values.in_json(params.query))
     response = send_request(api, params.method, url, body, headers, job.about_to)

@@ -1,5 +1,6 @@
 """`{run_date}`, `{run_date-1:%Y%m%d}`, `{run_id}` and an item's `{field}`, filled in safely."""
 
+import html
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ _MAX_PATH = 1_000_000
 _PLACEHOLDER = re.compile(r"\{(\w[^{}]*)\}")
 _IN_JSON = re.compile(r'\{\w[^{}"]*\}')
 _STRING_OR_PLACEHOLDER = re.compile(rf'"[^"\\]*(?:\\.[^"\\]*)*"|{_IN_JSON.pattern}')
+_CDATA = re.compile(r"(<!\[CDATA\[.*?(?:]]>|\Z))", re.DOTALL)
 _RUN_DATE = re.compile(r"run_date\s*(?:([+-])\s*(\d{1,5})d?)?(?::(.*%.*))?")
 _NOT_ONE_NAME = re.compile(r"[\x00-\x1f\x7f/\\?*]|^\.(?=\.?$)")
 _AWKWARD = r'[\x00-\x1f\x7f<>:"/\\|?*]|[. ]$'
@@ -73,8 +75,16 @@ class Placeholders:
             return self._field(whole[1])
         return self._fill(template, str, str, strict=strict)
 
-    def in_body(self, template: Any) -> Any:
-        """As `in_json`, but in text that is JSON a field's quotes can't end its string."""
+    def in_body(self, template: Any, content_type: str = "") -> Any:
+        """As `in_json`, but in text that is JSON, XML or a form, a field stays one value."""
+        if isinstance(template, str) and not _PLACEHOLDER.fullmatch(template):
+            if "form-urlencoded" in content_type:
+                return self._fill(template, _quoted, _quoted, strict=False)
+            if "xml" in content_type:
+                return "".join(
+                    self._fill(text, _in_cdata if n % 2 else html.escape, str, strict=False)
+                    for n, text in enumerate(_CDATA.split(template))
+                )
         shape = _IN_JSON.sub("0", template).strip() if isinstance(template, str) else ""
         if not (shape.startswith(("{", "[")) and is_json(shape.encode())):
             return self.in_json(template)
@@ -94,6 +104,8 @@ class Placeholders:
     def _fill(
         self, text: str, ours: Callable[[str], str], dates: Callable[[str], str], *, strict: bool
     ) -> str:
+        is_path = strict and ours is not str
+
         def value(found: re.Match[str]) -> str:
             name = found[1]
             if name in self.fields:
@@ -112,7 +124,7 @@ class Placeholders:
                 )
             return found[0]
 
-        return substituted(_PLACEHOLDER, value, text, MAX_TEXT if ours is str else _MAX_PATH)
+        return substituted(_PLACEHOLDER, value, text, _MAX_PATH if is_path else MAX_TEXT)
 
     def _field(self, name: str) -> Any:
         # orders/{id} would ask for every order.
@@ -146,6 +158,10 @@ def substituted(
 
 def _quoted(text: str) -> str:
     return quote(text, safe="")
+
+
+def _in_cdata(text: str) -> str:
+    return text.replace("]]>", "]]]]><![CDATA[>")
 
 
 def _name(text: str, awkward: re.Pattern[str]) -> str:

@@ -142,3 +142,18 @@ def test_a_token_from_an_earlier_step_is_sent_and_not_shown(steps, hooks, scratc
 def test_a_wrong_request_is_refused_before_the_run(steps, hooks, keys, message):
     with pytest.raises(UsageError, match=message):
         steps(f'\n[a]\nuses = "http"\n{keys}', "{ n = 1 }")
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "sent"),
+    [
+        ("application/x-www-form-urlencoded", "a={params.v}&b=1", "a=A%26B%20%2B%3C%27&b=1"),
+        ("text/xml", "<a>{params.v}</a>", "<a>A&amp;B +&lt;&#x27;</a>"),
+        ("text/xml", "<a><![CDATA[{params.v}]]></a>", "<a><![CDATA[A&B +<']]></a>"),
+        ("text/xml", "{params.v}", "A&B +<'"),
+        ("text/plain", "<{params.v}>", "<A&B +<'>"),
+    ],
+)
+def test_a_value_stays_one_value_in_a_form_or_xml(steps, hooks, kind, body, sent):
+    steps(POST + f'headers = {{ content-type = "{kind}" }}\nbody = "{body}"', '{ v = "A&B +<\'" }')
+    assert hooks.requests[0].get_data(as_text=True) == sent
