@@ -86,7 +86,8 @@ def plan_backfill(name: str, asked: BackfillRequest) -> tuple[Backfill, dict[str
     pipeline = catalog.pipeline(name)
     days = _dates(pipeline, asked)
     resolved = pipeline.resolve(asked.parameters | {"run_date": asked.first})
-    done = _dates_done(name, {key: resolved[key] for key in asked.parameters.keys() & resolved})
+    compared = {"target", *asked.parameters} & resolved.keys()
+    done = _dates_done(name, {key: resolved[key] for key in compared})
     in_turn = pipeline.orchestrator.dates_in_turn or overwrites_other_dates(resolved)
     plan = Backfill(
         pipeline=name,
