@@ -1,5 +1,6 @@
 """The activities that begin and end loops and groups: the steps that hold other steps."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,12 +13,15 @@ from activities.steps import step, steps
 from shared import settings
 from shared.data.counts import total
 from shared.data.digests import fingerprint
+from shared.graph.shared_targets import refuse_one_target_twice
 from shared.redaction import redact
 from shared.runs import ledger
 from shared.runs.ledger import Item, Status
 from shared.runs.ledger.model import position
 from shared.runs.reuse import EarlierRuns
 from shared.runs.shared_tables import first_done_to_tables
+
+_REPLACING = ("copy_data", "land_response")
 
 
 class Items(Message, frozen=True):
@@ -37,9 +41,16 @@ def begin_loop(
 ) -> tuple[int, int]:
     """Give each item a row, those to do first. Returns the loop's number, and how many to do."""
     arguments = stored_values.with_stored_outputs(job.run, arguments)
-    listed = {"items": [(items.key, {})] if items.count else [], "redo": items.redo}
+    listed: dict[str, Any] = {"items": [(items.key, {})] if items.count else [], "redo": items.redo}
     if items.listed_by and items.count:
         listed = ledger.load_value(job.run.id, f"list-{items.listed_by}")
+    if function in _REPLACING:
+        text = json.dumps(arguments)
+        rows = (
+            (key, item.get("row") or {}) for key, item in listed["items"] if "target" not in item
+        )
+        used = ((key, {n: v for n, v in row.items() if f"{{{n}}}" in text}) for key, row in rows)
+        refuse_one_target_twice(arguments, used)
     loop = place.new_row(input=step_records.shown_input(arguments), attempts=1, **_starting())
     loop.redo, loop.single = bool(listed["redo"]), not items.listed_by
     input_hash = partial(fingerprint, fingerprint(function, [arguments, place.upstream]))

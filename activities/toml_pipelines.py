@@ -2,6 +2,8 @@
 
 import inspect
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date
 from functools import partial
 from typing import Annotated, Any
@@ -12,6 +14,7 @@ from activities.built_ins import BUILT_INS, COUNTS, BuiltIn, built_in_of
 from activities.lookups import rows_at
 from activities.steps import Step, steps
 from shared.data.json_values import text_of
+from shared.data.paths import keys_of
 from shared.errors import PermanentError, UsageError
 from shared.graph import placeholders, toml_steps
 from shared.graph.item_keys import item_keys
@@ -25,8 +28,9 @@ from shared.graph.placeholders import (
     of_the_run,
     references,
     value_of,
+    value_within,
 )
-from shared.graph.shared_targets import shares_rows
+from shared.graph.shared_targets import refuse_one_target_twice, shares_rows
 from shared.graph.state import State
 from shared.graph.toml_steps import StepsReader, Usable
 from shared.parameters import CommaList, Date, Parameters, RunDate, fields_of, validate
@@ -178,7 +182,18 @@ def _items(node: Node, state: State) -> list[tuple[str, Any]]:
         items = filled(subject, state, state.run_id)
     if not isinstance(items, list):
         raise PermanentError(f"for_each needs a list, and {subject} is {text_of(items)!r:.80}.")
-    return list(zip(item_keys(node, items), items, strict=True))
+    listed = list(zip(item_keys(node, items), items, strict=True))
+    step, *others = node.body
+    if step.label == "copy" and not others and step.when is None and step.unless is None:
+        names = [name for name in references(step.arguments) if name.partition(".")[0] == "item"]
+        refuse_one_target_twice(step.arguments, _with_fields(listed, names))
+    return listed
+
+
+def _with_fields(listed: list[tuple[str, Any]], names: list[str]) -> Iterator[tuple[str, Any]]:
+    for key, item in listed:
+        with suppress(PermanentError):  # That item fails by itself.
+            yield key, {name: value_within(item, keys_of(name)[1:], name) for name in names}
 
 
 languages[toml_steps.LANGUAGE] = Language(_arguments, placeholders.is_true, _items)

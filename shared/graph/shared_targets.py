@@ -1,16 +1,20 @@
 """Loops whose items share one target, and runs whose dates do."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from shared.copy.parameters import mode_of, overwrites_other_dates
 from shared.copy.whole_files.binary import ROW_ENDING
-from shared.errors import UsageError
+from shared.data.json_values import text_of
+from shared.errors import PermanentError, UsageError
 from shared.graph.model import Node, every_node
 from shared.graph.placeholders import references
 from shared.sql.emptying import cleared_tables, may_read, table_keys
 
 _AT_A_TIME = 4
+
+Fields = dict[str, Any]
 
 
 def loop_concurrency(body: list[Node], asked: int | None) -> int:
@@ -31,6 +35,25 @@ def loop_concurrency(body: list[Node], asked: int | None) -> int:
             "{item} in the target."
         )
     return 1
+
+
+def refuse_one_target_twice(given: dict[str, Any], items: Iterable[tuple[str, Fields]]) -> None:
+    """For a loop of one step, with these arguments. An item is its key and the fields used."""
+    if not isinstance(template := given.get("target"), str) or mode_of(given) != "replace":
+        return
+    first: dict[str, tuple[str, Fields]] = {}
+    for key, fields in items:
+        target, is_whole = template, True
+        for name, value in fields.items():
+            is_whole &= value not in (None, "") or f"{{{name}}}" not in template
+            target = target.replace(f"{{{name}}}", text_of(value) or "")
+        other, its_fields = first.setdefault(target, (key, fields))
+        is_one_file = target.startswith("sql:") or re.search(r"\.\w+$", target)
+        if is_whole and is_one_file and its_fields != fields:
+            raise PermanentError(
+                f"The items {other} and {key} would both replace {target}, which would keep only "
+                "one's rows. Put a field in the target that differs for each item."
+            )
 
 
 def must_keep_order(body: list[Node]) -> bool:

@@ -5,7 +5,7 @@ import json
 import pytest
 from werkzeug import Response
 
-from lakefeed import Parameters, copy, http, list_files, lookup, pipeline, sql, wait
+from lakefeed import Parameters, copy, http, land_response, list_files, lookup, pipeline, sql, wait
 from local.host import embedded_host
 
 
@@ -25,8 +25,22 @@ def host(extended_app):
         body = {"n": "{n}", "job": job["body"]["link"]}
         yield from run.for_each(rows, http, 1, url="api:hooks/{id}", method="POST", body=body)
 
+    @pipeline
+    def by_name(run, params: Parameters):
+        rows = yield from run.list(lookup, source="lake:raw/c.csv", key="id")
+        given = {"api": "crm", "path": "{customer}", "target": "raw/out/{name}.json"}
+        yield from run.for_each(rows, land_response, 1, **given)
+
     with embedded_host(extended_app(), timer_scale=0) as running:
         yield running
+
+
+def test_two_responses_are_not_saved_under_one_name(scratch):
+    scratch.api("crm", {"a": {"n": 1}, "b": {"n": 2}})
+    scratch.write("raw/c.csv", "id,customer,name\n1,a,Li\n2,a,Li\n")
+    assert scratch.run("by_name").error is None
+    scratch.write("raw/c.csv", "id,customer,name\n1,a,Li\n2,b,Li\n")
+    assert "1 and 2 would both replace raw/out/Li.json" in scratch.run("by_name").error
 
 
 def test_each_gives_its_values_and_a_rerun_repeats_none(scratch, hooks):
