@@ -8,7 +8,7 @@ from posixpath import dirname
 from typing import Any
 
 from activities.job import Job, Outcome
-from activities.late_files import may_archive
+from activities.late_files import came_too_late, may_archive
 from activities.steps import step
 from shared import usage
 from shared.batching import in_batches
@@ -96,6 +96,12 @@ def _plan(job: Job, work: FileWork, name: str, planner: Planner) -> FilePlan:
                 work = work.model_copy(update={"allow_empty": True})
             break
     plan = planner(work)
+    if work.action != "copy" and planner is plan_files:
+        is_late, listed = came_too_late(job, work.source_place()), len(plan.tasks)
+        plan.tasks = [task for task in plan.tasks if not is_late(task.file)]
+        if late := listed - len(plan.tasks):
+            note = f"Files left for the next run, as the earlier steps did not see them: {late:,}."
+            plan.note = f"{plan.note or ''} {note}".strip()
     if work.archive:
         is_in_time = may_archive(job)
         plan.tasks = [t if is_in_time(t.file) else t._replace(archive="") for t in plan.tasks]

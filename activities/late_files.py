@@ -1,13 +1,16 @@
-"""When several copies read one source, the last archives only the files that the others saw."""
+"""A step archives, moves or deletes only the files that the copies before it saw."""
 
 from collections.abc import Callable
+from pathlib import PurePosixPath
 from posixpath import dirname
 from typing import Any
 
 from activities.job import Job
+from shared.copy.files.file_stores import Place
 from shared.copy.files.loaded_files import LoadedFile
 from shared.lake import File, matches
 from shared.lake.finding import LISTED, TOO_MANY, was_listed
+from shared.lake.temporary import final_path
 from shared.runs import ledger
 from shared.runs.ledger import Item, Status
 
@@ -23,6 +26,40 @@ def may_archive(job: Job) -> Callable[[File], bool]:
         if _source_of(own) and not step.input.get("archive")
     ]
     return lambda file: all(was_seen(file) for was_seen in tests)
+
+
+def came_too_late(job: Job, source: Place) -> Callable[[File], bool]:
+    """Whether a file has come, or changed, since an earlier step listed its folder."""
+    beside = ledger.named_steps(job.run.id, ledger.get_item(job.run.id, job.position).parent)
+    steps = [step for step in beside if step.status == Status.SUCCEEDED]
+    made = {path for step in steps for path in (*step.files, *step.made)}
+    listings = [
+        (path.removeprefix(LISTED), step, None if names == TOO_MANY else was_listed(names))
+        for step in steps
+        for path, names in _listings_of(step).items()
+    ]
+
+    def is_late(file: File) -> bool:
+        address = source.address_of(file.path).removeprefix("lake:")
+        if address in made or any(map(made.__contains__, map(str, PurePosixPath(address).parents))):
+            return False
+        return any(
+            not was_seen(file) or (step.read or {}).get(address, file.version) != file.version
+            if was_seen
+            else step.started is not None and file.modified >= step.started
+            for pattern, step, was_seen in listings
+            if matches(pattern, address) and final_path(pattern, address)
+        )
+
+    return is_late
+
+
+def _listings_of(step: Item) -> dict[str, str]:
+    """`list_files` notes no names, and nor does a step that read too many files."""
+    noted = {path: names for path, names in (step.read or {}).items() if path.startswith(LISTED)}
+    if not noted and _source_of(step) and (step.read is None or "rows" in step.output_fields):
+        return {_source_of(step).removeprefix("lake:"): TOO_MANY}
+    return noted
 
 
 def without_late_files(job: Job, memory: dict[str, Any]) -> dict[str, Any]:
