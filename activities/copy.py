@@ -19,7 +19,7 @@ from activities.late_files import without_late_files
 from activities.steps import step
 from activities.unread_loads import before_lost_load, note_staging
 from shared import usage
-from shared.copy import checkpoints, connectors, locks, opening, streams
+from shared.copy import checkpoints, connectors, dated_loads, locks, opening, streams
 from shared.copy.files import appended_files
 from shared.copy.incremental import legacy_watermarks
 from shared.copy.model import Copy, Extension, Load
@@ -31,7 +31,7 @@ from shared.copy.whole_files.binary import is_binary
 from shared.copy.whole_files.plans import with_listed_address
 from shared.data.digests import fingerprint
 from shared.errors import PermanentError
-from shared.runs import ledger
+from shared.runs import catalog, ledger
 from shared.runs.double_appends import refuse_appending_twice
 from shared.runs.ledger import Status
 from shared.runs.shared_tables import runs_that_cleared
@@ -130,8 +130,11 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
         if job.run.backfill:  # What the operator has asked of the watermark waits for a real load.
             stream.request = None
         old = mark.value if mark else None
-        receipt = before_lost_load(job, copy, receipt)
+        receipt = before_lost_load(job, copy, stream, receipt)
         load, state, window = opening.starting_point(copy, stream, load, receipt, sink, old)
+        dated_loads.follow_last_date(copy, stream, load, state)
+        if load.follows and _is_whole_pipeline(job):
+            dated_loads.refuse_earlier_date(copy, stream)
         note_staging(job, copy, state, sink)
         if knows_files:
             forget_lost_files(job, copy, state)
@@ -154,6 +157,12 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
         )
         phase.token, phase.opened = uuid.uuid4().hex[:8], checkpoints.save(load.folder, opened)
     job.save(phase)
+
+
+def _is_whole_pipeline(job: Job) -> bool:
+    return (
+        catalog.pipeline(job.run.pipeline).uses == "copy" and not ledger.get_run(job.run.id).parent
+    )
 
 
 def _continue_or_keep_places(job: Job, phase: Phase, opened: Opened) -> None:
@@ -197,6 +206,7 @@ def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:
     phase.report = report
     if state:
         streams.note_commit(opened.key, opened.stream, state)
+        dated_loads.note_date(copy, opened.stream, state)
         appended_files.note_loaded(copy, opened.stream, opened.plan, state.memory)
         if opened.old_key:
             legacy_watermarks.hand_over(opened.old_key, opened.key, state)

@@ -10,12 +10,14 @@ from shared.copy.files.loaded_files import LoadedFile, next_place
 from shared.copy.model import Copy, Receipt, Sink
 from shared.copy.sources.file_archive import is_in_archive
 from shared.copy.sources.sql_query import database_and_table
-from shared.copy.streams import Staging, StreamState, state_of
+from shared.copy.streams import Staging, Stream, StreamState, state_of
 from shared.errors import PermanentError
 from shared.runs.shared_tables import last_emptying, unread_load
 
 
-def before_lost_load(job: Job, copy: Copy, receipt: Receipt | None) -> Receipt | None:
+def before_lost_load(
+    job: Job, copy: Copy, stream: Stream, receipt: Receipt | None
+) -> Receipt | None:
     """The stream's last commit. Its `staging` stays only while those rows wait in the table."""
     table, state = _table(copy), state_of(receipt)
     if table:
@@ -23,14 +25,23 @@ def before_lost_load(job: Job, copy: Copy, receipt: Receipt | None) -> Receipt |
     if not (receipt and (last := state.staging)):
         return receipt
     state.staging = None
-    if table:
-        is_unread, was_emptied = unread_load(last.run_id, last.path, last.began, table)
-        emptying = last_emptying(job.run.id, job.path, table) if is_unread else None
-        if is_unread and (was_emptied or emptying not in (None, last.emptying)):
+    if table and (unread := unread_load(last.run_id, last.path, last.began, table)):
+        emptying = last_emptying(job.run.id, job.path, table)
+        is_lost = unread.was_emptied or emptying not in (None, last.emptying)
+        if unread.read_by and copy.params.watermark:
+            if is_lost and not stream.accepts_change:
+                raise PermanentError(
+                    f"In run {last.run_id}, {unread.read_by} read the rows of "
+                    f"{copy.params.target}, but another step that needs them failed, and the "
+                    "table has since been emptied. "
+                    f"Run `lakefeed watermark {copy.pipeline}` with --reset to stage "
+                    "everything again, or with --keep to go on without those rows."
+                )
+        elif is_lost:
             state.delivered, state.memory = last.delivered, _memory_before(copy, state, last)
             if not last.delivered.watermark:  # Or they would pass for loads that had none.
                 state.recent_rows = []
-        elif is_unread:
+        elif not unread.read_by:
             state.staging = last
     return receipt._replace(state=state.packed())
 
@@ -75,7 +86,7 @@ def _memory_before(copy: Copy, state: StreamState, last: Staging) -> dict[str, A
         if away := [str(file.archive) for file in gone if is_in_archive(archive, file)]:
             raise PermanentError(
                 f"Run {last.run_id} archived {', '.join(away[:5])} and then failed, and "
-                f"{params.target} was emptied before any step had read those rows. Move that run's "
+                f"{params.target} was emptied before those rows were merged. Move that run's "
                 "files back to the source or, if their rows did arrive, to another folder."
             )
     kept = {path: file for path, file in state.memory.get("files", {}).items() if path not in lost}

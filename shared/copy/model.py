@@ -207,6 +207,8 @@ class Load(BaseModel):
     """An append of everything, which takes the place of what this stream delivered before."""
     spares_others: bool = False
     """Nobody asked for its mode, so it may not replace rows that other streams have delivered."""
+    follows: str = ""
+    """The stream of the date that this copy loaded last, which is none of those others."""
     creates_empty: bool = False
     """Whether an absent table is created even if there are no rows to add."""
     replaces: list[str] = []

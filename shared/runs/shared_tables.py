@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
+from typing import NamedTuple
 
 from shared.errors import PermanentError
 from shared.runs import ledger
 from shared.runs.ledger import Item, Status
-from shared.sql.emptying import table_keys
+from shared.sql.emptying import may_read, table_keys, takes_no_rows, with_procedures
 
 _MOST_TABLES = 1000
 
@@ -88,27 +89,41 @@ def was_cleared_away(run_id: str, step: Item) -> bool:
     return False
 
 
-def unread_load(run_id: str, path: str, began: datetime, table: str) -> tuple[bool, bool]:
-    """Whether a run and its reruns failed before any step read a load, and if they emptied it."""
+class UnreadLoad(NamedTuple):
+    was_emptied: bool
+    """By a step that handled the failure."""
+    read_by: str = ""
+    """A step that did read the rows, although another that reads them failed."""
+
+
+def unread_load(run_id: str, path: str, began: datetime, table: str) -> UnreadLoad | None:
+    """None unless a run and its reruns failed before their steps had read a load."""
     wanted, was_emptied, has_failed = table_keys([table]), False, False
     while run := ledger.find_run(run_id):
         chain = [each for each in ledger.whole_chain(run) if each.started >= run.started]
         has_failed |= chain[-1].status != Status.SUCCEEDED or len(chain) > 1
         earlier: set[str] = set()
+        read_by, missed = "", set()
         for each in chain if has_failed else ():
             steps = _steps_around(each.id, path)
             earlier |= {step.path for step in steps if step.started and step.started <= began}
-            for step in steps:
-                if step.status != Status.SUCCEEDED or step.path in earlier:
+            for step in (step for step in steps if step.path not in earlier):
+                if step.status == Status.FAILED and _reads(step, table):
+                    missed.add(step.path)
+                if step.status != Status.SUCCEEDED:
                     continue
+                missed.discard(step.path)
                 if _handles_a_failure(step, steps):
                     was_emptied |= bool(wanted & emptied_or_cleared(step))
                 elif any(_may_have_read(step, name) for *_, name in wanted):
-                    return False, False
+                    read_by = read_by or step.path
+        if read_by:
+            is_partial = missed and chain[-1].status != Status.SUCCEEDED
+            return UnreadLoad(was_emptied, read_by) if is_partial else None
         if not run.parent:
-            return has_failed, was_emptied
+            return UnreadLoad(was_emptied) if has_failed else None
         run_id, path = run.parent, _calling_path(run.parent, run_id)
-    return False, False
+    return None
 
 
 def _handles_a_failure(step: Item, around: list[Item]) -> bool:
@@ -152,7 +167,30 @@ def _emptied_addresses(step: Item) -> list[str]:
     return [*step.files * replaces(step), *step.output_fields.get("tables_emptied", [])]
 
 
+def _code_of(step: Item) -> str:
+    """Of an `sql` step, with its procedures' code. Empty if the ledger doesn't show it all."""
+    given, procedure = step.input, step.input.get("procedure")
+    database, script = given.get("database"), given.get("query") or given.get("script")
+    text = f"EXEC {procedure}" if procedure else script
+    if not (isinstance(database, str) and isinstance(text, str)) or "{" in database:
+        return ""
+    is_hidden = "…" in text or text.startswith("{") or text.endswith(".sql")
+    return "" if is_hidden else with_procedures(database, text)
+
+
+def _reads(step: Item, table: str) -> bool:
+    code = re.sub(r"(?i)\b(EXEC|EXECUTE|CALL)\b", "", _code_of(step))
+    names = [name for *_, name in table_keys([table])]
+    return may_read(code, table) and not any(takes_no_rows(code, name) for name in names)
+
+
 def _may_have_read(step: Item, table: str) -> bool:
+    if (
+        "rows_affected" in step.output_fields
+        and (code := _code_of(step))
+        and takes_no_rows(code, table)
+    ):
+        return False
     if step.kind != "step" or not step.input or "procedure" in step.input:
         return True
     shown = {name: value for name, value in step.input.items() if name != "target"}

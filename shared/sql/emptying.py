@@ -18,6 +18,13 @@ _VERBS = r"TRUNCATE(?:\s+TABLE)?|DELETE(?:\s+FROM)?|DROP\s+TABLE(?:\s+IF\s+EXIST
 _EMPTYING = re.compile(rf"(?i)\b(?:{_VERBS})\s+{_TABLE}{_HINT}(?={_NEXT_STATEMENT})")
 _FILLING = re.compile(rf"(?i)\bINSERT\s+INTO\s+{_TABLE}")
 _READING = re.compile(rf"(?i)\bDELETE\s+FROM\b|\b(?:FROM|JOIN|USING)\s+{_TABLE}")
+_CHANGING = re.compile(
+    rf"(?i)\b(?:INTO|UPDATE|(?:INSERT|MERGE|DELETE)(?:\s+(?:INTO|FROM))?)\s+{_TABLE}"
+)
+_COUNTING = re.compile(rf"(?i)\bSELECT\s+COUNT\(\*\)(?:\s+AS\s+\w+)?\s+FROM\s+{_TABLE}")
+_MAY_PASS_ON = re.compile(
+    r"(?i)\b(?:EXEC|EXECUTE|CALL|PERFORM|RETURNING|OUTPUT(?=\s+\w+\.))\b|\bSELECT\s+[\w.]+\(\)"
+)
 _CONDITION = re.compile(r"(?i)\bIF\b(?![\s(]*OBJECT_ID|\s+EXISTS\s+[\w\[\"])")
 _DEFINITION = re.compile(r"(?i)\b(?:CREATE|ALTER|REPLACE)\s+(?:PROC|FUNCTION|TRIGGER)")
 _CALL = r"(?i)\b(?:EXEC|EXECUTE|CALL)\b"
@@ -55,6 +62,15 @@ def may_read(script: str, address: str) -> bool:
     code, database = NO_CODE.sub(" ", script).replace("`", '"'), address.partition("/")[0]
     named = table_keys([f"{database}/{table}" for table in _READING.findall(code)])
     return bool(named & table_keys([address]) or re.search(_CALL, code))
+
+
+def takes_no_rows(code: str, table: str) -> bool:
+    """Of what `with_procedures` gives: it only changes that table, or at most counts rows."""
+    code = _COUNTING.sub(" ", code.replace("`", '"'))
+    changed = {key[-1] for key in table_keys([f"sql:/{name}" for name in _CHANGING.findall(code)])}
+    if _MAY_PASS_ON.search(code) or _EMPTYING.search(code):
+        return False
+    return changed == {table} or not _READING.search(code)
 
 
 def with_procedures(database: str, script: str) -> str:

@@ -79,3 +79,46 @@ def test_a_backfill_of_steps_fills_the_gaps_in_any_order(scratch, host, concurre
     plan, _ = plan_backfill("feed", BackfillRequest.model_validate(asked))
     host.finish("backfill_dates", plan.id, plan.model_dump_json())
     assert values(scratch) == [4, 1, 2, 3, 4, 4]
+
+
+@pytest.mark.parametrize(
+    ("source", "query", "kept"),
+    [
+        ("api:shop/2025-03-0", None, 3),
+        ("sql:erp", "SELECT id, v FROM h WHERE day = {run_date}", 3),
+        ("sql:erp", "SELECT id, min(v) AS v FROM h WHERE day >= {run_date} GROUP BY id", 2),
+    ],
+)
+def test_a_request_or_a_query_for_one_day_yields_to_later_days(scratch, load, source, query, kept):
+    scratch.api("shop", {f"2025-03-0{n}": [{"id": 1, "v": n}] for n in (2, 3)})
+    scratch.execute("erp", "CREATE TABLE h (id INT, v INT, day TEXT)")
+    scratch.execute("erp", "INSERT INTO h VALUES (1, 2, '2025-03-02'), (1, 3, '2025-03-03')")
+    for day in (3, 2):
+        load(day, source=source.replace("2025-03-0", "{run_date}"), query=query)
+    assert values(scratch) == [kept]
+
+
+def test_each_date_replaces_the_one_before_but_not_a_later_one(scratch, load):
+    load(1, "a,1", key=[])
+    load(3, "a,3", key=[])
+    assert "2025-03-03" in load(2, "a,2", "Failed", key=[]).error
+    assert values(scratch) == [3]
+    load(2, key=[], mode="replace")
+    assert values(scratch) == [2]
+
+
+def test_a_drop_in_rows_is_measured_against_the_other_dates(load):
+    given = {"key": [], "target": "lake:out/{run_date}.csv", "expect": {"max_drop": "40%"}}
+    for day in (1, 2, 3):
+        load(day, "a,1 b,1 c,1", **given)
+    assert "the usual 3" in load(4, "a,1", "Failed", **given).error
+
+
+def test_a_trial_into_another_target_leaves_its_date_to_the_backfill(scratch):
+    Path("pipelines.toml").write_text(
+        '[p]\nuses = "copy"\nparams = { source = "lake:raw/a.csv", target = "sql:dw/a" }'
+    )
+    scratch.write("raw/a.csv", "id,v\n1,1")
+    assert scratch.run("p", run_date="2025-03-01", target="sql:dw/trial").error is None
+    plan, _ = plan_backfill("p", BackfillRequest(**{"from": "2025-03-01", "to": "2025-03-01"}))
+    assert len(plan.dates) == 1

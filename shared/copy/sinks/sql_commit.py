@@ -127,7 +127,7 @@ class TableCommit:
         last = self._records.last_load(self._load.stream)
         has_more = self._bulk.count(self._table) > (last.delivered if last else 0)
         if (has_more and self._load.starts_afresh) or self._records.others_have_delivered(
-            self._load.stream
+            self._load.stream, self._load.follows
         ):
             raise PermanentError(
                 f"{self._table} also has rows from elsewhere, which can't be told from this "

@@ -81,11 +81,9 @@ class LoadRecords:
         row = self._get(self._maker_key)
         return Maker.model_validate_json(row.state) if row and row.mark == self.mark() else None
 
-    def others_have_delivered(self, stream: str) -> bool:
-        query = (
-            f"SELECT stream FROM {self._quoted} WHERE target = ? AND stream <> ? AND delivered > 0"
-        )
-        return bool(self._bulk.values(query, [self._target, stream]))
+    def others_have_delivered(self, *streams: str) -> bool:
+        query = f"SELECT stream FROM {self._quoted} WHERE target = ? AND delivered > 0"
+        return not set(self._bulk.values(query, [self._target])) <= set(streams)
 
     def forget_dropped_table(self) -> None:
         """Before a load fills the table, after which it could be taken for the old one."""

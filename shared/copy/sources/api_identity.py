@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from shared.copy.api_request import ApiRequest, placeholders_in
+from shared.copy.model import Copy
 from shared.data.json_values import text_of
 from shared.redaction import is_credential, redact
 from shared.rest import credentials
@@ -62,6 +63,17 @@ def slides(request: ApiRequest) -> bool:
     return any(bound == "lower" for bound, _ in dates) and not _is_one_day(dates)
 
 
+def days_picked(copy: Copy) -> list[str]:
+    """Each {run_date} of its source, unless they only bound a span in which other runs read too."""
+    params = copy.params
+    if params.source_address.kind == "api":
+        dates = list(_dates(ApiRequest(params)))
+    else:
+        dates = [(None, day) for day in _RUN_DATE.finditer(params.source)]
+        dates += _dates_in([("", params.query or "")])
+    return [day[0] for bound, day in dates if not bound or _is_one_day(dates)]
+
+
 def _fixed(api: Api) -> dict[str, Any]:
     return {name: value for name, value in credentials.query(api).items() if name != api.key_name}
 
@@ -93,8 +105,12 @@ def _filters(template: Any, left_out: str) -> Iterator[tuple[str, str]]:
 
 
 def _dates(request: ApiRequest) -> Iterator[tuple[str | None, re.Match[str]]]:
+    return _dates_in([("", request.path.partition("?")[0]), *_values(_parameters(request))])
+
+
+def _dates_in(values: list[tuple[str, Any]]) -> Iterator[tuple[str | None, re.Match[str]]]:
     """Each {run_date}, and whether the words before it make it the lower or the upper bound."""
-    for name, value in [("", request.path.partition("?")[0]), *_values(_parameters(request))]:
+    for name, value in values:
         text, start = str(value), 0
         for day in _RUN_DATE.finditer(text):
             before = _WORD.findall(f"{name * (not start)} {text[start : day.start()]}")

@@ -1,10 +1,11 @@
-"""Under an upsert of each date's files, a date that loads late undoes nothing of a later one.
+"""Under an upsert of each date's rows, a date that loads late undoes nothing of a later one.
 
 Each load leaves its keys in a lake file just before it commits, and they count once it has. Both
 the reading and the writing happen under the target's lock, so dates may load in any order.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -17,8 +18,10 @@ from shared.copy.model import Copy, Sink
 from shared.copy.opening import Opened
 from shared.copy.receipts import CONTAINER
 from shared.copy.selection import joined_keys
+from shared.copy.sources.api_identity import days_picked
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.digests import fingerprint
+from shared.rest.placeholders import Placeholders
 
 _SCHEMA = pa.schema({"key": pa.binary()})
 
@@ -39,8 +42,12 @@ def skip_rows_of_later_dates(opened: Opened, chunks: Sequence[SpooledChunk], sin
     if _is_empty(copy, sink):
         _delete(files)
         return 0
-    date, stream = str(copy.params.run_date), opened.stream.id
-    if not (later := [file for file in files if file.date > date and file.stream != stream]):
+    day = str(copy.params.run_date)
+    if not (
+        later := [
+            f for f in files if f.date > day and _read_on(copy, f.date) != _read_on(copy, day)
+        ]
+    ):
         return 0
     own = (joined_keys(rows, copy.params) for chunk in chunks for rows, _ in wanted_rows(chunk))
     keys = pa.chunked_array(own, pa.binary())
@@ -78,9 +85,15 @@ def record_keys(opened: Opened, batches: Iterator[pa.RecordBatch]) -> None:
 
 
 def _applies(copy: Copy) -> bool:
-    params, source = copy.params, copy.params.source_address
-    is_dated = source.holds_files and "{run_date" in source.path and "{run_" not in params.target
-    return is_dated and params.write_mode == "upsert" and not (params.watermark or copy.extension)
+    params = copy.params
+    if params.write_mode != "upsert" or params.watermark or copy.extension:
+        return False
+    return "{run_" not in params.target and bool(days_picked(copy))
+
+
+def _read_on(copy: Copy, day: str) -> list[str]:
+    """Two dates may name one source, as they do with {run_date:%Y-%m}."""
+    return list(map(Placeholders("", date.fromisoformat(day)).in_json, days_picked(copy)))
 
 
 def _folder(opened: Opened) -> str:

@@ -1,0 +1,59 @@
+"""Each date of a source can be a stream of its own. This is what they have in common."""
+
+from datetime import date
+
+from pydantic import BaseModel
+
+from shared.copy.model import Copy, Load
+from shared.copy.streams import Stream, StreamState
+from shared.data.digests import fingerprint
+from shared.documents import Documents
+from shared.errors import PermanentError
+
+
+class DatedLoad(BaseModel):
+    stream: str
+    run_date: date
+    mode: str
+    recent_rows: list[int]
+
+
+_last_loads = Documents("dated-load", DatedLoad)
+
+
+def follow_last_date(copy: Copy, stream: Stream, load: Load, state: StreamState) -> None:
+    """The last date's rows are this copy's own, and its counts are what `max_drop` goes by."""
+    if last := _last_load(copy, stream):
+        load.follows = last.stream if load.mode == last.mode == "replace" else ""
+        if copy.params.expect.max_drop is not None:
+            state.recent_rows = state.recent_rows or last.recent_rows
+
+
+def refuse_earlier_date(copy: Copy, stream: Stream) -> None:
+    """For a copy that is a whole pipeline. Among steps, its target may be only a staging table."""
+    params = copy.params
+    if params.write_mode != "replace" or params.mode or "{run_" in params.target:
+        return
+    if (last := _last_load(copy, stream)) and last.run_date > params.run_date:
+        raise PermanentError(
+            f"{params.target} has the rows of {last.run_date}, which those of {params.run_date} "
+            "would replace. Put {run_date} in the target, give key to upsert, or set mode=replace."
+        )
+
+
+def note_date(copy: Copy, stream: Stream, state: StreamState) -> None:
+    if name := _name(copy, stream):
+        day, mode = copy.params.run_date, copy.params.write_mode
+        last = DatedLoad(stream=stream.id, run_date=day, mode=mode, recent_rows=state.recent_rows)
+        _last_loads.update(name, lambda _: last)
+
+
+def _last_load(copy: Copy, stream: Stream) -> DatedLoad | None:
+    return _last_loads.get(name) if (name := _name(copy, stream)) else None
+
+
+def _name(copy: Copy, stream: Stream) -> str | None:
+    params = copy.params
+    if copy.extension or "{run_date" not in f"{params.source}{params.query}{params.body}":
+        return None
+    return f"{copy.pipeline}/{fingerprint(copy.step, stream.ends, stream.section)}"

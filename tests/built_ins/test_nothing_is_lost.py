@@ -1,0 +1,123 @@
+"""Steps that could lose rows or files between them, and still all succeed."""
+
+import time
+
+import pytest
+from werkzeug import Request, Response
+
+from shared.copy import streams
+
+STAGED = """
+[empty]
+uses = "sql"
+database = "dw"
+query = "DELETE FROM Stg"
+[load]
+uses = "copy"
+source = "sql:dw/Src"
+target = "sql:dw/Stg"
+watermark = "id"
+[between]
+uses = "sql"
+database = "dw"
+%s
+[merge]
+uses = "sql"
+database = "dw"
+query = "INSERT INTO Fact SELECT id FROM Stg WHERE abs({params.n}) >= 0"
+"""
+OVERFLOWS = -(2**63)
+
+
+@pytest.fixture
+def staged(scratch, steps):
+    scratch.execute(
+        "dw",
+        "CREATE TABLE Src (id INT PRIMARY KEY); CREATE TABLE Stg (id INT);"
+        "CREATE TABLE Fact (id INT); CREATE TABLE Other (id INT)",
+    )
+    scratch.execute("dw", "CREATE PROCEDURE dbo.Log AS INSERT INTO Other VALUES (0)")
+
+    def run(between, new_id=None, n=0):
+        if new_id:
+            scratch.execute("dw", f"INSERT INTO Src VALUES ({new_id})")
+        return steps(STAGED % between, "{ n = 0 }", n=n)
+
+    run.ids = lambda table: [r["id"] for r in scratch.query("dw", f"SELECT id FROM {table}")]
+    return run
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        'query = "UPDATE Stg SET id = abs(id)"',
+        'query = "INSERT INTO Other SELECT count(*) FROM Stg"',
+        'procedure = "dbo.Log"',
+    ],
+)
+def test_rows_that_were_only_tidied_or_counted_are_staged_again(staged, between):
+    assert staged(between, 1, OVERFLOWS).status == "Failed"
+    assert (staged(between, 2).error, staged.ids("Fact")) == (None, [1, 2])
+
+
+def test_rows_that_reached_only_one_of_two_tables_stop_the_next_run(staged):
+    first = 'query = "INSERT INTO Other SELECT id FROM Stg"'
+    assert staged(first, 1, OVERFLOWS).status == "Failed"
+    for _ in range(2):
+        assert "between read the rows" in staged(first).error
+    for key in streams.streams_of("p"):
+        streams.accept_change(key)
+    assert (staged(first, 2).error, staged.ids("Other"), staged.ids("Fact")) == (None, [1, 2], [2])
+
+
+COPY, MOVE = '"copy"\ntarget = "sql:dw/T"', '"move"\ntarget = "lake:raw/done/"'
+
+
+@pytest.mark.parametrize(
+    ("first", "late", "last"),
+    [(COPY, "1.csv", '"delete"'), (COPY, "2.csv", MOVE), ('"list_files"', "2.csv", '"delete"')],
+)
+def test_a_file_that_comes_between_steps_is_left_for_the_next_run(
+    scratch, steps, first, late, last
+):
+    @Request.application
+    def deliver(_):
+        time.sleep(0.02)  # A file's time comes from a coarser clock.
+        scratch.write(f"raw/in/{late}", "id,v\n2,b\n")
+        return Response(status=204)
+
+    scratch.api("hooks", deliver)
+    scratch.write("raw/in/1.csv", "id,v\n1,a\n")
+    scratch.write("raw/in/read me.txt", "Hello")
+    scratch.write("raw/in/_SUCCESS", "")
+    run = steps(
+        f"""
+        [load]
+        source = "lake:raw/in/"
+        uses = {first}
+        [tell]
+        uses = "http"
+        url = "api:hooks/x"
+        [tidy]
+        source = "lake:raw/in/"
+        uses = {last}"""
+    )
+    kept = ["raw/in/_SUCCESS"] * (last == MOVE)
+    assert (run.error, scratch.files("raw/in")) == (None, [f"raw/in/{late}", *kept])
+    assert "next run" in run.outputs["tidy"]["note"]
+
+
+def test_two_items_that_write_one_file_fail_their_loop(scratch, steps):
+    scratch.api("crm", {f"c/{n}": [{"id": n}] for n in (1, 2, 3)})
+    loop = """
+        [each]
+        uses = "copy"
+        for_each = "lake:raw/c.csv"
+        source = "api:crm/c/{item.id}"
+        target = "lake:raw/out/{item.name}.csv"
+        """
+    scratch.write("raw/c.csv", "id,name\n1,Li\n1,Li\n3,Bo\n")
+    assert steps(loop).error is None
+    scratch.write("raw/c.csv", "id,name\n1,Li\n2,Li\n3,Bo\n")
+    run = steps(loop)
+    assert "1 and 2 would both replace lake:raw/out/Li.csv" in run.error
