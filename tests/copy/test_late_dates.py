@@ -122,3 +122,29 @@ def test_a_trial_into_another_target_leaves_its_date_to_the_backfill(scratch):
     assert scratch.run("p", run_date="2025-03-01", target="sql:dw/trial").error is None
     plan, _ = plan_backfill("p", BackfillRequest(**{"from": "2025-03-01", "to": "2025-03-01"}))
     assert len(plan.dates) == 1
+
+
+@pytest.mark.parametrize(
+    ("query", "loaded"),
+    [
+        ("* FROM h WHERE m <= {run_date}", [1, 2, 3]),
+        ("* FROM h WHERE start_date = '{run_date}'", [1, 2, 3]),
+        ("*, {run_date} AS d FROM h WHERE m BETWEEN {run_date} AND date({run_date})", [1, 2, 3]),
+        ("* FROM h WHERE m >= {run_date} AND m < date({run_date}, '+1 day')", [1, 2, 3]),
+        ("* FROM h WHERE m >= date({run_date}, '-7 day')", None),
+        ("* FROM h WHERE m >= {run_date:%Y-%m-01} AND m <= {run_date}", None),
+        ("* FROM h WHERE start_date <= {run_date}", None),
+        ("*, {run_date} AS d FROM h", None),
+    ],
+)
+def test_a_dated_query_with_a_watermark_adds_each_row_once_or_fails(scratch, load, query, loaded):
+    scratch.execute("erp", "CREATE TABLE h (id INT, v INT, m DATE, start_date DATE)")
+    for n in (1, 2, 3):
+        scratch.execute("erp", f"INSERT INTO h VALUES ({n}, {n}, '2025-03-0{n}', '2025-03-0{n}')")
+    given = {"source": "sql:erp", "query": f"SELECT {query}", "watermark": "m", "key": []}
+    if loaded is None:
+        assert "add the same rows again" in load(1, status="Failed", **given).error
+        return
+    for day in (1, 3, 2):
+        load(day, **given)
+    assert values(scratch) == loaded

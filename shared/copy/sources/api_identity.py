@@ -6,7 +6,6 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from shared.copy.api_request import ApiRequest, placeholders_in
-from shared.copy.model import Copy
 from shared.data.json_values import text_of
 from shared.redaction import is_credential, redact
 from shared.rest import credentials
@@ -16,7 +15,8 @@ from shared.rest.placeholders import Placeholders
 from shared.rest.source import query_of
 from shared.rest.styles import parameter
 
-_RUN_DATE = re.compile(r"\{run_date\s*([+-]\s*\d+)?[^{}]*\}")
+RUN_DATE = re.compile(r"\{run_date\s*([+-]\s*\d+)?[^{}]*\}")
+_DAY = re.compile(r"%-?[dejsxDF]")
 _SIZE_IN_A_QUERY = re.compile(r"\b(first|limit)\s*:\s*\d+")  # GraphQL's.
 _WHOSE_DATA = re.compile(r"tenant|account|org|company|store|shop|realm|workspace", re.IGNORECASE)
 _WORD = re.compile(r"[<>]|\.\.|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -48,8 +48,8 @@ def variant_of(request: ApiRequest, fill: Placeholders) -> list[Any]:
     names = [name for name in placeholders_in(request.templates) if name in fill.fields]
     variant: list[Any] = [(name, text_of(fill.fields[name])) for name in names]
     if params.watermark:
-        dates = list(_dates(request))
-        is_one_day = _is_one_day(dates)
+        dates = list(dates_in(request))
+        is_one_day = spans_one_day(dates)
         variant += [fill.in_json(day[0]) for bound, day in dates if is_one_day or not bound]
     if params.watermark and params.target_address.kind == "table":
         # Other keys or columns need every entity again, and an upsert can't double one.
@@ -59,19 +59,8 @@ def variant_of(request: ApiRequest, fill: Placeholders) -> list[Any]:
 
 def slides(request: ApiRequest) -> bool:
     """Whether it asks for what has come since some days before the run's date."""
-    dates = list(_dates(request))
-    return any(bound == "lower" for bound, _ in dates) and not _is_one_day(dates)
-
-
-def days_picked(copy: Copy) -> list[str]:
-    """Each {run_date} of its source, unless they only bound a span in which other runs read too."""
-    params = copy.params
-    if params.source_address.kind == "api":
-        dates = list(_dates(ApiRequest(params)))
-    else:
-        dates = [(None, day) for day in _RUN_DATE.finditer(params.source)]
-        dates += _dates_in([("", params.query or "")])
-    return [day[0] for bound, day in dates if not bound or _is_one_day(dates)]
+    dates = list(dates_in(request))
+    return any(bound == "lower" for bound, _ in dates) and not spans_one_day(dates)
 
 
 def _fixed(api: Api) -> dict[str, Any]:
@@ -104,15 +93,11 @@ def _filters(template: Any, left_out: str) -> Iterator[tuple[str, str]]:
             yield name, _SIZE_IN_A_QUERY.sub("", text)
 
 
-def _dates(request: ApiRequest) -> Iterator[tuple[str | None, re.Match[str]]]:
-    return _dates_in([("", request.path.partition("?")[0]), *_values(_parameters(request))])
-
-
-def _dates_in(values: list[tuple[str, Any]]) -> Iterator[tuple[str | None, re.Match[str]]]:
+def dates_in(request: ApiRequest) -> Iterator[tuple[str | None, re.Match[str]]]:
     """Each {run_date}, and whether the words before it make it the lower or the upper bound."""
-    for name, value in values:
+    for name, value in [("", request.path.partition("?")[0]), *_values(_parameters(request))]:
         text, start = str(value), 0
-        for day in _RUN_DATE.finditer(text):
+        for day in RUN_DATE.finditer(text):
             before = _WORD.findall(f"{name * (not start)} {text[start : day.start()]}")
             yield _bound([word.lower() for word in before], text, day), day
             start = day.end()
@@ -131,6 +116,10 @@ def _bound(words: list[str], text: str, day: re.Match[str]) -> str | None:
     return None
 
 
-def _is_one_day(dates: list[tuple[str | None, re.Match[str]]]) -> bool:
+def spans_one_day(dates: list[tuple[str | None, re.Match[str]]]) -> bool:
     offsets = {bound: int((day[1] or "0").replace(" ", "")) for bound, day in dates}
-    return {"lower", "upper"} <= offsets.keys() and offsets["upper"] - offsets["lower"] <= 1
+    if not {"lower", "upper"} <= offsets.keys():
+        return False
+    # From the first of the month to the run's date is a span that grows.
+    has_day = {":" not in day[0] or bool(_DAY.search(day[0])) for bound, day in dates if bound}
+    return len(has_day) == 1 and offsets["upper"] - offsets["lower"] <= 1

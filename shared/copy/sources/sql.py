@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
@@ -15,6 +16,7 @@ from shared.copy.incremental.watermark import rank
 from shared.copy.model import Batch, Copy, Part, Plan, Rejected, Window
 from shared.copy.selection import chosen_columns, matching
 from shared.copy.sources import sql_ranges
+from shared.copy.sources.picked_days import shares_watermark
 from shared.copy.sources.sql_query import (
     WATERMARK_MARK,
     bound_query,
@@ -55,7 +57,8 @@ class SqlSource:
             raise UsageError("The query has {watermark}. Name its column in `watermark`.")
         place = "" if server.dialect == "sqlite" else server.description  # A file may be moved.
         self.identity = [place, self._query.text.split(), self._query.templates]
-        values = self._query.values(replace(placeholders, run_id=""))
+        day = date(2000, 1, 1) if shares_watermark(params) else params.run_date
+        values = self._query.values(replace(placeholders, run_id="", run_date=day))
         filled = [self._name.lower(), self._table] if "{" in params.source else []
         self.variant = [*filled, list(map(str, values))]
 

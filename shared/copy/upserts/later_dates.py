@@ -18,7 +18,7 @@ from shared.copy.model import Copy, Sink
 from shared.copy.opening import Opened
 from shared.copy.receipts import CONTAINER
 from shared.copy.selection import joined_keys
-from shared.copy.sources.api_identity import days_picked
+from shared.copy.sources.picked_days import days_picked
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.digests import fingerprint
 from shared.rest.placeholders import Placeholders
@@ -88,12 +88,12 @@ def _applies(copy: Copy) -> bool:
     params = copy.params
     if params.write_mode != "upsert" or params.watermark or copy.extension:
         return False
-    return "{run_" not in params.target and bool(days_picked(copy))
+    return "{run_" not in params.target and bool(days_picked(copy.params))
 
 
 def _read_on(copy: Copy, day: str) -> list[str]:
     """Two dates may name one source, as they do with {run_date:%Y-%m}."""
-    return list(map(Placeholders("", date.fromisoformat(day)).in_json, days_picked(copy)))
+    return list(map(Placeholders("", date.fromisoformat(day)).in_json, days_picked(copy.params)))
 
 
 def _folder(opened: Opened) -> str:
