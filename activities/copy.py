@@ -141,8 +141,7 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
             window.memory = state.memory
             window.waiting = waiting_files.still_waiting(copy, stream.id, window)
         plan = opening.plan_of(copy, source, window, state)
-        if window.only_new:
-            appended_files.refuse_those_of_others(copy, stream, sink, plan)
+        appended_files.refuse_those_of_others(copy, stream, sink, plan)
         opened = Opened(
             copy_=copy,
             load=load,

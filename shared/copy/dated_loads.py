@@ -1,14 +1,18 @@
 """Each date of a source can be a stream of its own. This is what they have in common."""
 
 from datetime import date
+from decimal import Decimal
+from heapq import nlargest
 
 from pydantic import BaseModel
 
 from shared.copy.model import Copy, Load
-from shared.copy.streams import Stream, StreamState
+from shared.copy.streams import Delivered, Stream, StreamState
 from shared.data.digests import fingerprint
 from shared.documents import Documents
 from shared.errors import PermanentError
+
+_ROWS_KEPT = 20
 
 
 class DatedLoad(BaseModel):
@@ -16,6 +20,8 @@ class DatedLoad(BaseModel):
     run_date: date
     mode: str
     recent_rows: list[int]
+    newest: Delivered = Delivered()
+    """Of appended files: a few of its rows, which another date's file must not repeat."""
 
 
 _last_loads = Documents("dated-load", DatedLoad)
@@ -45,7 +51,17 @@ def note_date(copy: Copy, stream: Stream, state: StreamState) -> None:
     if name := _name(copy, stream):
         day, mode = copy.params.run_date, copy.params.write_mode
         last = DatedLoad(stream=stream.id, run_date=day, mode=mode, recent_rows=state.recent_rows)
+        params, delivered = copy.params, state.delivered
+        if mode == "append" and params.source_address.holds_files and "{run_" not in params.target:
+            ranked = (row for row in delivered.rows if row[0])
+            rows = nlargest(_ROWS_KEPT, ranked, key=lambda row: Decimal(row[0] or 0))
+            last.newest = Delivered(rows=rows, layouts=delivered.layouts, shape=delivered.shape)
         _last_loads.update(name, lambda _: last)
+
+
+def other_date(copy: Copy, stream: Stream) -> DatedLoad | None:
+    last = _last_load(copy, stream)
+    return last if last and last.stream != stream.id else None
 
 
 def _last_load(copy: Copy, stream: Stream) -> DatedLoad | None:

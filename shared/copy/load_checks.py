@@ -1,15 +1,16 @@
 """Between reading and writing: a load is checked as a whole, and its columns are settled."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 
 import pyarrow as pa
 from pydantic import BaseModel
 
 from shared import settings
-from shared.copy import expectations, progress
+from shared.copy import dated_loads, expectations, progress
 from shared.copy.incremental import watermark
-from shared.copy.incremental.filtering import IncrementalFilter
+from shared.copy.incremental.filtering import Filtered, IncrementalFilter
 from shared.copy.incremental.overlapping_files import FileOfChunk
 from shared.copy.model import Load, Sink, Source
 from shared.copy.opening import Opened
@@ -22,6 +23,7 @@ from shared.copy.streams import Delivered
 from shared.copy.upserts.child_keys import shared_key
 from shared.copy.upserts.later_dates import skip_rows_of_later_dates
 from shared.copy.upserts.order_conflicts import order_conflict
+from shared.copy.upserts.replayed_rows import skip_replayed_rows
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.batches import origin_of
 from shared.data.columns import Column
@@ -29,6 +31,7 @@ from shared.data.dates import DateOrder
 from shared.data.digests import fingerprint
 from shared.data.numbers import DecimalMark
 from shared.data.tidying import without_null_words
+from shared.errors import PermanentError
 
 
 class CheckedLoad(BaseModel):
@@ -72,6 +75,7 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     if checked.held_back:
         return checked
     checked.outdated = skip_rows_of_later_dates(opened, checked.chunks, sink)
+    skip_replayed_rows(opened, checked.chunks)
     remembered = [] if copy.extension else opened.state.columns
     formats = ProvedFormats(copy.params, opened.state.decimal_marks, opened.state.date_orders)
     target = sink.target()
@@ -150,7 +154,7 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
     columns = {name for read in checked.reads for name in read.origins}
     own = [frozenset(read.origins.keys() - params.add_columns.keys()) for read in checked.reads]
     before = opened.state.delivered
-    filtered = IncrementalFilter(
+    rule = IncrementalFilter(
         copy=opened.copy_,
         chunks=[chunk.path for chunk in checked.chunks],
         before=before,
@@ -171,11 +175,26 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         new_files=_new_files(opened, checked),
         target_keeps_newer=opened.keeps_newer_rows and bool(_copied_as(params)),
         is_order_sure=not opened.plan.order_by_age,
-    ).apply()
+    )
+    filtered = rule.apply()
+    _refuse_rows_of_another_date(opened, rule, filtered)
     checked.delivered, checked.load.future_from = filtered.delivered, filtered.future_from
     for chunk, skipped in zip(checked.chunks, filtered.skipped, strict=True):
         chunk.skipped = skipped
     return filtered.newest
+
+
+def _refuse_rows_of_another_date(opened: Opened, rule: IncrementalFilter, own: Filtered) -> None:
+    """Each date's file has a watermark of its own, so it would add those rows a second time."""
+    last = dated_loads.other_date(opened.copy_, opened.stream)
+    if not (last and last.newest.rows and last.newest.shape == rule.shape) or rule.before.shape:
+        return
+    if replace(rule, before=last.newest).apply().skipped != own.skipped:
+        raise PermanentError(
+            f"The file repeats rows that were loaded for {last.run_date}, and each date has its "
+            "own watermark. In `source`, put * in place of the date, so that the files share one, "
+            "and start with an empty target. Or give key to upsert. Nothing was written."
+        )
 
 
 def _why_held_back(opened: Opened, checked: CheckedLoad, newest: datetime | None) -> str | None:

@@ -87,6 +87,15 @@ def read_chunk(path: str) -> Iterator[tuple[pa.RecordBatch, dict[str, Any]]]:
             yield pa.ipc.open_stream(data[:filled]).read_next_batch(), where
 
 
+def numbered_batches(paths: Iterable[str]) -> Iterator[tuple[int, int, pa.RecordBatch]]:
+    """Each with its chunk's number, and its offset in the chunk."""
+    for number, path in enumerate(paths):
+        offset = 0
+        for rows, _ in read_chunk(path):
+            yield number, offset, rows
+            offset += rows.num_rows
+
+
 def ahead(items: Iterable[T]) -> Iterator[T]:
     """The same items, each made in another thread while the one before is in use."""
     remaining, context = iter(items), copy_context()

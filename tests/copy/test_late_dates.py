@@ -148,3 +148,18 @@ def test_a_dated_query_with_a_watermark_adds_each_row_once_or_fails(scratch, loa
     for day in (1, 3, 2):
         load(day, **given)
     assert values(scratch) == loaded
+
+
+def test_exports_that_repeat_another_dates_rows_fail_until_they_share_a_watermark(scratch, load):
+    appended = {"key": [], "watermark": "v"}
+    load(1, "a,1 b,2", **appended)
+    load(3, "d,4", **appended)
+    load(2, "c,3", **appended)
+    failed = load(4, "a,1 b,2 c,3 d,4 e,5", "Failed", **appended)
+    assert "put * in place of the date" in failed.error
+    assert values(scratch) == [1, 2, 3, 4]
+    load(4, None, "Failed", source="lake:raw/*.csv", reload=True, **appended)
+    scratch.execute("dw", "DELETE FROM landed")
+    load(4, source="lake:raw/*.csv", **appended)
+    load(5, "d,4 e,5 f,6", source="lake:raw/*.csv", **appended)
+    assert values(scratch) == [1, 2, 3, 4, 5, 6]

@@ -3,6 +3,7 @@
 import pytest
 
 from shared.sql.trigger_code import sets_column
+from shared.tables.writer import TableWriter
 
 STAMPS = {
     "sqlite": "CREATE TRIGGER stamp AFTER INSERT ON t BEGIN UPDATE t SET v = 50; END",
@@ -100,3 +101,15 @@ def test_rows_that_share_a_key_need_an_order(scratch, given, kept):
         assert [row["n"] for row in scratch.query("dw", "SELECT n FROM t ORDER BY id")] == kept
     else:
         assert "different rows for the key 1" in run.error
+
+
+def test_files_that_are_read_again_put_no_older_row_in_table_storage(scratch, monkeypatch):
+    given = {"source": "lake:raw/in", "target": "table:landed", "key": "id", "file_order": "name"}
+    for name in "123":
+        scratch.write(f"raw/in/{name}.csv", f"id,v\na,{name}\n")
+    scratch.run("copy", **given)
+    scratch.write("raw/in/1.csv", "id,v\na,0\nb,0\n")
+    put, sent = TableWriter.put, []
+    monkeypatch.setattr(TableWriter, "put", lambda self, e: put(self, e) or sent.append(e))
+    assert scratch.run("copy", **given).error is None
+    assert sorted((each.row, each.values["v"]) for each in sent) == [("a", 3), ("b", 0)]

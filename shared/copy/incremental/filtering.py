@@ -18,7 +18,7 @@ from shared.copy.incremental.overlapping_files import FileOfChunk, repeated_rows
 from shared.copy.incremental.watermark_columns import RANK, ranks_of, scalar, watermarks
 from shared.copy.model import Copy, Uncommitted
 from shared.copy.selection import joined_keys
-from shared.copy.spool import read_chunk
+from shared.copy.spool import numbered_batches
 from shared.copy.streams import Delivered
 from shared.copy.upserts.older_versions import older_versions
 from shared.errors import PermanentError
@@ -124,11 +124,7 @@ class IncrementalFilter:
         return _highest(watermark.rank(self.since)[1], _number(self.before.wanted_from))
 
     def _batches(self) -> Iterator[tuple[int, int, pa.RecordBatch]]:
-        for number, path in enumerate(self.chunks):
-            offset = 0
-            for rows, _ in read_chunk(path):
-                yield number, offset, rows
-                offset += rows.num_rows
+        return numbered_batches(self.chunks)
 
     def _survey(self) -> tuple[str | None, str | None, Decimal | None]:
         """The next watermark, the highest value, and the lowest rank that is worth remembering."""

@@ -21,23 +21,31 @@ def older_versions(
 ) -> Iterator[tuple[int, int]]:
     """Each one's chunk, and its index there. Only a load in no order is held in memory."""
 
-    def keys(rows: pa.RecordBatch) -> pa.Array:
-        return joined_keys(rows, params)
-
     def ranks(rows: pa.RecordBatch) -> pa.Array:
         return ranks_of(watermarks(rows))[0]
 
     if is_order_sure and _rises((ranks(rows) for *_, rows in batches()), pc.less_equal):
         return
-    if keys_rise(keys(rows) for *_, rows in batches()):
+    if keys_rise(joined_keys(rows, params) for *_, rows in batches()):
         return
-    pairs = (pa.table({"key": keys(rows), "rank": ranks(rows)}) for *_, rows in batches())
+    yield from outranked(batches, params, lambda _, rows: ranks(rows))
+
+
+def outranked(
+    batches: Batches, params: CopyParameters, ranks: Callable[[int, pa.RecordBatch], pa.Array]
+) -> Iterator[tuple[int, int]]:
+    """The rows whose key has a higher rank elsewhere. `ranks` is given a chunk's number too."""
+
+    def keys(rows: pa.RecordBatch) -> pa.Array:
+        return joined_keys(rows, params)
+
+    pairs = (pa.table({"key": keys(rows), "rank": ranks(n, rows)}) for n, _, rows in batches())
     ends = pa.concat_tables(pairs).drop_null().group_by("key")
     found = ends.aggregate([("rank", "min"), ("rank", "max")])
     found = found.filter(pc.less(found["rank_min"], found["rank_max"]))
     for number, offset, rows in batches() if found.num_rows else ():
         newest = found["rank_max"].take(pc.index_in(keys(rows), found["key"])).combine_chunks()
-        for at in pc.indices_nonzero(pc.less(ranks(rows), newest)).to_pylist():
+        for at in pc.indices_nonzero(pc.less(ranks(number, rows), newest)).to_pylist():
             yield number, offset + at
 
 
