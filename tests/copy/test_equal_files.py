@@ -95,3 +95,12 @@ def test_the_next_of_a_series_is_no_rename_under_append_either(scratch, names):
         scratch.run("copy", source="lake:raw/in", target="sql:dw/t", mode="append")
         stores.lake().delete(path)
     assert len(scratch.query("dw", "SELECT v FROM t")) == 2
+
+
+@pytest.mark.parametrize("order", [{}, {"file_order": "modified"}])
+def test_a_file_that_is_uploaded_again_keeps_its_place_in_a_reload(scratch, load, order):
+    for name, text in (("1", FIRST), ("2", "id,v\n1,c\n")):
+        scratch.write(f"raw/in/{name}.csv", text)
+        load(**order)
+    scratch.write("raw/in/1.csv", FIRST)
+    assert load(reload=True, **order) == "c"

@@ -600,3 +600,13 @@ def test_merged_keys_are_stored_as_earlier_loads_stored_them(load, staging):
     assert load(source="raw/r.csv", key="a,b,c,d,e,f", **plain).status == "Succeeded"
     keys = {read(file.path) for file in stores.lake().list("lakefeed-state/merged-keys")}
     assert keys == {'["é",1,"1.5000","2025-03-14t09:30:00.5",0.1,"21:30:00"] 1 1\n'.encode()}
+
+
+def test_a_changed_file_that_is_new_yields_to_one_that_came_later_and_failed(load, institute):
+    north = institute(7)
+    balance("april", "1.00", day=1)
+    load()
+    balance("april", "2.00", day=2)
+    balance("may", "3.00", day=3)
+    assert load(encoding="utf-16").status == "Failed"
+    assert (load(changed_files="new").status, balances(north)) == ("Succeeded", ["3.00"])

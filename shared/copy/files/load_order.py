@@ -77,6 +77,7 @@ def load_order(
     kept = {p: old for p, old in record.items() if old.is_waiting or not old.is_gone}
     kept = {} if changed_is_new else kept
     new = [file for file in found.unloaded if file.path not in kept]
+    new = _with_later_waiting(files, new, record)
     seen = {file: record[file.path] for file in set(files) - set(new)}
     waiting = {file: old.modified for file, old in seen.items() if old.is_waiting}
     # One that failed and has been mended where it lay can only be a correction.
@@ -102,6 +103,21 @@ def load_order(
     first_places = [record[file.path].first_place for file in ordered]
     named = {entry.first_place: path for path, entry in (before | record).items()}
     return LoadOrder(ordered, new, waiting, corrected, changes, arrivals, first_places, named)
+
+
+def _with_later_waiting(
+    files: Sequence[File], new: list[File], record: dict[str, LoadedFile]
+) -> list[File]:
+    """A changed file that counts as new doesn't pass those that came after it and failed."""
+    changed = [f.modified for f in new if (old := record.get(f.path)) and not old.is_gone]
+    if not changed:
+        return new
+    first, chosen = min(changed), set(new)
+    for file in set(files) - chosen:
+        if (old := record[file.path]).is_waiting and old.modified > first:
+            old.is_waiting, old.first_place = False, 0
+            chosen.add(file)
+    return [file for file in files if file in chosen]
 
 
 def order_with_last(files: Sequence[File], last: Sequence[File]) -> list[int]:

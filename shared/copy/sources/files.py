@@ -15,7 +15,13 @@ from shared.copy.addresses import parse_address
 from shared.copy.files import replaced_files
 from shared.copy.files.file_stores import Place, locate, locate_source
 from shared.copy.files.listing import list_source, own_output, refuse_if_taken_again, shown_path
-from shared.copy.files.loaded_files import Comparison, LoadedFile, compare, next_place
+from shared.copy.files.loaded_files import (
+    Comparison,
+    LoadedFile,
+    compare,
+    digest_of_file,
+    next_place,
+)
 from shared.copy.model import Batch, Copy, Part, Plan, Window
 from shared.copy.sources.file_archive import is_in_archive, move_to_archive
 from shared.copy.sources.file_formats import FileReader
@@ -78,7 +84,7 @@ class FilesSource:
             self._check_none_was_replaced(memory, listing.files)
         else:
             self._check_none_is_archived(memory, listing.files)
-            found = Comparison({}, listing.files)
+            found = Comparison({}, [self._as_first_sent(f, memory) for f in listing.files])
         waiting = window.waiting if only_new or not memory.files else {}
         plan = FilePlanner(self._place.lake, params, found, self._was_archived, waiting).plan()
         for path, old in found.record.items():
@@ -161,6 +167,16 @@ class FilesSource:
         target = f"{self._archive.path}/{path[len(folder) :].lstrip('/')}".lstrip("/")
         refuse_if_taken_again(self._place, self._is_archived, self._archive, [target])
         return target
+
+    def _as_first_sent(self, file: File, memory: FileMemory) -> File:
+        """In a reload too, a file that was only uploaded again keeps its age among the others."""
+        old = memory.files.get(file.path)
+        if self._params.write_mode != "upsert" or not old or old.has_left or old.size != file.size:
+            return file
+        is_same = (
+            old.version == file.version or digest_of_file(self._place.lake, file) == old.digest
+        )
+        return replace(file, modified=old.modified) if is_same else file
 
     def _as_archived(
         self, record: dict[str, LoadedFile], files: list[File]
