@@ -105,7 +105,8 @@ class StudentFiles(PlainFolder):
 
     def remedy(self, error):
         """Its partner means a replaced file to win, but not one that only mends a rejected row."""
-        meaning = "new" if any(file.was_replaced for file in self.files) else "corrected"
+        asked = [file for file in self.files if f"{file.path} has changed" in error]
+        meaning = "new" if any(file.was_replaced for file in asked) else "corrected"
         return {"changed_files": meaning} if "set changed_files to corrected" in error else None
 
     def content(self, file):
