@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from shared import stores
+from shared import sql, stores
 from shared.errors import ConflictError, TransientError
 from shared.lake import ABSENT, find
+from shared.samples import sql_objects
 from tests.support.adls import Adls
 from tests.support.helpers import items, paths, put, read
 
@@ -141,3 +142,17 @@ def test_a_file_that_is_flushed_in_the_middle_of_a_value_waits_for_the_rest(adls
     adls.flush("raw/in/a.csv", half + b"50.00")
     assert run("copy", **given).status == "Succeeded"
     assert read("cleansed/all.csv").endswith(b"4,1250.00\r\n")
+
+
+def test_institutes_merges_no_balance_that_is_half_flushed(adls, run, new_database, monkeypatch):
+    monkeypatch.setattr("shared.lake.azure.SETTLE_SECONDS", 0)
+    staging, north = new_database("bookkeeping", "staging").name, new_database("institute")
+    with sql.connect(staging) as database:
+        sql_objects.register_institute(database, 7, north.name)
+    half = b"InstituteId,StudentId,FullName,Email,EnrolledOn,Balance\n7,S1,Asha,,2025-03-14,12"
+    adls.flush("raw/institutes/a.csv", half)
+    assert "a.csv is still being written" in run("institutes", database=staging).error
+    assert north.text("Institute") == []
+    adls.flush("raw/institutes/a.csv", half + b"50.00\r\n")
+    assert run("institutes", database=staging).status == "Succeeded"
+    assert [float(row[-1]) for row in north.text("Institute")] == [1250]

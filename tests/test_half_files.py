@@ -127,7 +127,10 @@ def upload(add_store, tmp_path):
         ("lake:raw/done", "append"),
     ],
 )
-def test_an_upload_that_goes_on_after_archiving_comes_back(load, upload, archive, mode, cut):
+def test_an_upload_that_goes_on_after_archiving_comes_back(
+    load, upload, monkeypatch, archive, mode, cut
+):
+    monkeypatch.setenv("CSV_LAST_LINE_BREAK", "optional")
     given = {"source": "files:partner/in", "archive": archive}
     upload(WHOLE[:cut], 100)
     assert not load(mode, **given)
@@ -140,10 +143,10 @@ def test_an_upload_that_goes_on_after_archiving_comes_back(load, upload, archive
 @pytest.mark.parametrize("source", ["files:partner/in", "files:partner/in/a.csv"])
 def test_so_does_one_that_was_copied_whole_to_another_store(run, upload, source):
     given = {"source": source, "target": "lake:raw/in/", "archive": "lake:raw/done/"}
-    for text, seconds in (("1", 100), ("2", 50)):
+    for text, seconds in (("1\n", 100), ("2\n", 50)):
         upload(text, seconds)
         assert run("copy", **given).status == "Succeeded"
-    assert read("raw/in/a.csv") == b"12"
+    assert read("raw/in/a.csv") == b"1\n2\n"
 
 
 def test_a_half_file_that_was_archived_and_is_sent_again_whole_doubles_no_row(load):
@@ -208,10 +211,15 @@ STALLED = {
     "in a date": "id;on\r\n1;14.03.2025\r\n2;15.03.2025\r\n3;16.03.2025\r\n4;17.03.20",
     "at the end of a buffer": "id,name\n1,".ljust(8192, "a"),
 }
-ONLY_UNENDED = {
+PLAINLY_WHOLE = {
     "closed by its quote": 'id,name\n1,"A"\n2,"B"\n3,"C"\n4,""',
     "an amount that needs no quotes": 'id,qty\n1,"1,250.00"\n2,"2,080.50"\n3,"3,000.25"\n4,12.00',
     "like the rest": f"{BALANCES}4,1250.00",
+    "a date": "id;on\r\n1;14.03.2025\r\n2;15.03.2025\r\n3;16.03.2025\r\n4;17.03.2025",
+}
+WHOLE_OR_STALLED = {
+    "the only row": "id,qty\n1,12",
+    "under one amount": "id,qty\n1,80.50\n2,12",
     "shorter": "id,qty\n1,100\n2,200\n3,300\n4,4",
     "of mixed forms": f"{BALANCES}4,7\n5,12",
     "empty like another": f"{BALANCES}4,\n5,",
@@ -219,7 +227,9 @@ ONLY_UNENDED = {
 }
 
 
-@pytest.mark.parametrize("text", STALLED.values(), ids=STALLED)
+@pytest.mark.parametrize(
+    "text", (STALLED | WHOLE_OR_STALLED).values(), ids=STALLED | WHOLE_OR_STALLED
+)
 def test_an_upload_that_stalls_in_a_line_is_held_back_until_it_goes_on(load, upload, text):
     upload(text, 3600)
     assert "middle of a line" in load("upsert", source="files:partner/in")
@@ -228,8 +238,37 @@ def test_an_upload_that_stalls_in_a_line_is_held_back_until_it_goes_on(load, upl
     assert not load("upsert", source="files:partner/in")
 
 
-@pytest.mark.parametrize("text", ONLY_UNENDED.values(), ids=ONLY_UNENDED)
-def test_a_whole_file_needs_no_last_line_break(load, upload, text):
+@pytest.mark.parametrize("text", PLAINLY_WHOLE.values(), ids=PLAINLY_WHOLE)
+def test_a_file_whose_last_cell_is_plainly_whole_needs_no_line_break(load, upload, text):
     upload(text, 100)
     assert not load("upsert", source="files:partner/in")
     assert select("SELECT count(*) FROM Sales") == [(text.count("\n"),)]
+
+
+@pytest.mark.parametrize("text", WHOLE_OR_STALLED.values(), ids=WHOLE_OR_STALLED)
+def test_a_setting_says_that_whole_files_lack_the_line_break(load, upload, monkeypatch, text):
+    upload(text, 100)
+    assert "CSV_LAST_LINE_BREAK=optional" in load("upsert", source="files:partner/in")
+    monkeypatch.setenv("CSV_LAST_LINE_BREAK", "optional")
+    assert not load("upsert", source="files:partner/in")
+    assert select("SELECT count(*) FROM Sales") == [(text.count("\n"),)]
+
+
+@pytest.mark.parametrize("text", STALLED.values(), ids=STALLED)
+def test_even_then_another_sign_of_a_stall_holds_a_file_back(load, upload, monkeypatch, text):
+    monkeypatch.setenv("CSV_LAST_LINE_BREAK", "optional")
+    upload(text, 100)
+    assert "end that line" in load("upsert", source="files:partner/in")
+
+
+def test_a_file_with_no_line_break_counts_as_whole_after_a_day(load, upload):
+    upload("id,qty\n1,12", 25 * 3600)
+    assert not load("upsert", source="files:partner/in")
+    assert select("SELECT id, qty FROM Sales") == [(1, 12)]
+
+
+def test_a_text_file_of_one_line_is_not_held_back(run, upload):
+    upload("n\n1\n", 100)
+    stall(Path("partner/in/done.txt"), "OK")
+    assert run("copy", source="files:partner/in", target="lake:raw/in/").status == "Succeeded"
+    assert read("raw/in/done.txt") == b"OK"

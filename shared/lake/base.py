@@ -1,7 +1,7 @@
 """What the lake, and every other file store, promises."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -25,7 +25,7 @@ class File:
     """The store's listing shows that a writer holds it."""
 
 
-class Lake(Protocol):
+class Lake(Hashable, Protocol):
     address: str
     """Tells this store from others in what is recorded about it. It holds no secret."""
     renames_keep_time: bool

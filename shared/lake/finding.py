@@ -110,7 +110,7 @@ def _pause(lake: Lake, waits: dict[File, float], deadline: float) -> None:
             f"{file.path} is still being written{others}. Let the program that has it finish, or "
             "close it, then run again."
         )
-        if math.isinf(wait) and stops_mid_line(lake, file):
-            message += " It seems to stop in the middle of a line. If it is whole, end that line."
+        if math.isinf(wait) and (sign := stops_mid_line(lake, file)):
+            message += f" {sign}"
         raise TransientError(message, wait if math.isfinite(wait) else None)
     time.sleep(wait)
