@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -90,6 +90,7 @@ class _PipelineCompiler:
     pipeline: Resource
     findings: Findings
     replacing: Replacing
+    is_in_until: bool = False
 
     def fill(self, graph: Graph) -> None:
         properties = Properties(self.pipeline.properties)
@@ -137,9 +138,9 @@ class _PipelineCompiler:
         name, kind = properties.get("name"), str(properties.get("type"))
         if not (name and isinstance(name, str)):
             raise PermanentError(f"{properties.path} has no name.")
-        activity = Activity(
-            name, kind, properties, self.factory, self.pipeline, self.findings, self.body
-        )
+        inner = replace(self, is_in_until=True) if kind.lower() == "until" else self
+        around = self.factory, self.pipeline, self.findings
+        activity = Activity(name, kind, properties, *around, inner.body, self.is_in_until)
         node, after = Node(name=name), {}
         try:
             after = _dependencies(properties)

@@ -211,6 +211,13 @@ def test_a_file_server_is_a_container_of_its_name_on_a_laptop(scratch, copied):
             "timeFormat",
         ),
         (dataset("RestResource", "Rest"), {"source": {"paginationRules": {"Body": "x"}}}, "Body"),
+        *(
+            (dataset("RestResource", "Rest"), {"source": {"paginationRules": rules}}, "RANGE:0")
+            for rules in (
+                {"Headers.X-Page": "RANGE:0:9:1"},
+                {"AbsoluteUrl.{shop}": "RANGE:1:2:1", "AbsoluteUrl.{page}": "RANGE:0::1"},
+            )
+        ),
     ],
 )
 def test_what_is_not_implemented_is_named_before_a_run(source, options, named):
@@ -227,3 +234,8 @@ def test_large_files_that_are_converted_are_shared_out_further(scratch, copied, 
     typed = mapped(({"name": "id", "type": "Int32"}, "id"))
     assert copied(text("in/"), text("out/"), translator=typed)["rowsCopied"] == 800
     assert landed(scratch) == dict.fromkeys(["a.txt", "b.txt"], b"id\r\n" + b"7\r\n" * 400)
+
+
+def test_two_values_that_flatten_to_one_column_fail(scratch, copied):
+    scratch.write("raw/in/a.json", '{"a.b": 1, "a": {"b": 2}}')
+    assert "column a.b" in copied(files("Json", "in/a.json"), text("out/a.csv"), fails=True)

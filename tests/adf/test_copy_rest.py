@@ -11,14 +11,17 @@ from shared.adf.copying.rule_pager import RulePager
 from shared.copy import reading
 from tests.support.adf_copies import (
     SERVICES,
+    copy,
     dataset,
     files,
     json_lines,
     landed,
     mapped,
+    reference,
     text,
     write_copy,
 )
+from tests.support.factories import activity, pipeline, write_factory
 
 IDS = mapped(({"path": "id"}, "id"), collectionReference="$.rows")
 JSON_OUT = files("Json", "out/a.json")
@@ -81,13 +84,91 @@ def test_each_kind_of_rule_reads_every_page(scratch, copied, asked, path, rules)
     assert asked[0].path == f"/v1/{path.partition('?')[0]}"
 
 
-def test_a_link_that_no_rule_follows_is_said_and_the_response_lands_as_it_came(
-    scratch, copied, asked
-):
-    output = copied(resource(), JSON_OUT)
+@pytest.mark.parametrize(
+    ("more", "rules", "place"),
+    [
+        ({"next": "orders?page=2"}, {}, "next"),
+        ({"@odata.nextLink": "/orders?skip=1"}, {"AbsoluteUrl": "$.nextLink"}, "odata"),
+        ({"_links": {"next": {"href": "/orders/2"}}}, {}, "_links.next.href"),
+        ({"meta": {"nextPageToken": "x1"}}, {}, "meta.nextPageToken"),
+        ({"has_more": True}, {}, "has_more"),
+    ],
+)
+def test_a_first_page_that_no_rule_goes_on_from_fails(scratch, copied, more, rules, place):
+    scratch.api("rest", {"orders": {"rows": [{"id": 1}]} | more})
+    error = copied(
+        resource("orders?page=1"), JSON_OUT, source={"paginationRules": rules}, fails=True
+    )
+    assert (place in error, "MaxRequestNumber" in error, landed(scratch)) == (True, True, {})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"rows": [{"id": 1}], "next": None, "next_episode": {"url": "/episodes/2"}},
+        {"rows": [{"id": 1}], "next_cursor": "x1", "has_more": False},
+        {"rows": [{"id": 1, "next": "/orders/2"}]},
+        {"rows": [], "next": "orders?page=2"},
+        {"id": 1, "tags": ["a"], "next": "/chapters/2"},
+    ],
+)
+def test_a_response_that_is_not_plainly_one_page_of_several_is_copied(scratch, copied, body):
+    scratch.api("rest", {"orders": body})
+    copied(resource(), JSON_OUT)
+    assert json_lines(scratch.read("raw/out/a.json")) == [body]
+
+
+def test_one_page_can_be_asked_for_and_lands_as_it_came(scratch, copied, asked):
+    copied(resource(), JSON_OUT, source={"paginationRules": {"MaxRequestNumber": "1"}})
     [document] = json_lines(scratch.read("raw/out/a.json"))
     assert (document["rows"], document["token"], len(asked)) == ([{"id": 1}], 2, 1)
-    assert "at next, and no pagination rule follows it" in output["note"]
+
+
+LOOKUP = activity("Look", "Lookup", source={}, dataset=reference("In"))
+
+
+@pytest.mark.parametrize(
+    ("path", "holder", "status"),
+    [
+        ("orders?page=@{item()}", "ForEach", "Succeeded"),
+        ("orders?shop=@{item()}", "ForEach", "Failed"),
+        ("orders", "Until", "Succeeded"),
+        ("orders", "Lookup", "Succeeded"),
+    ],
+)
+def test_a_pipeline_may_turn_the_pages_itself(scratch, asked, path, holder, status):
+    outer = {
+        "ForEach": activity("Each", "ForEach", items=[1, 2], activities=[copy()]),
+        "Until": activity("Again", "Until", expression="@true", activities=[copy()]),
+        "Lookup": LOOKUP,
+    }[holder]
+    datasets = {"In": resource(path), "Out": JSON_OUT}
+    write_factory({"Main": pipeline(outer)}, dataset=datasets, linkedService=SERVICES)
+    run = scratch.run_adf("Main")
+    assert run.status == status, run.error
+
+
+OPEN_RANGE = {"QueryParameters.page": "RANGE:1::1", "EndCondition:$.rows": "Empty"}
+
+
+@pytest.mark.parametrize(
+    ("rules", "translator", "second", "said"),
+    [
+        (OPEN_RANGE, IDS, '{"error": "Too busy"}', "Too busy"),
+        ({"QueryParameters.page": "RANGE:1:3:1"}, IDS, '{"error": "Too busy"}', "Too busy"),
+        ({"AbsoluteUrl": "$.next"}, None, '{"error": "Too busy"}', "Too busy"),
+        ({"AbsoluteUrl": "$.next"}, IDS, "", "with nothing"),
+    ],
+)
+def test_a_page_that_did_not_come_is_not_the_end(scratch, copied, rules, translator, second, said):
+    @Request.application
+    def shop(request):
+        page = json.dumps({"rows": [{"id": 1}], "next": "orders?page=2"})
+        return Response(second if request.args.get("page") == "2" else page)
+
+    scratch.api("rest", shop)
+    source = {"paginationRules": rules}
+    assert said in copied(resource(), JSON_OUT, source=source, translator=translator, fails=True)
 
 
 @pytest.mark.parametrize("end", [{}, {"EndCondition:$.error": "Exist"}])
@@ -169,7 +250,7 @@ def test_a_request_has_its_method_body_and_headers_and_no_secret_is_stored(
     monkeypatch.setenv("SECRET__KEY", "very-secret-value")
     headers = {"X-Key": {"type": "AzureKeyVaultSecret", "secretName": "key"}}
     source = {"requestMethod": "POST", "requestBody": '{"a": {b}}', "additionalHeaders": headers}
-    copied(resource(), JSON_OUT, source=source)
+    copied(resource("orders?page=3"), JSON_OUT, source=source)
     [request] = asked
     assert (request.method, request.data) == ("POST", b'{"a": {b}}')
     assert request.headers["X-Key"] == "very-secret-value"

@@ -25,6 +25,7 @@ _OF_TEXT = (
     *("firstRowAsHeader", "nullValue"),
 )
 _OF_REQUESTS = ("requestMethod", "requestBody", "additionalHeaders")
+_OF_THE_RUN = {"activity", "item", "pipeline", "variables"}
 _OLDER_FORMATS = {"textformat": "DelimitedText", "jsonformat": "Json", "parquetformat": "Parquet"}
 _OLDER_TEXT = {"quoteChar": "", "escapeChar": "", "nullValue": "\\N", "treatEmptyAsNull": True}
 _KEEPS_NAME = ("preserveZipFileNameAsFolder", "preserveCompressionFileNameAsFolder")
@@ -48,7 +49,8 @@ def source_arguments(activity: Activity, dataset: Linked, source: Properties) ->
         return given | {"table": _table(activity, dataset) | options}
     if family == "rest":
         request = _request(activity, dataset, source, "paginationRules", "requestInterval")
-        return given | {"request": request | {"isRest": True}, "format": {"type": "Json"}}
+        request |= {"isRest": True, "pagedBy": _paged_by(activity, request)}
+        return given | {"request": request, "format": {"type": "Json"}}
     given |= _older_json(dataset) | {"format": _format(dataset, source)}
     if family == "http":
         store.ignore("type", "requestTimeout", "recursive", "enablePartitionDiscovery")
@@ -118,6 +120,14 @@ def _request(activity: Activity, dataset: Linked, source: Properties, *more: str
             raise PermanentError("paginationRules must be an object.")
         rules_of({name: str(value) for name, value in rules.items()})
     return _scoped(dataset, own) | given | {"service": service_arguments(activity, dataset, "api")}
+
+
+def _paged_by(activity: Activity, request: dict[str, Any]) -> str:
+    """A Lookup hands its next link on, and an Until may follow it."""
+    if activity.is_in_until or activity.type.lower() != "copy":
+        return "pipeline"
+    read = references([request.get(name) for name in ("relativeUrl", "requestBody", "service")])
+    return "expression" if read.functions & _OF_THE_RUN else "rules"
 
 
 def _rest_writing(activity: Activity, dataset: Linked, sink: Properties) -> dict[str, Any]:

@@ -71,7 +71,7 @@ class Mapper:
             sink.format and sink.format.type == "Json"
         ):
             return batch_of_columns({WHOLE_RECORD: records})
-        rows = [{".".join(k) or VALUE_COLUMN: v for k, v in leaves(each)} for each in records]
+        rows = list(map(_flattened, records))
         names = dict.fromkeys(name for row in rows for name in row)
         return batch_of_columns({shown_name(n): [row.get(n) for row in rows] for n in names})
 
@@ -125,6 +125,15 @@ class Mapper:
         if source.path:
             return lambda _, element: value_at(element, keys)
         return partial(_by_name, source.name)
+
+
+def _flattened(record: Any) -> dict[str, Any]:
+    row = {}
+    for keys, value in leaves(record):
+        if (name := ".".join(keys) or VALUE_COLUMN) in row:
+            raise PermanentError(f"Two values would fill the column {name}. Map them by path.")
+        row[name] = value
+    return row
 
 
 def _by_name(name: str, root: Any, element: Any) -> Any:

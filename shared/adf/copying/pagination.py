@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count, islice, product
+from itertools import count, repeat
 from typing import Any
 
 from shared.adf.copying.translator import json_path
@@ -16,29 +16,32 @@ _RULE = re.compile(r"(?i)(AbsoluteUrl|QueryParameters|Headers)(?:\.?\[['\"](.+)[
 _HEADER = re.compile(r"(?i)headers(?:\.?\[['\"](.+)['\"]\]|\.(.+))")
 _RANGE = re.compile(r"(?i)RANGE:\s*(-?\d+)\s*:\s*(-?\d*)\s*(?::\s*(-?[1-9]\d*)\s*)?")
 _ABSENT = object()
+Span = tuple[int, int | None, int]
+"""The start, the end and the step."""
 
 
 @dataclass
 class Rules:
     links: list[tuple[str, str, str]] = field(default_factory=list)
     """What each sets (absoluteurl, queryparameters or headers), by which name, and from where."""
-    ranges: dict[str, tuple[int, int | None, int]] = field(default_factory=dict)
-    """By placeholder: the start, the end and the step."""
+    ranges: dict[str, Span] = field(default_factory=dict)
+    """By placeholder."""
     ends: list[tuple[str, str]] = field(default_factory=list)
     most_requests: int | None = None
     follows_link_header: bool = True
 
     def range_values(self) -> Iterator[dict[str, int]]:
         """One for each request, with the last range moving fastest."""
-        spans = list(self.ranges.values())
-        if not spans:
-            return ({} for _ in count())
-        first = _numbers(*spans[0])
-        rest = list(product(*(islice(_numbers(*span), 100_000) for span in spans[1:])))
-        return (dict(zip(self.ranges, (a, *b), strict=True)) for a in first for b in rest)
+        return _combinations(list(self.ranges.items())) if self.ranges else repeat({})
 
-    def has_ended(self, response: Response, document: Any) -> bool:
-        return any(_holds(test, found_at(at, response, document)) for at, test in self.ends)
+    def ends_met(self, response: Response, document: Any) -> set[str]:
+        """The kinds of the EndConditions that it meets: empty, nonexist, exist or const."""
+        met = (test for at, test in self.ends if _holds(test, _found_at(at, response, document)))
+        return {test.lower().partition(":")[0] for test in met}
+
+    @property
+    def ends_only_when_empty(self) -> bool:
+        return all(test.lower() == "empty" for _, test in self.ends)
 
 
 def rules_of(given: dict[str, str]) -> Rules:
@@ -61,6 +64,9 @@ def rules_of(given: dict[str, str]) -> Rules:
 def _add(rules: Rules, key: re.Match[str], value: str) -> bool:
     name = key[2] or key[3] or ""
     if span := _RANGE.fullmatch(value):
+        never_ends = rules.ranges and not span[2]  # So the range before it would never move.
+        if never_ends or (key[1].lower() == "headers" and not name.startswith("{")):
+            return False
         rules.ranges[name] = int(span[1]), int(span[2]) if span[2] else None, int(span[3] or 1)
         return bool(name)
     if value.upper().startswith("RANGE:"):
@@ -70,7 +76,7 @@ def _add(rules: Rules, key: re.Match[str], value: str) -> bool:
     return True
 
 
-def found_at(place: str, response: Response, document: Any) -> Any:
+def _found_at(place: str, response: Response, document: Any) -> Any:
     """What is at `Headers.NAME` or at a JSON path."""
     if header := _HEADER.fullmatch(place):
         return response.headers.get(header[1] or header[2], _ABSENT)
@@ -79,7 +85,7 @@ def found_at(place: str, response: Response, document: Any) -> Any:
 
 
 def text_at(place: str, response: Response, document: Any) -> str:
-    found = found_at(place, response, document)
+    found = _found_at(place, response, document)
     return "" if found is _ABSENT else text_of(found) or ""
 
 
@@ -92,5 +98,8 @@ def _holds(test: str, found: Any) -> bool:
     return (found is _ABSENT) == (kind == "nonexist")
 
 
-def _numbers(start: int, end: int | None, step: int) -> Iterator[int]:
-    return count(start, step) if end is None else iter(range(start, end + (step > 0 or -1), step))
+def _combinations(ranges: list[tuple[str, Span]]) -> Iterator[dict[str, int]]:
+    """`itertools.product` would first read each range to its end."""
+    (name, (start, end, step)), *inner = ranges
+    for number in count(start, step) if end is None else range(start, end + (step > 0 or -1), step):
+        yield from ({name: number} | rest for rest in (_combinations(inner) if inner else [{}]))

@@ -12,19 +12,15 @@ from urllib.parse import quote, urljoin
 
 from pydantic import AliasChoices, Field
 
-from shared.adf.copying import api_requests
+from shared.adf.copying import api_requests, paging_checks
 from shared.adf.copying.pagination import rules_of, text_at
 from shared.adf.copying.spec import HttpRequest
 from shared.adf.copying.translator import json_path
 from shared.data.digests import Digests, digest_of
-from shared.data.error_responses import reported_error
-from shared.data.paths import leaves, value_at
-from shared.errors import PermanentError
 from shared.http import Response
 from shared.rest import links
 from shared.rest.api import Api
 from shared.rest.named_urls import api_for, is_named
-from shared.rest.pages import is_link
 from shared.rest.paging_loop import PagesRead, PagingLoop, endless
 from shared.rest.records import parse_json
 
@@ -50,7 +46,7 @@ class RulePager(PagingLoop[NextRequest, RulePage]):
         """`collection` is the mapping's collectionReference, and `resume` is a `checkpoint`."""
         state, _, seen = (resume or b"{}").partition(b"\n")
         super().__init__(NextRequest.model_validate_json(state), Digests(seen))
-        self._request, self._collection = request, collection
+        self._request, self._collection = request, json_path(collection) if collection else None
         self._rules = rules = rules_of(request.pagination_rules)
         self._api, self._start = api_requests.first_url(request)
         self._ranges = islice(rules.range_values(), self.state.pages, rules.most_requests)
@@ -69,23 +65,33 @@ class RulePager(PagingLoop[NextRequest, RulePage]):
     def _fetch(self, state: NextRequest) -> RulePage | None:
         rules, response = self._rules, self._ask(state)
         state.ended = True
-        if response.status == HTTPStatus.NO_CONTENT or not response.body.strip():
+        is_promised = state.pages and not (rules.ranges or rules.ends)  # By the page before it.
+        if response.status == HTTPStatus.NO_CONTENT or not (response.body.strip() or is_promised):
             return None
         document = parse_json(response)
-        is_last = rules.has_ended(response, document)
-        is_later_in_range = bool(rules.ranges and state.pages)  # A range may run past the end.
-        if is_last and is_later_in_range and all(test.lower() == "empty" for _, test in rules.ends):
+        met = rules.ends_met(response, document)
+        if not met & {"exist", "const"}:  # An error has no rows either, so it meets the others.
+            paging_checks.refuse_an_error(
+                response, document, self._collection, is_first=not state.pages
+            )
+        if met and rules.ranges and state.pages and rules.ends_only_when_empty:
             return None
-        if not (is_last or is_later_in_range):
-            _refuse_an_error(response, document, self._collection)
         state.pages += 1
         self._values = next(self._ranges, None)
         with self._moving_on():
-            state.ended = is_last or not self._move_on(state, response, document)
+            state.ended = bool(met) or not self._move_on(state, response, document)
         if not state.ended and state.pages == rules.most_requests:
             return RulePage(document, "MaxRequestNumber ended the paging.")
-        may_have_more = state.ended and not (rules.ranges or self._error)
-        return RulePage(document, _unfollowed(response, document) if may_have_more else None)
+        if not state.ended or rules.ranges or self._error:
+            return RulePage(document, None)
+        paged_by = self._request.paged_by
+        if state.pages == 1 and not (met or rules.most_requests == 1 or paged_by == "pipeline"):
+            paging_checks.refuse_one_page_of_several(
+                response, document, self._collection, is_computed=paged_by == "expression"
+            )
+        if link := paging_checks.next_link(response, document):
+            return RulePage(document, f"The next link at {link.at} was not followed.")
+        return RulePage(document, None)
 
     def _ask(self, state: NextRequest) -> Response:
         request, api = self._request, self._api
@@ -130,35 +136,9 @@ class RulePager(PagingLoop[NextRequest, RulePage]):
         return True
 
 
-def _refuse_an_error(response: Response, document: Any, collection: str) -> None:
-    """Taken for a page with no rows and no link, it would end the copy early."""
-    if not collection or value_at(document, keys := json_path(collection)) is not None:
-        return
-    if reported_error([document], keys):
-        raise PermanentError(
-            f"{response.endpoint} sent an error in place of {collection}. If that is how its "
-            f"pages end, add an EndCondition for it. It sent: {response.excerpt()}"
-        )
-
-
 def _link(api: Api, response: Response, link: str) -> str:
     """An API that stands in for another may still send links to that one."""
     whole = urljoin(response.url, link)
     if is_named(whole) and (named := api_for(whole, api.name))[0].name == api.name:
         return links.url_of(api, named[1], {})
     return links.follow(api, response.url, link, "next link")
-
-
-def _unfollowed(response: Response, document: Any) -> str | None:
-    found = (
-        ".".join(keys)
-        for keys, value in leaves(document)
-        if "next" in "".join(keys[-2:]).lower() and is_link(value)
-    )
-    place = next(found, None)
-    if place is None and response.next_link:
-        place = "its Link header"
-    return place and (
-        f"The last response links to a next page, at {place}, and no pagination rule follows it. "
-        "As in ADF, the later pages were not read."
-    )
