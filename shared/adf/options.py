@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic.alias_generators import to_camel
 
 from shared.adf.expressions import as_text
@@ -41,8 +41,13 @@ def taken(properties: Properties, *names: str) -> dict[str, Any]:
 
 
 def one_of(name: str, known: Iterable[str]) -> str:
-    """For a validator: the known name that it is, in any letter case."""
+    """The known name that it is, in any letter case."""
     spellings = {each.lower(): each for each in known}
     if name.lower() not in spellings:
         raise ValueError(f"{name} is none of {', '.join(filter(None, spellings.values()))}")
     return spellings[name.lower()]
+
+
+def choice(*known: str) -> AfterValidator:
+    """For `Annotated[Text, …]`: one of these names. An empty text is the first."""
+    return AfterValidator(lambda name: one_of(name or known[0], known))

@@ -1,14 +1,14 @@
 """A Copy activity's evaluated properties, as its step takes them."""
 
 import codecs
-from typing import Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, PositiveInt, field_validator
 
 from shared.adf.copying.sql import SqlReading, SqlWriting
 from shared.adf.copying.translator import ColumnRef, Translator
 from shared.adf.file_sets import FileSet
-from shared.adf.options import AdfOptions, Text, one_of
+from shared.adf.options import AdfOptions, Text, choice, one_of
 from shared.adf.services import Service
 from shared.lake import File
 
@@ -39,8 +39,8 @@ class FileFormat(AdfOptions):
     file_extension: Text = ""
     max_rows_per_file: int = 0
     file_name_prefix: Text = ""
-    file_pattern: Text = ""
-    compression_codec: Text = ""
+    file_pattern: Annotated[Text, choice("setOfObjects", "arrayOfObjects")] = ""
+    compression_codec: Annotated[Text, choice(*PARQUET_CODECS)] = ""
     """Parquet's own."""
     sheet_name: Text = ""
     sheet_index: int = 0
@@ -50,16 +50,6 @@ class FileFormat(AdfOptions):
     @classmethod
     def _known_compression(cls, name: str) -> str:
         return one_of(name or "none", ["none", *COMPRESSIONS, *ARCHIVES]).replace("none", "")
-
-    @field_validator("compression_codec")
-    @classmethod
-    def _known_codec(cls, name: str) -> str:
-        return one_of(name or "snappy", PARQUET_CODECS)
-
-    @field_validator("file_pattern")
-    @classmethod
-    def _known_pattern(cls, name: str) -> str:
-        return one_of(name or "setOfObjects", ["setOfObjects", "arrayOfObjects"])
 
     @field_validator("encoding_name")
     @classmethod
@@ -95,20 +85,10 @@ class HttpRequest(AdfOptions):
 
 
 class RestWriting(HttpRequest):
-    request_method: Text = "POST"
+    request_method: Annotated[Text, choice("POST", "PUT", "PATCH")] = "POST"
     write_batch_size: PositiveInt = 10_000
-    http_compression_type: Text = "none"
+    http_compression_type: Annotated[Text, choice("none", "gzip")] = "none"
     interval_milliseconds: int = Field(10, ge=0, le=60_000)
-
-    @field_validator("request_method")
-    @classmethod
-    def _known_method(cls, name: str) -> str:
-        return one_of(name or "POST", ["POST", "PUT", "PATCH"])
-
-    @field_validator("http_compression_type")
-    @classmethod
-    def _known_compression(cls, name: str) -> str:
-        return one_of(name or "none", ["none", "gzip"])
 
 
 class EntityTable(AdfOptions):
@@ -121,12 +101,7 @@ class EntityTable(AdfOptions):
     azure_table_default_partition_key_value: Text = ""
     azure_table_partition_key_name: Text = ""
     azure_table_row_key_name: Text = ""
-    azure_table_insert_type: Text = ""
-
-    @field_validator("azure_table_insert_type")
-    @classmethod
-    def _known_insert_type(cls, name: str) -> str:
-        return one_of(name or "merge", ["merge", "replace"])
+    azure_table_insert_type: Annotated[Text, choice("merge", "replace")] = ""
 
 
 class AddedColumn(AdfOptions):
@@ -157,12 +132,7 @@ class CopySink(AdfOptions):
     table: EntityTable | None = None
     sql: SqlWriting | None = None
     format: FileFormat | None = None
-    copy_behavior: Text = ""
-
-    @field_validator("copy_behavior")
-    @classmethod
-    def _known_behavior(cls, name: Any) -> str:
-        return one_of(name, ["", "None", *COPY_BEHAVIORS])
+    copy_behavior: Annotated[Text, choice("", "None", *COPY_BEHAVIORS)] = ""
 
 
 class InputFile(BaseModel):

@@ -1,9 +1,7 @@
 """SQL as an activity's source or sink: the properties that are read. `sql_ends` acts on them."""
 
 import re
-from typing import Any
-
-from pydantic import field_validator
+from typing import Annotated, Any
 
 from shared import sql
 from shared.adf.activity import Activity
@@ -11,13 +9,14 @@ from shared.adf.databases.calls import SqlCall, procedure_name
 from shared.adf.databases.parameters import SqlParameters
 from shared.adf.datasets import SqlTable, table_arguments
 from shared.adf.linked import Linked
-from shared.adf.options import AdfOptions, Text, one_of, taken
+from shared.adf.options import AdfOptions, Text, choice, taken
 from shared.adf.properties import Properties
 from shared.errors import UsageError
 from shared.sql.emptying import always_empties
 from shared.sql.names import argument_name, split_name
 from shared.sql.statements import code_of
 
+_WRITE_BEHAVIORS = ("insert", "upsert", "BulkInsert", "CopyCommand", "StoredProcedure")
 _PARTITION_MARK = re.compile(r"(?i)\?(Adf|Df)DynamicRangePartitionCondition")
 _OTHER_PARTITION_MARK = re.compile(r"(?i)\?(Adf|Df)\w*Partition\w*")
 _NEEDS_NO_TRANSACTION = re.compile(
@@ -57,20 +56,13 @@ class SqlReading(AdfOptions):
 class SqlWriting(AdfOptions):
     dataset: SqlTable
     table_option: Text = ""
-    write_behavior: Text = ""
+    write_behavior: Annotated[Text, choice(*_WRITE_BEHAVIORS)] = ""
     keys: list[Text] = []
     pre_copy_script: Text = ""
     procedure: Text = ""
     table_type: Text = ""
     stored_procedure_table_type_parameter_name: Text = ""
     procedure_parameters: SqlParameters = []
-
-    @field_validator("write_behavior")
-    @classmethod
-    def _known_behavior(cls, name: str) -> str:
-        return one_of(
-            name or "insert", ["insert", "upsert", "BulkInsert", "CopyCommand", "StoredProcedure"]
-        )
 
     @property
     def creates_table(self) -> bool:

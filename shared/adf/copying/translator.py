@@ -2,12 +2,12 @@
 
 import json
 import re
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, field_validator, model_validator
+from pydantic import ConfigDict, model_validator
 
 from shared.adf.expressions.date_formats import CULTURES
-from shared.adf.options import AdfOptions, Text, one_of
+from shared.adf.options import AdfOptions, Text, choice
 from shared.data.paths import KeyPath, check_key_count
 from shared.errors import UsageError
 
@@ -50,12 +50,7 @@ class ColumnRef(AdfOptions):
     precision: int = 0
     scale: int = 0
     format: Text = ""
-    culture: Text = ""
-
-    @field_validator("culture")
-    @classmethod
-    def _usual_culture(cls, name: str) -> str:
-        return one_of(name, ["", "en-US"])
+    culture: Annotated[Text, choice("", "en-US")] = ""
 
     @property
     def keys(self) -> KeyPath:
@@ -69,7 +64,7 @@ class ColumnRef(AdfOptions):
         return _TYPES.get(self.type.lower())
 
 
-class Mapping(AdfOptions):
+class ColumnMapping(AdfOptions):
     source: ColumnRef
     sink: ColumnRef = ColumnRef()
 
@@ -90,19 +85,14 @@ class ConversionSettings(AdfOptions):
     date_time_format: Text = ""
     date_time_offset_format: Text = ""
     date_format: Text = ""
-    culture: Text = ""
-
-    @field_validator("culture")
-    @classmethod
-    def _known_culture(cls, name: str) -> str:
-        return one_of(name or "en-US", CULTURES)
+    culture: Annotated[Text, choice(*CULTURES)] = ""
 
 
 class Translator(AdfOptions):
     model_config = ConfigDict(extra="forbid")
 
     type: Text = "TabularTranslator"
-    mappings: list[Mapping] = []
+    mappings: list[ColumnMapping] = []
     column_mappings: dict[str, Text] | str = {}
     schema_mapping: dict[str, Text] = {}
     collection_reference: Text = ""
@@ -129,7 +119,9 @@ class Translator(AdfOptions):
             return ColumnRef(path=text) if re.match(r"\$[.\[]|\[", text) else ColumnRef(name=text)
 
         older = (pairs | self.schema_mapping).items()
-        self.mappings = self.mappings or [Mapping(source=side(a), sink=side(b)) for a, b in older]
+        self.mappings = self.mappings or [
+            ColumnMapping(source=side(a), sink=side(b)) for a, b in older
+        ]
         if all(each.sink.ordinal for each in self.mappings):
             self.mappings.sort(key=lambda each: each.sink.ordinal)
         names = [each.name for each in self.mappings]

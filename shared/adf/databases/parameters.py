@@ -4,11 +4,11 @@ from base64 import b64decode
 from decimal import Decimal
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import BeforeValidator
 
 from shared.adf.expressions import as_text
 from shared.adf.expressions.timestamps import read_timestamp
-from shared.adf.options import AdfOptions, Text, one_of
+from shared.adf.options import AdfOptions, Text, choice
 from shared.adf.properties import member
 from shared.errors import PermanentError
 from shared.sql.names import argument_name
@@ -45,19 +45,9 @@ class Bound(NamedTuple):
 class SqlParameter(AdfOptions):
     name: Text = ""
     value: Any = None
-    type: Text = "String"
-    direction: Text = "Input"
+    type: Annotated[Text, choice(*_DECLARED)] = "String"
+    direction: Annotated[Text, choice("Input", "Output", "InputOutput")] = "Input"
     size: int = 0
-
-    @field_validator("type")
-    @classmethod
-    def _known_type(cls, name: str) -> str:
-        return one_of(name or "String", _DECLARED)
-
-    @field_validator("direction")
-    @classmethod
-    def _known_direction(cls, name: str) -> str:
-        return one_of(name or "Input", ["Input", "Output", "InputOutput"])
 
     def bound(self) -> Bound:
         declared, is_output = _DECLARED[self.type], self.direction != "Input"
