@@ -9,9 +9,9 @@ from urllib.parse import urljoin
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared import settings
-from shared.adf.arguments import secret_setting, vault_secret, vault_secret_in
 from shared.adf.declarations import as_type, seconds_of
 from shared.adf.expressions import as_text
+from shared.adf.secrets import secret_setting, vault_secret, vault_secret_in
 from shared.data.digests import fingerprint
 from shared.errors import LakefeedError, PermanentError, UsageError
 from shared.http import Response, waiting_up_to

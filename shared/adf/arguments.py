@@ -1,20 +1,14 @@
 """A node's arguments at run time: expressions, datasets' parameters and secrets become values."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from shared import settings
 from shared.adf.expressions import Context, ExpressionError, as_text, evaluate
 from shared.adf.expressions.values import kind_of
 from shared.adf.linked import SCOPED
 from shared.adf.properties import expression_key, member
-from shared.errors import UsageError
+from shared.adf.secrets import secret_kind, vault_secret
 
-_VAULT_URL = re.compile(
-    r"https://[\w-]+\.vault\.(?:azure\.(?:net|cn)|usgovcloudapi\.net)(?::443)?/+secrets/([\w-]*)",
-    re.IGNORECASE,
-)
 FILTERED = "$filtered"
 """Marks the `items` that meet a `condition`."""
 
@@ -81,29 +75,6 @@ def resolved(
 def _is_marked(value: dict[str, Any], mark: str, *keys: str) -> bool:
     """A request's body may have a key of the same name."""
     return isinstance(inner := value.get(mark), dict) and inner.keys() >= set(keys)
-
-
-def secret_kind(value: dict[str, Any]) -> str | None:
-    kind = str(member(value, "type")).lower()
-    if kind == "securestring" and member(value, "value") is not None:
-        return "SecureString"
-    return "AzureKeyVaultSecret" if kind == "azurekeyvaultsecret" else None
-
-
-def secret_setting(name: str) -> str:
-    return settings.prefix_of("SECRET", name)
-
-
-def vault_secret_in(url: str) -> str | None:
-    """The name in the URL of a Key Vault secret. It is empty if the URL ends before it."""
-    found = _VAULT_URL.match(url)
-    return found[1] if found else None
-
-
-def vault_secret(name: str) -> str:
-    if (secret := settings.get(secret_setting(name))) is None:
-        raise UsageError(f"Set {secret_setting(name)} to the value of that Key Vault secret.")
-    return secret
 
 
 def boolean(value: Any, what: str) -> bool:

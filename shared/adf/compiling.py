@@ -8,13 +8,13 @@ from typing import Any
 
 from shared.adf import activities
 from shared.adf.activity import Activity, Compiler, Findings, activity_types
-from shared.adf.arguments import secret_kind, secret_setting
 from shared.adf.declarations import first_values, flag, seconds_of, whole_number
 from shared.adf.expressions import references
 from shared.adf.factory import Factory, Resource
 from shared.adf.ignored import is_safe_to_ignore
 from shared.adf.pitfalls import pitfalls
-from shared.adf.properties import ByName, Properties, member, unset_in
+from shared.adf.properties import ByName, Properties, unset_in
+from shared.adf.secrets import holds_secrets, secret_setting, vault_secrets_named
 from shared.discovery import import_modules
 from shared.errors import PermanentError
 from shared.graph.model import Condition, Graph, Node, every_node
@@ -173,7 +173,7 @@ class _PipelineCompiler:
                     activity.unsupported(f"in the dataset {dataset.name}, {text}")
         for error in references([node.arguments, node.subject]).errors:
             activity.unsupported(str(error))
-        for secret in _vault_secrets(node.arguments):
+        for secret in vault_secrets_named(node.arguments):
             activity.needs(secret_setting(secret))
         return node
 
@@ -224,20 +224,3 @@ def unread(properties: Properties) -> list[str]:
     """A blocker for each property that nothing has read, and that is not safe to ignore."""
     paths = (re.sub(rf"^{re.escape(properties.path)}\.", "", p) for p in properties.unread())
     return [f"the property {p} is not supported." for p in paths if not is_safe_to_ignore(p)]
-
-
-def holds_secrets(value: Any) -> bool:
-    """Whether it has a SecureString or a Key Vault reference, at any depth."""
-    if isinstance(value, dict):
-        return bool(secret_kind(value)) or any(map(holds_secrets, value.values()))
-    return isinstance(value, list) and any(map(holds_secrets, value))
-
-
-def _vault_secrets(value: Any) -> Iterator[str]:
-    """Those whose names are written out."""
-    if isinstance(value, dict) and secret_kind(value) == "AzureKeyVaultSecret":
-        if isinstance(name := member(value, "secretName"), str) and "@" not in name:
-            yield name
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _vault_secrets(each)

@@ -10,6 +10,7 @@ from shared.adf.compiling import LANGUAGE, policy_of
 from shared.adf.expressions import ExpressionError, as_text, references
 from shared.adf.expressions.values import kind_of
 from shared.adf.parameters import RunOptions
+from shared.adf.properties import every_value
 from shared.adf.reading import Reading, child_output
 from shared.graph.languages import Evaluated, Language, languages
 from shared.graph.model import Node
@@ -51,11 +52,8 @@ def _arguments(node: Node, state: State) -> Evaluated:
 
 
 def _texts(value: Any, shortest: int) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each, shortest)
-    elif not isinstance(value, bool) and shortest <= len(as_text(value)) <= _LONGEST_SECRET:
-        yield as_text(value)
+    plain = (each for each in every_value(value) if not isinstance(each, dict | list | bool))
+    return (text for text in map(as_text, plain) if shortest <= len(text) <= _LONGEST_SECRET)
 
 
 def _for_a_child(reading: Reading) -> RunOptions:

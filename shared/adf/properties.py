@@ -22,14 +22,17 @@ class Unset:
         return f"the ARM parameter {self.name}, which has no value in the parameters file"
 
 
+def every_value(value: Any) -> Iterator[Any]:
+    """`value`, and each one within it."""
+    yield value
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from every_value(each)
+
+
 def unset_in(value: Any) -> list[Unset]:
     """Each `Unset` at any depth, once."""
-    if isinstance(value, Unset):
-        return [value]
-    members = value.values() if isinstance(value, dict) else value
-    if not isinstance(value, dict | list):
-        return []
-    return list(dict.fromkeys(found for member in members for found in unset_in(member)))
+    return list(dict.fromkeys(each for each in every_value(value) if isinstance(each, Unset)))
 
 
 def key_of(mapping: Mapping[str, Any], name: str) -> str | None:
@@ -60,9 +63,9 @@ def object_at(value: Any, *path: str) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def expression_key(value: Mapping[str, Any]) -> str | None:
+def expression_key(value: Any) -> str | None:
     """For `{"type": "Expression", "value": …}`, the key that holds the expression."""
-    kind = member(value, "type") if len(value) == 2 else None
+    kind = member(value, "type") if isinstance(value, dict) and len(value) == 2 else None
     if not isinstance(kind, str) or kind.lower() != "expression":
         return None
     return key_of(value, "value") or key_of(value, "content")

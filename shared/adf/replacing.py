@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import Any
 
 from shared.adf.activity import Activity
-from shared.adf.compiling import holds_secrets
 from shared.adf.expressions import references
+from shared.adf.secrets import holds_secrets
 from shared.errors import PermanentError
 from shared.graph.model import Node
 

@@ -12,11 +12,11 @@ from pydantic import BaseModel
 
 from shared import settings, stores
 from shared.adf.activity import Activity, referenced_name
-from shared.adf.arguments import secret_kind
 from shared.adf.expressions import references
 from shared.adf.linked import Linked
 from shared.adf.options import AdfOptions, Text
 from shared.adf.properties import Properties, expression_key, member, object_at, unset_in
+from shared.adf.secrets import secret_kind
 from shared.documents import Documents
 from shared.errors import PermanentError, UsageError
 
@@ -153,13 +153,13 @@ def _value(kind: StoreKind, name: str) -> str:
 
 def _varying(value: Any) -> list[Any]:
     """The expressions in it that say where, and none that would fetch a password."""
-    if isinstance(value, dict) and (kind := secret_kind(value)):
+    if kind := secret_kind(value):
         if kind == "SecureString":
             return _varying(member(value, "value"))
         return _varying(member(value, "secretName")) + _varying_vault(value)
     if unset_in(value) or references(value).constant:
         return []
-    text = value[key] if isinstance(value, dict) and (key := expression_key(value)) else value
+    text = value[key] if (key := expression_key(value)) else value
     if isinstance(text, str) and not re.match(r"@(?!\{)", text):
         parts = _WHERE_IN_STRING.findall(text) or [text.partition("?")[0]]
         return [part for part in parts if not references(part).constant]

@@ -39,7 +39,7 @@ def set_variable(activity: Activity) -> Node:
             "Pass the value through a second variable."
         )
     # The editor saves a typed-in number or Boolean as text, and an expression keeps its type.
-    is_typed_in = not found.functions and not (isinstance(value, dict) and expression_key(value))
+    is_typed_in = not found.functions and not expression_key(value)
     given = {"name": spelled, "value": value, "type": kind}
     return _echoing(activity, "adf_set_variable", spelled, **given, converts=is_typed_in)
 

@@ -38,7 +38,7 @@ def script(activity: Activity) -> Node:
 
 def _block(block: Properties) -> dict[str, Any]:
     given = taken(block, "text", "type")
-    if isinstance(whole := block.peek("parameters"), dict) and expression_key(whole):
+    if expression_key(block.peek("parameters")):
         return given | taken(block, "parameters")
     names = "name", "value", "type", "direction", "size"
     return given | {"parameters": [taken(each, *names) for each in block.children("parameters")]}

@@ -68,8 +68,7 @@ def delete(activity: Activity) -> Node:
 
 
 def _plain(value: Any) -> str:
-    key = isinstance(value, dict) and expression_key(value)
-    return str(value[key] if key else value)
+    return str(value[key] if (key := expression_key(value)) else value)
 
 
 def _located(activity: Activity, dataset: Linked) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from typing import Any
 
 from shared import settings
 from shared.adf.activity import Activity, compiles
-from shared.adf.arguments import secret_kind, secret_setting, vault_secret_in
 from shared.adf.declarations import flag
 from shared.adf.expressions import references
 from shared.adf.properties import Properties, expression_key, member, unset_in
+from shared.adf.secrets import secret_kind, secret_setting, vault_secret_in
 from shared.errors import PermanentError, UsageError
 from shared.graph.model import Node
 from shared.redaction import is_credential
@@ -71,7 +71,7 @@ def azure_function(activity: Activity) -> Node:
     known = activity.foreseen(service.scoped(url))
     if not is_named(known):
         activity.needs(f"{settings.prefix_of('API', service.name)}__URL", known)
-    in_vault = isinstance(key, dict) and secret_kind(key) == "AzureKeyVaultSecret"
+    in_vault = secret_kind(key) == "AzureKeyVaultSecret"
     app = {
         "url": url,
         "key": _secure(key) if _is_usable(key) and not in_vault else None,
@@ -104,8 +104,7 @@ def _is_written_credential(name: str, value: Any) -> bool:
 
 
 def _secure(value: Any) -> Any:
-    is_secure = isinstance(value, dict) and secret_kind(value)
-    return value if is_secure else {"type": "SecureString", "value": value}
+    return value if secret_kind(value) else {"type": "SecureString", "value": value}
 
 
 def _is_usable(secret: Any) -> bool:
