@@ -12,6 +12,7 @@ from activities.job import Job, Outcome
 from activities.steps import step
 from shared import settings
 from shared.adf.copying import file_names, whole_files
+from shared.adf.copying.engine_parameters import engine_parameters
 from shared.adf.copying.output import copy_output, in_adf_words, lookup_output
 from shared.adf.copying.spec import CopyPlan, InputFile
 from shared.adf.failures import failed_copy
@@ -73,7 +74,7 @@ def adf_lookup(job: Job, first_row_only: Any = None, **given: Any) -> dict[str, 
 
 def opened_source(job: Job, given: dict[str, Any]) -> tuple[Copy, Any]:
     """For an activity that reads a source, and has no sink."""
-    from shared.adf.copying.ends import MappedSource, engine_parameters
+    from shared.adf.copying.ends import MappedSource
 
     plan = _new_plan(job, given)
     about = {"run_id": job.run.id, "pipeline": job.run.pipeline, "started": job.run.started}
@@ -139,8 +140,6 @@ def _copy(job: Job, key: str, plan: CopyPlan) -> Outcome:
 
 
 def _load(job: Job, key: str, output: str = "", inputs: list[InputFile] | None = None) -> Outcome:
-    from shared.adf.copying.ends import engine_parameters
-
     own = {"output": output} | ({"inputs": inputs} if inputs else {})
     plan = _stored_plan(job.run.id, key).model_copy(update=own)
     extension = Extension(name=_EXTENSION, options={"key": key} | own, replaces=_replaces(plan))

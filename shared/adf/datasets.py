@@ -35,6 +35,10 @@ _LOCATIONS: dict[str, StoreKind] = {
     **dict.fromkeys(("amazons3", "amazons3compatible", "amazons3object"), "s3"),
     "sftp": "sftp",
 }
+TEXT_OPTIONS = (
+    *("columnDelimiter", "rowDelimiter", "quoteChar", "escapeChar", "encodingName"),
+    *("firstRowAsHeader", "nullValue"),
+)
 _TIMES = ("modifiedDatetimeStart", "modifiedDatetimeEnd")
 _CHOICES = (
     *("recursive", "wildcardFolderPath", "wildcardFileName", "prefix", "fileListPath"),
@@ -96,7 +100,7 @@ def file_arguments(
         own = taken(options, "folderPath", "fileName", "prefix", *_TIMES)
         renamed = {"bucketName": "container", "key": "folderPath", "fileFilter": "wildcardFileName"}
         own |= {renamed[name]: value for name, value in taken(options, *renamed).items()}
-    given |= {name: dataset.scoped(value) for name, value in own.items() if value is not None}
+    given |= dataset.each_scoped(own)
     if store_settings is not None:
         store_settings.ignore("type", "disableChunking")
         if "fileFilter" in store_settings:
@@ -110,11 +114,8 @@ def file_arguments(
 def ignore_format(dataset: Linked) -> None:
     """For an activity that doesn't open the files."""
     dataset.properties.ignore("schema", "structure")
-    dataset.options.ignore(
-        *("columnDelimiter", "rowDelimiter", "encodingName", "quoteChar", "escapeChar"),
-        *("firstRowAsHeader", "nullValue", "sheetName", "sheetIndex", "range", "format"),
-        *("compression", "compressionCodec", "compressionLevel"),
-    )
+    dataset.options.ignore(*TEXT_OPTIONS, "sheetName", "sheetIndex", "range", "format")
+    dataset.options.ignore("compression", "compressionCodec", "compressionLevel")
 
 
 def table_arguments(activity: Activity, dataset: Linked) -> dict[str, Any]:
@@ -123,8 +124,7 @@ def table_arguments(activity: Activity, dataset: Linked) -> dict[str, Any]:
     dataset.properties.ignore("schema", "structure")  # The database's own columns are what count.
     own = taken(dataset.options, "table", "tableName")
     own["schemaName"] = dataset.options.get("schema")
-    scoped = {name: dataset.scoped(value) for name, value in own.items() if value is not None}
-    return scoped | {"service": service_arguments(activity, dataset, *kinds)}
+    return dataset.each_scoped(own) | {"service": service_arguments(activity, dataset, *kinds)}
 
 
 def _location_type(dataset: Linked) -> str:

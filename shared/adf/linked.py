@@ -30,6 +30,9 @@ class Linked:
     def options(self) -> Properties:
         return self.properties.child("typeProperties")
 
+    def each_scoped(self, given: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.scoped(value) for name, value in given.items() if value is not None}
+
     def scoped(self, value: Any) -> dict[str, Any]:
         """Any JSON made of its properties, to put in a node's arguments.
 

@@ -3,15 +3,22 @@
 What is not read here makes the pipeline not runnable.
 """
 
+import re
 from typing import Any
 
 from shared.adf.activity import Activity
 from shared.adf.arguments import resolved
-from shared.adf.copying import sql
 from shared.adf.copying.entity_filter import entity_filter
 from shared.adf.copying.pagination import rules_of
 from shared.adf.copying.spec import FileFormat
-from shared.adf.datasets import FORMAT_TYPES, family_of, file_arguments
+from shared.adf.copying.sql import PARTITION_MARK
+from shared.adf.datasets import (
+    FORMAT_TYPES,
+    TEXT_OPTIONS,
+    family_of,
+    file_arguments,
+    table_arguments,
+)
 from shared.adf.expressions import Context, references
 from shared.adf.linked import Linked
 from shared.adf.options import AdfOptions, taken
@@ -20,11 +27,8 @@ from shared.adf.services import service_arguments
 from shared.errors import PermanentError
 from shared.parameters import validate
 
-_OF_TEXT = (
-    *("columnDelimiter", "rowDelimiter", "quoteChar", "escapeChar", "encodingName"),
-    *("firstRowAsHeader", "nullValue"),
-)
 _OF_REQUESTS = ("requestMethod", "requestBody", "additionalHeaders")
+_OTHER_PARTITION_MARK = re.compile(r"(?i)\?(Adf|Df)\w*Partition\w*")
 _OF_THE_RUN = {"activity", "item", "pipeline", "variables"}
 _OLDER_FORMATS = {"textformat": "DelimitedText", "jsonformat": "Json", "parquetformat": "Parquet"}
 _OLDER_TEXT = {"quoteChar": "", "escapeChar": "", "nullValue": "\\N", "treatEmptyAsNull": True}
@@ -41,7 +45,7 @@ def source_arguments(activity: Activity, dataset: Linked, source: Properties) ->
     if structure := dataset.properties.get("structure"):
         given["structure"] = dataset.scoped(structure)
     if family == "sql":
-        return given | {"sql": sql.reading_arguments(activity, dataset, source)}
+        return given | {"sql": _sql_reading(activity, dataset, source)}
     if family == "table":
         options = taken(source, "azureTableSourceQuery", "azureTableSourceIgnoreTableNotFound")
         if isinstance(query := _written_out(options.get("azureTableSourceQuery")), str):
@@ -66,7 +70,7 @@ def sink_arguments(activity: Activity, dataset: Linked, sink: Properties) -> dic
     dataset.properties.ignore("schema", "structure")
     family = family_of(dataset)
     if family == "sql":
-        return {"sql": sql.writing_arguments(activity, dataset, sink)}
+        return {"sql": _sql_writing(activity, dataset, sink)}
     if family == "table":
         keys = "azureTableDefaultPartitionKeyValue", "azureTablePartitionKeyName"
         options = taken(sink, *keys, "azureTableRowKeyName", "azureTableInsertType")
@@ -101,13 +105,9 @@ def _written_out(value: Any) -> Any:
     return {name: known for name, v in value.items() if (known := _written_out(v)) is not None}
 
 
-def _scoped(dataset: Linked, given: dict[str, Any]) -> dict[str, Any]:
-    return {name: dataset.scoped(value) for name, value in given.items()}
-
-
 def _table(activity: Activity, dataset: Linked) -> dict[str, Any]:
     service = service_arguments(activity, dataset, "storage")
-    return _scoped(dataset, taken(dataset.options, "tableName")) | {"service": service}
+    return dataset.each_scoped(taken(dataset.options, "tableName")) | {"service": service}
 
 
 def _request(activity: Activity, dataset: Linked, source: Properties, *more: str) -> dict[str, Any]:
@@ -119,7 +119,9 @@ def _request(activity: Activity, dataset: Linked, source: Properties, *more: str
         if not isinstance(rules, dict):
             raise PermanentError("paginationRules must be an object.")
         rules_of({name: str(value) for name, value in rules.items()})
-    return _scoped(dataset, own) | given | {"service": service_arguments(activity, dataset, "api")}
+    return (
+        dataset.each_scoped(own) | given | {"service": service_arguments(activity, dataset, "api")}
+    )
 
 
 def _paged_by(activity: Activity, request: dict[str, Any]) -> str:
@@ -135,7 +137,7 @@ def _rest_writing(activity: Activity, dataset: Linked, sink: Properties) -> dict
     dataset.options.ignore("paginationRules")  # Only a source follows them.
     given = taken(sink, "requestMethod", "additionalHeaders", "httpCompressionType")
     given |= taken(sink, "writeBatchSize") | {"intervalMilliseconds": sink.get("requestInterval")}
-    own = _scoped(dataset, taken(dataset.options, "relativeUrl", "additionalHeaders"))
+    own = dataset.each_scoped(taken(dataset.options, "relativeUrl", "additionalHeaders"))
     return own | given | {"service": service_arguments(activity, dataset, "api")}
 
 
@@ -143,7 +145,7 @@ def _format(dataset: Linked, end: Properties) -> dict[str, Any]:
     options = dataset.options
     kind = next((name for name in FORMAT_TYPES if name.lower() == dataset.type.lower()), None)
     if kind:
-        own = taken(options, *_OF_TEXT, "sheetName", "sheetIndex", "range")
+        own = taken(options, *TEXT_OPTIONS, "sheetName", "sheetIndex", "range")
         if "compressionCodec" in options:
             name = "compressionCodec" if kind == "Parquet" else "compression"
             own[name] = options.get("compressionCodec")
@@ -158,7 +160,7 @@ def _format(dataset: Linked, end: Properties) -> dict[str, Any]:
         own["compression"] = compression.get("type")
     settings = _format_settings(end)
     check_written_out(FileFormat, given | own | settings, "format")
-    return given | _scoped(dataset, own) | settings
+    return given | dataset.each_scoped(own) | settings
 
 
 def _older_format(given: Properties) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -167,7 +169,7 @@ def _older_format(given: Properties) -> tuple[dict[str, Any], dict[str, Any]]:
         raise PermanentError(f"the format {kind} is not supported.")
     if given.peek("nestingSeparator") == ".":
         given.ignore("nestingSeparator")
-    own = taken(given, *_OF_TEXT, "treatEmptyAsNull", "skipLineCount", "filePattern")
+    own = taken(given, *TEXT_OPTIONS, "treatEmptyAsNull", "skipLineCount", "filePattern")
     return {"type": _OLDER_FORMATS.get(kind.lower(), "Binary"), **_OLDER_TEXT}, own
 
 
@@ -193,3 +195,36 @@ def _format_settings(end: Properties) -> dict[str, Any]:
     older = {"skipHeaderLineCount": "skipLineCount", "blobWriterAddHeader": "firstRowAsHeader"}
     given |= {older[name]: value for name, value in taken(end, *older).items()}
     return given | {"keepsArchiveName": next(iter(taken(archive, *_KEEPS_NAME).values()), None)}
+
+
+def _sql_reading(activity: Activity, dataset: Linked, source: Properties) -> dict[str, Any]:
+    """A `SqlReading`, for a Copy or a Lookup."""
+    source.ignore("isolationLevel", "partitionOption")
+    # Partitions only share the reading out. Their bounds leave out no row.
+    partitions = source.child("partitionSettings")
+    partitions.ignore("partitionColumnName", "partitionUpperBound", "partitionLowerBound")
+    query = next(iter(taken(source, "sqlReaderQuery", "query").values()), None)
+    if found := _OTHER_PARTITION_MARK.search(PARTITION_MARK.sub("", str(query))):
+        activity.unsupported(f"the placeholder {found[0]} is not supported.")
+    return {
+        "dataset": table_arguments(activity, dataset),
+        "query": query,
+        "procedure": source.get("sqlReaderStoredProcedureName"),
+        "parameters": source.get("storedProcedureParameters"),
+    }
+
+
+def _sql_writing(activity: Activity, dataset: Linked, sink: Properties) -> dict[str, Any]:
+    """A `SqlWriting`."""
+    sink.ignore("sqlWriterUseTableLock")
+    upsert = sink.child("upsertSettings")
+    upsert.ignore("useTempDB", "interimSchemaName")
+    return {
+        "dataset": table_arguments(activity, dataset),
+        "writeBehavior": next(iter(taken(sink, "writeBehavior", "writeMethod").values()), None),
+        "procedure": sink.get("sqlWriterStoredProcedureName"),
+        "tableType": sink.get("sqlWriterTableType"),
+        "procedureParameters": sink.get("storedProcedureParameters"),
+        **taken(sink, "tableOption", "preCopyScript", "storedProcedureTableTypeParameterName"),
+        **taken(upsert, "keys"),
+    }

@@ -1,7 +1,6 @@
 """Files, and HTTP responses, as rows. The dataset says how to read them, so nothing is sniffed."""
 
 import io
-import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
@@ -18,11 +17,9 @@ from shared.copy.model import Batch, Part, Rejected
 from shared.csvfile.stated import Dialect, read_stated
 from shared.data.text import unpacked
 from shared.errors import ConflictError, NotFoundError, PermanentError, UsageError
-from shared.formats.packed import UnpackingLimit
 
 _FILES_IN_A_PART, _PART_BYTES = 50, 64_000_000
 _BATCH_ROWS = 2000
-_CELL = re.compile(r"\$?([A-Z]{0,3})\$?(\d{0,7})")
 
 
 def file_parts(plan: CopyPlan) -> list[Part]:
@@ -107,7 +104,9 @@ def _text_batches(
     plan: CopyPlan, given: FileFormat, stream: IO[bytes], size: int, mapper: Mapper, where: Any
 ) -> Iterator[Batch]:
     if given.type == "Excel":
-        blocks: Any = _sheet_blocks(stream, size, given)
+        from shared.adf.copying.sheet_reading import sheet_blocks
+
+        blocks: Any = sheet_blocks(stream, size, given)
     else:
         blocks = read_stated(stream, dialect_of(given), given.encoding, given.skip_line_count)
     nulls = pa.array([given.null_value, *[""] * given.treat_empty_as_null])
@@ -142,34 +141,3 @@ def _names(header: list[str | None], *, must_differ: bool) -> list[str]:
             name += str(at)
         names[name] = None
     return list(names)
-
-
-def _sheet_blocks(
-    stream: IO[bytes], size: int, given: FileFormat
-) -> Iterator[tuple[list[pa.Array], list[Any]]]:
-    """Without a range, the table starts at the first row and column that hold anything."""
-    from shared.formats.excel import BooleanCell, TimeCell, read_sheet
-
-    def text(cell: str | None) -> str | None:
-        if isinstance(cell, TimeCell):
-            return cell.replace("T", " ")
-        return cell.title() if isinstance(cell, BooleanCell) else cell and str(cell)
-
-    sheet = read_sheet(stream, given.sheet_name or given.sheet_index, UnpackingLimit(size))
-    first, _, last = given.range.upper().strip().partition(":")
-    (left, top), (right, bottom) = _corner(first), _corner(last)
-    within = islice(sheet.rows, max(top - 1, 0), bottom or None)
-    cut = (row[max(left - 1, 0) : right or None] for row in within)
-    columns = list(zip(*(row for row in cut if any(row)), strict=True))
-    while columns and not left and not any(columns[0]):
-        del columns[0]
-    if columns:
-        yield [pa.array(list(map(text, column)), pa.string()) for column in columns], []
-
-
-def _corner(cell: str) -> tuple[int, int]:
-    """Its column and row, from 1. Each is 0 if it is left out."""
-    if not (found := _CELL.fullmatch(cell)):
-        raise UsageError(f"{cell} is not a cell. Write the range as A3:H5, or as A3.")
-    column = sum((ord(letter) - 64) * 26**at for at, letter in enumerate(reversed(found[1])))
-    return column, int(found[2] or 0)

@@ -1,24 +1,20 @@
-"""SQL as an activity's source or sink: the properties that are read. `sql_ends` acts on them."""
+"""SQL as an activity's source or sink: its evaluated properties. `ends` acts on them."""
 
 import re
 from typing import Annotated, Any
 
 from shared import sql
-from shared.adf.activity import Activity
 from shared.adf.databases.calls import SqlCall, procedure_name
 from shared.adf.databases.parameters import SqlParameters
-from shared.adf.datasets import SqlTable, table_arguments
-from shared.adf.linked import Linked
-from shared.adf.options import AdfOptions, Text, choice, taken
-from shared.adf.properties import Properties
+from shared.adf.datasets import SqlTable
+from shared.adf.options import AdfOptions, Text, choice
 from shared.errors import UsageError
 from shared.sql.emptying import always_empties
 from shared.sql.names import argument_name, split_name
 from shared.sql.statements import code_of
 
 _WRITE_BEHAVIORS = ("insert", "upsert", "BulkInsert", "CopyCommand", "StoredProcedure")
-_PARTITION_MARK = re.compile(r"(?i)\?(Adf|Df)DynamicRangePartitionCondition")
-_OTHER_PARTITION_MARK = re.compile(r"(?i)\?(Adf|Df)\w*Partition\w*")
+PARTITION_MARK = re.compile(r"(?i)\?(Adf|Df)DynamicRangePartitionCondition")
 _NEEDS_NO_TRANSACTION = re.compile(
     r"(?i)\b(COMMIT|ROLLBACK|VACUUM|DBCC|CONCURRENTLY|DATABASE|FULLTEXT|BACKUP|USE|CALL)\b"
 )
@@ -37,7 +33,7 @@ class SqlReading(AdfOptions):
     def call(self) -> SqlCall | None:
         """None if it is the dataset's table."""
         if self.query.strip():
-            return SqlCall(_PARTITION_MARK.sub("1 = 1", self.query))
+            return SqlCall(PARTITION_MARK.sub("1 = 1", self.query))
         if self.procedure.strip():
             return SqlCall("", [each.bound() for each in self.parameters], self.procedure)
         if not self.dataset.name:
@@ -105,36 +101,3 @@ class SqlWriting(AdfOptions):
         if not keys:
             raise UsageError(f"{self.dataset.name} has no primary key. Set upsertSettings.keys.")
         return {"target": self.dataset.address, "mode": "upsert", "key": keys}
-
-
-def reading_arguments(activity: Activity, dataset: Linked, source: Properties) -> dict[str, Any]:
-    """A `SqlReading`, for a Copy or a Lookup."""
-    source.ignore("queryTimeout", "isolationLevel", "partitionOption")
-    # Partitions only share the reading out. Their bounds leave out no row.
-    partitions = source.child("partitionSettings")
-    partitions.ignore("partitionColumnName", "partitionUpperBound", "partitionLowerBound")
-    query = next(iter(taken(source, "sqlReaderQuery", "query").values()), None)
-    if found := _OTHER_PARTITION_MARK.search(_PARTITION_MARK.sub("", str(query))):
-        activity.unsupported(f"the placeholder {found[0]} is not supported.")
-    return {
-        "dataset": table_arguments(activity, dataset),
-        "query": query,
-        "procedure": source.get("sqlReaderStoredProcedureName"),
-        "parameters": source.get("storedProcedureParameters"),
-    }
-
-
-def writing_arguments(activity: Activity, dataset: Linked, sink: Properties) -> dict[str, Any]:
-    """A `SqlWriting`."""
-    sink.ignore("sqlWriterUseTableLock")
-    upsert = sink.child("upsertSettings")
-    upsert.ignore("useTempDB", "interimSchemaName")
-    return {
-        "dataset": table_arguments(activity, dataset),
-        "writeBehavior": next(iter(taken(sink, "writeBehavior", "writeMethod").values()), None),
-        "procedure": sink.get("sqlWriterStoredProcedureName"),
-        "tableType": sink.get("sqlWriterTableType"),
-        "procedureParameters": sink.get("storedProcedureParameters"),
-        **taken(sink, "tableOption", "preCopyScript", "storedProcedureTableTypeParameterName"),
-        **taken(upsert, "keys"),
-    }
