@@ -65,7 +65,7 @@ class ArmTemplate:
         self._chain = (*linked_from, file)
 
     def resources(
-        self, report: Callable[[Path, str], None], depth: int = 0
+        self, report: Callable[[Path, str], None]
     ) -> Iterator[tuple[str, dict[str, Any], "ArmTemplate"]]:
         """Each resource, here or in a linked template: its kind, its JSON, and its template.
 
@@ -79,7 +79,7 @@ class ArmTemplate:
                     yield str(member(inner, "type")).lower().rpartition("/")[2], inner, self
             elif kind == "microsoft.resources/deployments" and self._used["links"] <= _MAX_LINKS:
                 try:
-                    yield from self._linked(resource, depth).resources(report, depth + 1)
+                    yield from self._linked(resource).resources(report)
                 except PermanentError as error:
                     report(self.file, str(error))
 
@@ -105,13 +105,13 @@ class ArmTemplate:
                 raise
             raise ExpressionError(error.reason, value) from None
 
-    def _linked(self, deployment: dict[str, Any], depth: int) -> "ArmTemplate":
+    def _linked(self, deployment: dict[str, Any]) -> "ArmTemplate":
         """A link is never followed: the export has a file of the same name beside this one."""
         self._used["links"] += 1
         if self._used["links"] > _MAX_LINKS:
             raise PermanentError(f"There are over {_MAX_LINKS:,} linked templates.")
-        if depth == _MAX_LINKS_DEEP:
-            raise PermanentError(f"Templates are linked more than {depth} deep.")
+        if len(self._chain) > _MAX_LINKS_DEEP:
+            raise PermanentError(f"Templates are linked more than {_MAX_LINKS_DEEP} deep.")
         properties = object_at(deployment, "properties")
         given = parameter_values(self.resolve(object_at(properties, "parameters")))
         shared = self._default_name, self._used, self._chain

@@ -1,6 +1,5 @@
 """A factory's pipeline as a `Graph`, with all that stands in its way."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -11,7 +10,7 @@ from shared.adf.activity import Activity, Compiler, Findings, activity_types
 from shared.adf.declarations import first_values, flag, seconds_of, whole_number
 from shared.adf.expressions import references
 from shared.adf.factory import Factory, Resource
-from shared.adf.ignored import is_safe_to_ignore
+from shared.adf.ignored import unread
 from shared.adf.pitfalls import pitfalls
 from shared.adf.properties import ByName, Properties, unset_in
 from shared.adf.secrets import holds_secrets, secret_setting, vault_secrets_named
@@ -218,9 +217,3 @@ def policy_of(values: dict[str, Any]) -> tuple[int, float, float]:
     given = Properties(values, "policy")
     interval = whole_number(given, "retry_interval", 30)
     return whole_number(given, "retries", 0), interval, seconds_of(given.get("timeout"))
-
-
-def unread(properties: Properties) -> list[str]:
-    """A blocker for each property that nothing has read, and that is not safe to ignore."""
-    paths = (re.sub(rf"^{re.escape(properties.path)}\.", "", p) for p in properties.unread())
-    return [f"the property {p} is not supported." for p in paths if not is_safe_to_ignore(p)]

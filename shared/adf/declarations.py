@@ -79,6 +79,11 @@ def seconds_of(timespan: Any) -> float:
     return min(total, 3650 * 86400)
 
 
+def delay_of(timespan: str) -> float:
+    """As `seconds_of`, where zero or nothing is no mistake."""
+    return seconds_of(timespan) if timespan.strip("0:. ") else 0
+
+
 def _fixed(properties: Properties, name: str, kind: type, default: Any) -> Any:
     value = properties.get(name, default)
     if not references(value).constant:

@@ -14,7 +14,7 @@ from shared import settings, stores
 from shared.adf.expressions import as_text
 from shared.adf.expressions.timestamps import read_timestamp
 from shared.adf.options import AdfOptions, Text
-from shared.adf.services import Service
+from shared.adf.services import Service, as_setting_name
 from shared.copy.addresses import Address
 from shared.copy.files.file_stores import Place, place_of
 from shared.data.text import decode
@@ -206,7 +206,7 @@ def _as_container(name: str) -> str:
 
 def _within(store: str, names: list[str]) -> tuple[str, list[str]]:
     """The store and the path, where a setting's URL may name a container or a bucket itself."""
-    own = settings.prefix_of("", f"{store} {names[0]}").removeprefix("__").lower()
+    own = as_setting_name(f"{store} {names[0]}")
     if settings.named("FILES", own):
         return own, names[1:]
     given = store_settings(store)

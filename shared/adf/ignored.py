@@ -1,5 +1,7 @@
 """The properties that can't change a result. Any other that nothing reads blocks its pipeline."""
 
+from shared.adf.properties import Properties
+
 SAFE_TO_IGNORE = {
     "Notes for people": ("description", "annotations", "userProperties", "folder"),
     "ADF's own records": (
@@ -19,6 +21,8 @@ SAFE_TO_IGNORE = {
 _NAMES = {name.lower() for names in SAFE_TO_IGNORE.values() for name in names}
 
 
-def is_safe_to_ignore(path: str) -> bool:
-    """`path` is as `Properties.unread` gives it. A name counts at any depth."""
-    return path.rpartition(".")[2].lower() in _NAMES
+def unread(properties: Properties) -> list[str]:
+    """A blocker for each property that nothing has read. A name is safe to ignore at any depth."""
+    paths = (path.removeprefix(f"{properties.path}.") for path in properties.unread())
+    unknown = (path for path in paths if path.rpartition(".")[2].lower() not in _NAMES)
+    return [f"the property {path} is not supported." for path in unknown]

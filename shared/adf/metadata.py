@@ -9,7 +9,7 @@ from typing import Any
 
 from shared.adf.databases.calls import connected
 from shared.adf.datasets import SqlTable
-from shared.adf.file_sets import FileSet
+from shared.adf.file_sets import ChosenFiles, FileSet
 from shared.copy.files.file_stores import Place
 from shared.data.columns import Column
 from shared.errors import PermanentError
@@ -32,8 +32,13 @@ _TYPES = {
     "uuid": "Guid",
     "binary": "Byte[]",
 }
-_NARROW = {"tinyint": "Byte", "smallint": "Int16", "int": "Int32", "integer": "Int32"}
-_NARROW |= {"real": "Single"}
+_NARROW = {
+    "tinyint": "Byte",
+    "smallint": "Int16",
+    "int": "Int32",
+    "integer": "Int32",
+    "real": "Single",
+}
 
 
 def field_named(name: str) -> str:
@@ -91,17 +96,14 @@ def _children(
     files: FileSet, place: Place, listed: list[File], names: Collection[str]
 ) -> list[dict[str, str]]:
     """`names` may be only the first, but it has the folders that hold no file."""
-    own = {name: file for file in listed if "/" not in (name := _below(place, file))}
-    folders = {*names, *(_below(place, file).partition("/")[0] for file in listed)} - set(own)
+    below = {ChosenFiles(place, listed).relative(file): file for file in listed}
+    own = {name: file for name, file in below.items() if "/" not in name}
+    deeper = {path.partition("/")[0] for path in below}
+    folders = {*names, *deeper} - set(own)
     if files.modified_datetime_start or files.modified_datetime_end:
         own, folders = {name: f for name, f in own.items() if files.is_in_time(f)}, set()
-    deeper = {_below(place, file).partition("/")[0] for file in listed}
     folders = {n for n in folders if n in deeper or not place.lake.stat(join(place.path, n))}
     return [{"name": n, "type": "File" if n in own else "Folder"} for n in sorted({*own, *folders})]
-
-
-def _below(place: Place, file: File) -> str:
-    return file.path[len(place.path) :].lstrip("/")
 
 
 def _times(timestamp: datetime) -> dict[str, str]:

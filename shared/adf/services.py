@@ -84,7 +84,7 @@ class Service(AdfOptions):
     def setting_name(self, container: str = "") -> str | None:
         """The NAME whose settings it has, or None where the embedded stores stand in."""
         place = " ".join(_places(self.varying))
-        own = settings.prefix_of("", f"{self.name} {place}").removeprefix("__").lower()
+        own = as_setting_name(f"{self.name} {place}")
         if place and _value(self.kind, own):
             return own
         value = _value(self.kind, self.name)
@@ -105,7 +105,7 @@ class Service(AdfOptions):
                     f"The linked service {self.name} was given {place}, and its stand-in already "
                     f"holds the data of {first.place}. {remedy}"
                 )
-        return settings.prefix_of("", self.name).removeprefix("__").lower() if value else None
+        return as_setting_name(self.name) if value else None
 
 
 def service_arguments(
@@ -138,6 +138,11 @@ def service_arguments(
     elif not is_set:
         activity.needs(setting_of(kind, service.name), _EXAMPLES.get(kind, "https://HOST"))
     return service.scoped(given)
+
+
+def as_setting_name(name: str) -> str:
+    """As `settings.names` gives the NAME of a setting."""
+    return settings.prefix_of("", name).removeprefix("__").lower()
 
 
 def setting_of(kind: StoreKind, name: str) -> str:

@@ -11,11 +11,11 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from shared import settings
 from shared.adf.activity import referenced_name
 from shared.adf.arguments import resolved
-from shared.adf.compiling import unread
-from shared.adf.declarations import flag, seconds_of, whole_number
+from shared.adf.declarations import delay_of, flag, whole_number
 from shared.adf.expressions import Context, references
 from shared.adf.expressions.timestamps import round_trip_text
 from shared.adf.factory import Factory, Resource
+from shared.adf.ignored import unread
 from shared.adf.parameters import RunOptions
 from shared.adf.properties import ByName, Properties, member
 from shared.adf.recurrence import STEPS, Recurrence, Windows
@@ -52,11 +52,11 @@ def _for_each_pipeline(trigger: Resource, factory: Factory) -> Iterator[tuple[st
     properties = Properties(trigger.properties)
     properties.ignore("runtimeState")
     kind = str(properties.get("type"))
-    if (reader := ByName(TRIGGER_TYPES.items()).get(kind)) is None:
+    if (reader := member(TRIGGER_TYPES, kind)) is None:
         raise PermanentError(f"the trigger type {kind} is not supported.")
-    targets = properties.children("pipelines") + [properties.child("pipeline")] * (
-        "pipeline" in properties
-    )
+    targets = properties.children("pipelines")
+    if "pipeline" in properties:
+        targets.append(properties.child("pipeline"))
     for target in targets:
         reference = target.child("pipelineReference")
         reference.ignore("name")
@@ -126,8 +126,7 @@ def _tumbling_window(name: str, options: Properties, arguments: Arguments) -> Ti
     start, end = _time(options, "startTime", utc), _time(options, "endTime", utc)
     if start is None:
         raise PermanentError("it has no startTime.")
-    written = str(options.get("delay", ""))
-    delay = timedelta(seconds=seconds_of(written) if written.strip("0:.") else 0)
+    delay = timedelta(seconds=delay_of(str(options.get("delay", ""))))
     options.ignore("maxConcurrency")
     options.child("retryPolicy").ignore("intervalInSeconds")
     if whole_number(options.child("retryPolicy"), "count", 0):
@@ -154,9 +153,8 @@ def _tumbling_window(name: str, options: Properties, arguments: Arguments) -> Ti
 
 def _blob_events(name: str, options: Properties, arguments: Arguments) -> FileTrigger:
     options.ignore("scope")
-    if [str(each).lower() for each in _listed(options, "events")] != [
-        "microsoft.storage.blobcreated"
-    ]:
+    events = [str(each).lower() for each in _listed(options, "events")]
+    if events != ["microsoft.storage.blobcreated"]:
         raise PermanentError("only the event Microsoft.Storage.BlobCreated is supported.")
     container, _, rest = str(options.get("blobPathBeginsWith", "")).lstrip("/").partition("/")
     if not container:

@@ -6,7 +6,7 @@ from shared.adf.activity import Activity, compiles, referenced_name
 from shared.adf.arguments import FILTERED
 from shared.adf.declarations import as_type, flag, seconds_of, whole_number
 from shared.adf.expressions import as_text, references
-from shared.adf.properties import ByName, expression_key, member, object_at
+from shared.adf.properties import expression_key, key_of, member, object_at
 from shared.errors import PermanentError
 from shared.graph.model import Node
 from shared.wording import suggestion
@@ -22,11 +22,10 @@ def set_variable(activity: Activity) -> Node:
     name, value = str(activity.options.get("variableName")), activity.options.get("value")
     if flag(activity.options, "setSystemVariable"):
         return _echoing(activity, "adf_set_variable", RETURN_VALUE, name=name, value=_keyed(value))
-    declared = ByName(object_at(activity.pipeline.properties, "variables").items())
-    spelled = ByName((each, each) for each in declared).get(name)
-    if spelled is None:
+    declared = object_at(activity.pipeline.properties, "variables")
+    if (spelled := key_of(declared, name)) is None:
         raise PermanentError(f"the variable {name} is not declared.{suggestion(name, declared)}")
-    kind = str(member(declared[name], "type") or "String")
+    kind = str(member(declared[spelled], "type") or "String")
     if activity.type.lower() == "appendvariable":
         if kind.lower() != "array":
             raise PermanentError(f"the variable {name} is not an Array.")
@@ -125,14 +124,13 @@ def execute_pipeline(activity: Activity) -> Node:
     reference.ignore("name")
     child = activity.factory.pipelines.require(referenced_name(reference, "pipeline"))
     activity.findings.children.append(child.name)
-    declared = ByName((each, each) for each in child.parameters)
     given, arguments = activity.options.child("parameters"), {}
     for name in given:
         value = given.get(name)
-        if name not in declared:
+        if (spelled := key_of(child.parameters, name)) is None:
             activity.warn(f"it passes {name}, which is not a parameter of {child.name}.")
         else:
-            arguments[declared[name]] = value
+            arguments[spelled] = value
     if flag(activity.options, "waitOnCompletion"):
         return Node(name=activity.name, kind="pipeline", uses=child.name, arguments=arguments)
     return activity.step(START_PIPELINE, pipeline=child.name, parameters=arguments)

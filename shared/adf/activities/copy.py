@@ -18,7 +18,7 @@ def copy(activity: Activity) -> Node:
     options = activity.options
     source = source_arguments(activity, _only(activity, "inputs"), options.child("source"))
     sink = sink_arguments(activity, _only(activity, "outputs"), options.child("sink"))
-    _settle_formats(source, sink)
+    source, sink = _with_formats_settled(source, sink)
     # Rows that are skipped go to our own rejected/, and every load is counted back.
     options.ignore("logSettings", "logStorageSettings", "redirectIncompatibleRowSettings")
     options.ignore("validateDataConsistency")
@@ -41,7 +41,7 @@ def lookup(activity: Activity) -> Node:
     options = activity.options
     dataset = activity.dataset(options.child("dataset"))
     source = source_arguments(activity, dataset, options.child("source"))
-    _settle_formats(source, {})
+    source, _ = _with_formats_settled(source, {})
     translator, first_only = source.pop("translator", None), options.get("firstRowOnly")
     if "sql" in source:
         if source.get("additionalColumns"):
@@ -56,13 +56,13 @@ def _only(activity: Activity, name: str) -> Linked:
     return activity.dataset(references[0])
 
 
-def _settle_formats(source: dict[str, Any], sink: dict[str, Any]) -> None:
+def _with_formats_settled(source: dict[str, Any], sink: dict[str, Any]) -> list[dict[str, Any]]:
     """An older dataset with no format is binary beside another such, and otherwise text."""
-    formats = [end.get("format", {}) for end in (source, sink)]
-    if all(each.get("type") == "Binary" for each in formats):
-        return
-    is_rest = source.get("request", {}).get("isRest")
-    for each in (each for each in formats if each.get("type") == "Binary"):
-        if not each.get("isOlder"):
-            raise PermanentError("a Binary dataset can only be copied to or from another.")
-        each["type"] = "Json" if is_rest else "DelimitedText"
+    binary = [end for end in (source, sink) if end.get("format", {}).get("type") == "Binary"]
+    if len(binary) != 1:
+        return [source, sink]
+    if not binary[0]["format"].get("isOlder"):
+        raise PermanentError("a Binary dataset can only be copied to or from another.")
+    kind = "Json" if source.get("request", {}).get("isRest") else "DelimitedText"
+    settled = binary[0] | {"format": binary[0]["format"] | {"type": kind}}
+    return [settled if end is binary[0] else end for end in (source, sink)]

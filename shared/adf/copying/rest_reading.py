@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from shared.adf.copying.file_reading import document_batches
 from shared.adf.copying.mapping import Mapper
 from shared.adf.copying.rule_pager import RulePager
-from shared.adf.copying.spec import CopyPlan, HttpRequest
-from shared.adf.declarations import seconds_of
+from shared.adf.copying.spec import CopyPlan
+from shared.adf.declarations import delay_of
 from shared.copy.model import Batch
 
-_EDITORS_INTERVAL = 0.01
+_EDITORS_INTERVAL = 0.01  # ADF's editor writes it into every source, so it is not waited for.
 
 
 def read_pages(plan: CopyPlan, resume: bytes | None) -> Iterator[Batch]:
@@ -28,12 +28,5 @@ def read_pages(plan: CopyPlan, resume: bytes | None) -> Iterator[Batch]:
         facts = {"note": note} if note else {}
         checkpoint = pager.checkpoint if pager.goes_on else None
         yield Batch(Mapper(plan).documents([]), where, facts=facts, checkpoint=checkpoint)
-        if pager.goes_on:
-            time.sleep(_interval(request))
-
-
-def _interval(request: HttpRequest) -> float:
-    if not request.request_interval.strip("0:. "):
-        return 0
-    seconds = seconds_of(request.request_interval)
-    return seconds if seconds > _EDITORS_INTERVAL else 0
+        if pager.goes_on and (seconds := delay_of(request.request_interval)) > _EDITORS_INTERVAL:
+            time.sleep(seconds)

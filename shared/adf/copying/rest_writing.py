@@ -6,14 +6,13 @@ from contextlib import suppress
 from hashlib import sha256
 from itertools import islice
 
-from shared.adf.copying.api_requests import first_url, headers_of
+from shared.adf.copying.api_requests import first_url, headers_of, send_checked
 from shared.adf.copying.file_writing import json_records
 from shared.adf.copying.spec import CopyPlan
 from shared.copy.model import Chunk, Copy, Load, Receipt, Target, Written
 from shared.data.batches import visible
 from shared.data.columns import Column
 from shared.errors import NotFoundError
-from shared.rest import client
 from shared.runs import ledger
 
 
@@ -68,9 +67,7 @@ class RestSink:
         request, headers = self._request, headers_of(self._request)
         if request.http_compression_type == "gzip":
             body, headers = gzip.compress(body), headers | {"Content-Encoding": "gzip"}
-        response = client.request(self._api, request.request_method, self._url, body, headers)
-        if not response.ok:
-            raise client.refusal(self._api, response)
+        send_checked(self._api, request.request_method, self._url, body, headers)
 
 
 def _was_sent(run_id: str, key: str) -> bool:

@@ -43,8 +43,8 @@ def repack(plan: CopyPlan) -> Repacked:
     """The source's files are deleted only once all that they hold is written."""
     assert plan.sink.format
     packing, written = plan.sink.format.compression, {}
-    sizes: list[int] = []
-    contents, guard = _contents(plan, sizes), overwriting_guard(plan)
+    fetched = download(plan.source.request) if plan.source.request else None
+    contents, guard = _contents(plan, fetched), overwriting_guard(plan)
     if packing in ARCHIVES and _sink(plan).file_name and (plan.inputs or plan.source.request):
         place = written[""] = _target(plan, "")
         guard(place)
@@ -62,6 +62,7 @@ def repack(plan: CopyPlan) -> Repacked:
     if plan.source.files and plan.source.delete_files_after_completion:
         for each in plan.inputs:
             plan.source.files.store.delete(each.file.path, each.file.version)
+    sizes = [len(fetched[1])] if fetched else [each.file.size for each in plan.inputs]
     return Repacked(len(sizes), sum(sizes), list(written.values()))
 
 
@@ -91,21 +92,20 @@ def _target(plan: CopyPlan, relative: str) -> Place:
     return _sink(plan).below(_sink(plan).file_name or placed(plan, relative, relative))
 
 
-def _contents(plan: CopyPlan, sizes: list[int]) -> Iterator[tuple[str, IO[bytes]]]:
-    """Each unpacked file, by its path. The size of each that is read goes into `sizes`."""
+def _contents(plan: CopyPlan, fetched: tuple[str, bytes] | None) -> Iterator[tuple[str, IO[bytes]]]:
+    """Each unpacked file, by its path. `fetched` is an HTTP source's name and content."""
     given = plan.source.format
     assert given
 
     def unpacked(relative: str, stream: IO[bytes], size: int) -> Iterator[tuple[str, IO[bytes]]]:
-        sizes.append(size)
         try:
             for member, plain in compression.unpacked_files(stream, size, given.compression):
                 yield compression.unpacked_path(relative, member, given), plain
         except PermanentError as error:
             raise PermanentError(f"{relative}: {error}") from None
 
-    if plan.source.request:
-        name, body = download(plan.source.request)
+    if fetched:
+        name, body = fetched
         yield from unpacked(name or f"data_{plan.origin}", io.BytesIO(body), len(body))
     for each in plan.inputs:
         assert plan.source.files

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from shared import sql
 from shared.adf.databases.parameters import Bound
@@ -23,6 +23,7 @@ OnRows = Callable[[list[Column], Any], None]
 """Given a result's columns and its cursor. Rows that it doesn't fetch are passed over."""
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?")
+_QUERY = re.compile(r"(?i)[\s;(]*(SELECT|WITH|DECLARE)\b")
 _ACTS = re.compile(
     r"(?i)\b(INSERT|UPDATE|DELETE|MERGE|INTO|TRUNCATE|CREATE|ALTER|DROP|EXEC|EXECUTE|CALL|NEXT)\b"
 )
@@ -37,9 +38,7 @@ class SqlCall(NamedTuple):
     @property
     def only_reads(self) -> bool:
         code = code_of(self.text, "tsql")
-        return bool(re.match(r"(?i)[\s;(]*(SELECT|WITH|DECLARE)\b", code)) and not _ACTS.search(
-            code
-        )
+        return bool(_QUERY.match(code)) and not _ACTS.search(code)
 
 
 @dataclass
@@ -57,13 +56,8 @@ def connected(name: str) -> Iterator[sql.Database]:
         server.create(name)
     with sql.connect(name) as database:
         if database.dialect == "tsql":
-            as_server(database).commit_each_statement()
+            cast("SqlServerDatabase", database).commit_each_statement()
         yield database
-
-
-def as_server(database: Any) -> "SqlServerDatabase":
-    found: SqlServerDatabase = database
-    return found
 
 
 def run_call(database: Any, call: SqlCall, on_rows: OnRows = lambda *_: None) -> Effects:
@@ -79,7 +73,7 @@ def procedure_name(name: str) -> str:
 
 
 @contextmanager
-def server_cursor(database: "SqlServerDatabase", call: SqlCall, batch: str) -> Iterator[Any]:
+def server_cursor(database: Any, call: SqlCall, batch: str) -> Iterator[Any]:
     """It has run the batch. The output parameters, if there are any, are its last result."""
     from shared.sql.sqlserver_types import mark
 
@@ -106,9 +100,7 @@ def server_cursor(database: "SqlServerDatabase", call: SqlCall, batch: str) -> I
         yield run_as_text(cursor, batch, values)
 
 
-def server_results(
-    database: "SqlServerDatabase", cursor: Any, done: Effects
-) -> Iterator[list[Column]]:
+def server_results(database: Any, cursor: Any, done: Effects) -> Iterator[list[Column]]:
     """The columns of each result in turn. Until the last is read, an error may stay unseen."""
     from shared.sql.sqlserver_columns import column_of_description
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from shared.adf.copying.sql import SqlWriting
-from shared.adf.databases.calls import SqlCall, as_server, procedure_name, run_call, server_cursor
+from shared.adf.databases.calls import SqlCall, procedure_name, run_call, server_cursor
 from shared.copy.model import Chunk, Copy, Load, Target, Written
 from shared.copy.sinks.sql import SqlSink
 from shared.copy.sinks.sql_commit import TableCommit
@@ -130,7 +130,7 @@ def _table_type(database: Database, writing: SqlWriting) -> list[Column]:
             "database's SQL__<NAME>__CONNECTION at one, or mock the activity."
         )
     query = f"DECLARE @rows {procedure_name(writing.table_type)}; SELECT * FROM @rows"
-    with server_cursor(as_server(database), SqlCall(), query) as cursor:
+    with server_cursor(database, SqlCall(), query) as cursor:
         while cursor.description is None and cursor.nextset():
             pass
         columns = list(map(column_of_description, cursor.description))

@@ -7,7 +7,6 @@ from typing import Any
 from shared.adf.databases.calls import (
     Effects,
     SqlCall,
-    as_server,
     connected,
     procedure_name,
     run_call,
@@ -60,9 +59,8 @@ class CallSource(SqlSource):
         return BoundQuery("".join(marked), [])
 
     def _from_server(self, database: Database) -> _Read:
-        server = as_server(database)
-        with server_cursor(server, self._call, self._call.text) as cursor:
-            for number, columns in enumerate(server_results(server, cursor, Effects())):
+        with server_cursor(database, self._call, self._call.text) as cursor:
+            for number, columns in enumerate(server_results(database, cursor, Effects())):
                 if not number:
                     yield _named(columns), []
                     for cells in fetched(cursor):
