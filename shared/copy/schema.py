@@ -38,11 +38,11 @@ class LoadColumns:
         self.may_reject = bool(target or self._params.types)
         known = target.columns if target else remembered
         self._settled = [*self._params.types, *(c.name for c in known if c.kind != "null")]
-        self._tidies_names = copy.params.source_address.holds_files and not copy.extension
+        self._reads_files = copy.params.source_address.holds_files and not copy.extension
         found = self._found({column.name: column.kind for column in known})
         self.columns = [c for each in found if (c := self._placed(each, known))]
         formats.mark_contradictions(self.columns)
-        self._refuse_renamed_columns(remembered, known)
+        self._refuse_renamed_columns(remembered)
         self.columns += self._absent(remembered, known)
         if target and not self._is_ours:
             order = [column.name for column in known]
@@ -62,7 +62,7 @@ class LoadColumns:
                     n for n in dict.fromkeys([*known, *self.sources]) if n == name or n not in own
                 ]
                 twin = matching(name, others)
-                is_saved = self._tidies_names and read.origins[name] != "typed"
+                is_saved = self._reads_files and read.origins[name] != "typed"
                 new = tidy_name(name, own) if is_saved else name
                 renames[name] = twin if twin and twin not in renames.values() else new
                 aliases = self.sources.setdefault(renames[name], [])
@@ -133,28 +133,30 @@ class LoadColumns:
         self.ignored.append(column.name)
         return None
 
-    def _refuse_renamed_columns(self, remembered: list[Column], known: list[Column]) -> None:
+    def _refuse_renamed_columns(self, remembered: list[Column]) -> None:
         """Taken for a partial update, such a file would leave old values under the old name."""
         params, target = self._params, self._target
-        is_upsert = self._load.mode == "upsert" and params.source_address.holds_files
-        if not (is_upsert and target and not target.is_empty) or params.new_columns:
+        is_upsert = self._load.mode == "upsert" and params.target_address.kind == "sql"
+        if not (is_upsert and self._reads_files) or params.new_columns:
             return
-        kept = {column.name for column in known} - params.add_columns.keys()
-        before = [column.name for column in remembered if column.name in kept]
+        in_table = {column.name for column in target.columns} if target else set()
+        has_rows = target and not target.is_empty
+        before = [column.name for column in remembered if has_rows and column.name in in_table]
         names = {alias: name for name, aliases in self.sources.items() for alias in aliases}
-        for read in self._reads:
-            own = [names[name] for name in read.origins if name not in params.add_columns]
-            is_json = "json" in read.origins.values()  # An absent key is a null.
-            if is_json or not read.rows or len(own) != len(before):
-                continue
-            changed = {old: new for old, new in zip(before, own, strict=True) if old != new}
-            lost, gained = changed.keys(), changed.values()
-            if changed and set(gained) <= set(self.added):
+        for read in (read for read in self._reads if read.rows):
+            own = {names[n]: o for n, o in read.origins.items() if n not in params.add_columns}
+            gained = [name for name in own if name not in in_table and name not in before]
+            lost = [name for name in before if name not in own and name not in params.add_columns]
+            if gained and lost and "json" not in own.values():  # In JSON, an absent key is a null.
+                where = (
+                    f"in {params.target} too" if in_table.issuperset(lost) else "in the other files"
+                )
                 raise PermanentError(
                     f"A file has {', '.join(gained)} in place of {', '.join(lost)}, which would "
-                    f"keep its old values. If that is a new name, rename the column in "
-                    f"{params.target} too. If it is another column, set new_columns to add."
+                    f"keep its old values. If that is a new name, rename the column {where}. "
+                    "If it is another column, set new_columns to add."
                 )
+            before += [name for name in own if name not in before]
 
     def _absent(self, remembered: list[Column], known: list[Column]) -> list[Column]:
         """Columns that the stream wrote before, and that this load fills with nulls.

@@ -29,6 +29,12 @@ def tidy_texts(field: pa.Field, texts: pa.Array) -> pa.Array:
     return rewrite_where(texts, pc.not_equal(pc.utf8_normalize(texts, "NFC"), texts), tidy)
 
 
+def without_blanks(field: pa.Field, texts: pa.Array) -> pa.Array:
+    """With null in place of empty text."""
+    blank = '""' if origin_of(field) == "literal" else ""
+    return pc.if_else(pc.equal(texts, blank), None, texts)
+
+
 def without_text_formulas(rows: pa.RecordBatch) -> pa.RecordBatch:
     """A column that had one is marked as text."""
     for at, (field, texts) in enumerate(zip(rows.schema, rows.columns, strict=True)):

@@ -48,7 +48,7 @@ def test_files_with_different_columns_load_together_as_they_would_one_by_one(loa
         (3, "A3", "B3", "C3"),
         (4, "A4", None, None),
     ]
-    for run in (lambda: load(*files), lambda: load(reload=True)):
+    for run in (lambda: load(*files, new_columns="add"), lambda: load(reload=True)):
         assert run().error is None
         assert db.rows("SELECT id, a, b, c FROM t ORDER BY id") == expected
 
@@ -138,3 +138,38 @@ def test_a_column_that_is_renamed_in_the_table_too_is_updated(load, db):
     db.script("ALTER TABLE t RENAME COLUMN price TO cost")
     assert load().error is None
     assert db.rows("SELECT id, cost FROM t ORDER BY id") == [(1, 11), (2, 20)]
+
+
+RENAMED = {
+    "in the first load": ([], ["id,price\n1,10\n", "id,cost\n1,11\n"]),
+    "and moved": (["id,price,note\n1,10,a\n"], ["note,id,cost\na,1,11\n"]),
+    "after another was lost": (["id,price,note\n1,9,a\n", "id,price\n1,10\n"], ["id,cost\n1,11\n"]),
+    "beside a new one": (["id,price\n1,10\n"], ["id,cost,note\n1,11,a\n"]),
+    "in the load that adds it": (["id\n1\n"], ["id,price\n1,10\n", "id,cost\n1,11\n"]),
+}
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(("earlier", "new"), RENAMED.values(), ids=RENAMED)
+def test_any_file_that_both_gains_and_lacks_a_column_is_asked_about(load, db, earlier, new):
+    assert [load(text).error for text in earlier] == [None] * len(earlier)
+    error = load(*new).error
+    assert "has cost" in error
+    assert "in place of price" in error
+    assert load(new_columns="add").error is None
+    assert db.rows("SELECT price, cost FROM t") == [(10, 11)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", 'id,n\n"",1\n"  ",2\nx,3\n'),
+        ("a.json", '[{"id":"","n":1},{"id":" ","n":2},{"id":"x","n":3}]'),
+        ("a.json", '[{"id":"","n":1},{"id":" ","n":2},{"id":7,"n":3}]'),
+    ],
+)
+def test_rows_with_a_blank_key_are_rejected_and_not_merged_into_one(scratch, name, text):
+    scratch.write(f"raw/in/{name}", text)
+    run = scratch.run("copy", source="lake:raw/in", target="sql:dw/t", key="id")
+    assert (run.status, run.rows_rejected) == ("Failed", 2)
+    assert scratch.query("dw", "SELECT n FROM t") == [{"n": 3}]

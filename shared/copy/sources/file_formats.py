@@ -23,7 +23,7 @@ from shared.data.batches import UNTIDY, marked, text_field, visible
 from shared.data.column_texts import cell_texts
 from shared.data.column_types import parse_column
 from shared.data.day_numbers import DayNumberColumns, with_dates
-from shared.data.tidying import tidy_texts, without_text_formulas
+from shared.data.tidying import tidy_texts, without_blanks, without_text_formulas
 from shared.errors import PermanentError
 from shared.formats import packed
 from shared.lake.temporary import final_path
@@ -115,7 +115,10 @@ class FileReader:
             if name is None:
                 continue
             field, texts = rows.schema.field(name), rows.column(name)
-            if (tidied := tidy_texts(field, texts)).equals(texts):
+            tidied = tidy_texts(field, texts)
+            if len(params.key) == 1 and name == matching(params.key[0], names):
+                tidied = without_blanks(field, tidied)  # Or all such rows would be merged into one.
+            if tidied.equals(texts):
                 continue
             rows = rows.set_column(names.index(name), field, tidied)
             untidy = cell_texts(field, pc.if_else(pc.equal(texts, tidied), None, texts))
