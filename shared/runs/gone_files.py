@@ -54,7 +54,7 @@ def holds_a_deleted_file(step: Item, chain: Chain) -> bool:
     loads = [s for s in [*own[1:], *_with_children(later)] if tables & _loaded_tables(s)]
     if not _can_be_repeated(loads, files := _files_read(loads), chain):
         return False
-    if any(_has_changed(load) for load in loads if load.status == Status.SUCCEEDED):
+    if any(map(_has_changed, loads)):
         return True
     # When all have gone, and none was waiting, the folder has been archived.
     is_unfinished = any(s.is_item and not s.status.is_fine for s in later)
