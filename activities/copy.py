@@ -210,7 +210,7 @@ def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:
         if opened.old_key:
             legacy_watermarks.hand_over(opened.old_key, opened.key, state)
     memory = (state or opened.state).memory
-    source.after_commit(without_late_files(job, memory) if copy.params.archive else memory)
+    source.after_commit(without_late_files(job, copy, memory) if copy.params.archive else memory)
     job.save(phase)
 
 

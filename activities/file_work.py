@@ -8,7 +8,7 @@ from posixpath import dirname
 from typing import Any
 
 from activities.job import Job, Outcome
-from activities.late_files import came_too_late, may_archive
+from activities.late_files import came_too_late
 from activities.steps import step
 from shared import usage
 from shared.batching import in_batches
@@ -103,8 +103,8 @@ def _plan(job: Job, work: FileWork, name: str, planner: Planner) -> FilePlan:
             note = f"Files left for the next run, as the earlier steps did not see them: {late:,}."
             plan.note = f"{plan.note or ''} {note}".strip()
     if work.archive:
-        is_in_time = may_archive(job)
-        plan.tasks = [t if is_in_time(t.file) else t._replace(archive="") for t in plan.tasks]
+        is_late = came_too_late(job, work.source_place(), to_archive=True)
+        plan.tasks = [t._replace(archive="") if is_late(t.file) else t for t in plan.tasks]
     if work.target and plan.tasks:  # Wrong credentials should fail once, not for each file.
         work.place(work.target).lake.stat(plan.tasks[0].target)
     saved = {"input": job.input_hash, "plan": plan.model_dump(mode="json")}
