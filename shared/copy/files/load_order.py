@@ -77,7 +77,11 @@ def load_order(
     kept = {p: old for p, old in record.items() if old.is_waiting or not old.is_gone}
     kept = {} if changed_is_new else kept
     new = [file for file in found.unloaded if file.path not in kept]
-    new = _with_later_waiting(files, new, record)
+    if later := _waiting_behind_changed(files, new, record):
+        for file in later:
+            record[file.path].is_waiting, record[file.path].first_place = False, 0
+        chosen = later.union(new)
+        new = [file for file in files if file in chosen]
     seen = {file: record[file.path] for file in set(files) - set(new)}
     waiting = {file: old.modified for file, old in seen.items() if old.is_waiting}
     # One that failed and has been mended where it lay can only be a correction.
@@ -105,19 +109,15 @@ def load_order(
     return LoadOrder(ordered, new, waiting, corrected, changes, arrivals, first_places, named)
 
 
-def _with_later_waiting(
+def _waiting_behind_changed(
     files: Sequence[File], new: list[File], record: dict[str, LoadedFile]
-) -> list[File]:
+) -> set[File]:
     """A changed file that counts as new doesn't pass those that came after it and failed."""
-    changed = [f.modified for f in new if (old := record.get(f.path)) and not old.is_gone]
-    if not changed:
-        return new
-    first, chosen = min(changed), set(new)
-    for file in set(files) - chosen:
-        if (old := record[file.path]).is_waiting and old.modified > first:
-            old.is_waiting, old.first_place = False, 0
-            chosen.add(file)
-    return [file for file in files if file in chosen]
+    changed = (f.modified for f in new if (old := record.get(f.path)) and not old.is_gone)
+    if (first := min(changed, default=None)) is None:
+        return set()
+    others = {file: record[file.path] for file in set(files) - set(new)}
+    return {file for file, old in others.items() if old.is_waiting and old.modified > first}
 
 
 def order_with_last(files: Sequence[File], last: Sequence[File]) -> list[int]:
