@@ -5,7 +5,7 @@ from shared import usage
 from shared.copy.files.file_stores import locate_source
 from shared.copy.files.listing import shown_path
 from shared.copy.model import Copy
-from shared.copy.sources.sql_query import database_and_table
+from shared.copy.sources.sql_query import target_table
 from shared.copy.streams import StreamState
 from shared.errors import PermanentError
 from shared.runs.reuse import EarlierRuns
@@ -16,7 +16,7 @@ def forget_lost_files(job: Job, copy: Copy, state: StreamState) -> None:
     params = copy.params
     if params.target_address.kind != "sql" or params.watermark or params.archive:
         return
-    table = "sql:{}/{}".format(*database_and_table(params.target_address, copy.placeholders))
+    table = target_table(copy)
     usage.note_table(table)
     if (emptying := last_emptying(job.run.id, job.path, table)) and emptying != state.emptying:
         state.emptying, state.memory = emptying, {}

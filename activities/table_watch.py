@@ -5,14 +5,11 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import lru_cache, partial
 
-from pydantic import BaseModel
-
 from activities.job import Job
 from shared import settings, sql, usage
 from shared.copy import streams
 from shared.copy.addresses import parse_address
-from shared.copy.upserts.emptied_tables import note_emptied
-from shared.documents import Documents
+from shared.copy.upserts.emptied_tables import last_emptied, note_emptied
 from shared.errors import LakefeedError, PermanentError
 from shared.graph.model import every_node
 from shared.graph.stored import find_graph
@@ -25,14 +22,6 @@ from shared.sql.emptying import (
     table_keys,
     with_procedures,
 )
-
-
-class LastEmptying(BaseModel):
-    step: str
-    at: datetime
-
-
-_emptyings = Documents("table-emptying", LastEmptying)
 
 
 @contextmanager
@@ -55,10 +44,10 @@ def _look_before(job: Job, before: dict[str, dict[str, bool]], database: str) ->
 
 
 def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, bool]) -> None:
-    now = LastEmptying(step=f"{job.run.pipeline}/{job.path}", at=settings.now())
+    step, now = f"{job.run.pipeline}/{job.path}", settings.now()
     scripts = [text for name, text in used.statements or () if name.lower() == database.lower()]
     whole = [with_procedures(database, script) for script in scripts]
-    note_emptied(emptied_tables(database, ";".join(whole).replace("`", '"')), now.step)
+    note_emptied(emptied_tables(database, ";".join(whole).replace("`", '"')), step)
     if "]/" in job.path:  # The items of its loop may share a staging table.
         scripts = whole
         used.may_refill |= any(map(may_empty_a_table, scripts))
@@ -71,17 +60,16 @@ def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, 
         elif has_rows:
             continue
         elif had_rows.get(table):
-            _emptyings.update(table, lambda _: now)
-            note_emptied([table], now.step)
-        elif not _left_it_empty(now.step, table, _watched(job, database)[table]):
+            note_emptied([table], step)
+        elif not _left_it_empty(step, table, _watched(job, database)[table]):
             continue
-        used.tables[table] = f"{now.at} {job.path}"
+        used.tables[table] = f"{now} {job.path}"
 
 
 def _left_it_empty(step: str, table: str, loaded: datetime) -> bool:
     """In an earlier run, which failed before it had loaded anything."""
-    last = _emptyings.get(table)
-    return last is not None and last.step == step and last.at >= loaded
+    last = last_emptied(table)
+    return last is not None and last.emptied_by == step and last.is_since(loaded)
 
 
 def _have_rows(database: str, tables: list[str]) -> dict[str, bool]:

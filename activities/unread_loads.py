@@ -9,7 +9,7 @@ from shared.copy.files.file_stores import locate, locate_source
 from shared.copy.files.loaded_files import LoadedFile, next_place
 from shared.copy.model import Copy, Receipt, Sink
 from shared.copy.sources.file_archive import is_in_archive
-from shared.copy.sources.sql_query import database_and_table
+from shared.copy.sources.sql_query import target_table
 from shared.copy.streams import Staging, Stream, StreamState, state_of
 from shared.errors import PermanentError
 from shared.runs.shared_tables import last_emptying, unread_load
@@ -67,7 +67,7 @@ def _table(copy: Copy) -> str | None:
         return None
     if not (params.watermark or params.archive):
         return None
-    return "sql:{}/{}".format(*database_and_table(params.target_address, copy.placeholders))
+    return target_table(copy)
 
 
 def _files(state: StreamState) -> dict[str, LoadedFile]:

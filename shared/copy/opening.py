@@ -75,7 +75,7 @@ def starting_point(
     if not (afresh or request) and _becomes_incremental(copy, state):
         afresh = _last_load_can_give_way(copy, state)
     target = sink.target()
-    refills = not (afresh or request) and was_emptied_by_hand(copy, load, state, target)
+    refills = not (afresh or request) and was_emptied_by_hand(copy, stream, load, state, target)
     only_new = not (afresh or refills or load.mode == "replace")
     if not only_new:
         load.starts_afresh |= load.mode == "append" and (receipt is not None or bool(old_mark))

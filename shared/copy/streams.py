@@ -82,6 +82,8 @@ class StreamState(BaseModel):
     emptying: str = ""
     """The step that last emptied the target, after which every file was loaded again."""
     staging: Staging | None = None
+    filled: datetime | None = None
+    """When the last load that had rows began."""
     origin: str = ""
     """Of the last load: its step and input, and the first run of its chain of reruns."""
     outcome: dict[str, Any] = {}

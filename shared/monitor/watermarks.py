@@ -37,13 +37,17 @@ class WatermarkChange(BaseModel):
 
 
 def watermarks_of(pipeline: str, step: str | None = None) -> list[dict[str, Any]]:
-    found = sorted(_chosen(pipeline, step).values(), key=lambda each: (each.step, each.source))
+    return _listed(_chosen(pipeline, step))
+
+
+def _listed(chosen: dict[str, Stream]) -> list[dict[str, Any]]:
+    found = sorted(chosen.values(), key=lambda each: (each.step, each.source))
     return [redact_json(_shown(stream)) for stream in found]
 
 
 def change_watermarks(pipeline: str, change: WatermarkChange) -> list[dict[str, Any]]:
     """The next load carries the change out, in the commit that holds its data."""
-    chosen = _chosen(pipeline, change.step)
+    chosen = _chosen(pipeline, change.step, with_upserts=change.keep)
     if not chosen:
         raise UsageError(
             f"{pipeline} has no watermark yet. To choose where its first load starts, set `since`."
@@ -60,13 +64,18 @@ def change_watermarks(pipeline: str, change: WatermarkChange) -> list[dict[str, 
             streams.accept_change(key)
         else:
             streams.ask_to_move(key, change.set, request_id)
-    return watermarks_of(pipeline, change.step)
+    return _listed(_chosen(pipeline, change.step, with_upserts=change.keep))
 
 
-def _chosen(pipeline: str, step: str | None) -> dict[str, Stream]:
+def _chosen(pipeline: str, step: str | None, *, with_upserts: bool = False) -> dict[str, Stream]:
+    """An upsert of files has no watermark, but may ask whether to keep its record of them."""
     described = catalog.pipeline(pipeline)
     known = streams.streams_of(pipeline).items()
-    found = {key: each for key, each in known if each.watermark or each.request}
+    found = {
+        key: each
+        for key, each in known
+        if each.watermark or each.request or (with_upserts and each.mode == "upsert")
+    }
     marks = legacy_watermarks.watermarks_in(pipeline)
     for key, mark in marks.items():
         plans = _plans(described, key, mark, is_only=len(marks) == 1 and not found)

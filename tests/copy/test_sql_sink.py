@@ -304,6 +304,30 @@ def test_an_upsert_fills_its_own_table_again_if_it_was_emptied_by_hand(scratch, 
     assert "was found empty" in scratch.items(run).popitem()[1].output["note"]
 
 
+@pytest.mark.parametrize("given", [{}, {"watermark": "id"}])
+@pytest.mark.parametrize("was_merged", [False, True])
+def test_it_asks_if_a_step_has_emptied_the_table_before_but_not_this_time(
+    scratch, lakefeed, given, was_merged
+):
+    def load(number, **more):
+        scratch.write(f"raw/in/{number}.csv", f"id\n{number}\n")
+        return scratch.run(
+            "copy", source="lake:raw/in", target="sql:dw/t", key="id", **given, **more
+        )
+
+    Path("pipelines.toml").write_text(
+        '[tidy.steps.clear]\nuses = "sql"\ndatabase = "dw"\nquery = "DELETE FROM t"\n'
+    )
+    assert load(10).error is scratch.run("tidy").error is load(20).error is None
+    scratch.execute("dw", "DELETE FROM t")
+    assert "tidy/clear, which has emptied it before" in load(30).error
+    if was_merged:
+        lakefeed("watermark", "copy", "--keep")
+    assert load(30, reload=not was_merged).error is None
+    ids = [row["id"] for row in scratch.query("dw", "SELECT id FROM t ORDER BY id")]
+    assert ids == ([30] if was_merged else [10, 20, 30])
+
+
 @pytest.mark.parametrize("emptier", ["query", "procedure", "owner"])
 def test_a_staging_table_that_is_emptied_after_its_merge_gets_only_new_rows(scratch, emptier):
     how = 'procedure = "Clear"' if emptier == "procedure" else 'query = "DELETE FROM [T]"'

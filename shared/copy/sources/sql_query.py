@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from shared.copy.addresses import Address
+from shared.copy.model import Copy
 from shared.data.json_values import to_json
 from shared.errors import UsageError
 from shared.rest.placeholders import Placeholders
@@ -32,6 +33,11 @@ class BoundQuery(NamedTuple):
             watermark if template == WATERMARK_MARK else _value(placeholders, template)
             for template in self.templates
         ]
+
+
+def target_table(copy: Copy) -> str:
+    """As the ledger names it."""
+    return "sql:{}/{}".format(*database_and_table(copy.params.target_address, copy.placeholders))
 
 
 def database_and_table(address: Address, placeholders: Placeholders) -> tuple[str, str]:

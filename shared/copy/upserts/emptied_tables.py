@@ -1,34 +1,61 @@
 """A target that is found empty: a step empties a staging table, and a person one that is wrong."""
 
+from datetime import datetime
+
 from pydantic import BaseModel
 
+from shared import settings
 from shared.copy.model import Copy, Load, Target
-from shared.copy.sources.sql_query import database_and_table
-from shared.copy.streams import StreamState, owner_of
+from shared.copy.sources.sql_query import target_table
+from shared.copy.streams import Stream, StreamState, owner_of
 from shared.data.digests import fingerprint
 from shared.documents import Documents
+from shared.errors import PermanentError
 from shared.sql.emptying import table_keys
 
 
-class _StagingTable(BaseModel):
+class Emptying(BaseModel):
     emptied_by: str
+    """The pipeline and the step."""
+    at: datetime | None = None
+
+    def is_since(self, time: datetime | None) -> bool:
+        return not (self.at and time) or self.at >= time
 
 
-_staging_tables = Documents("staging-table", _StagingTable)
+_emptyings = Documents("staging-table", Emptying)
 
 
 def note_emptied(addresses: list[str], step: str) -> None:
+    now = Emptying(emptied_by=step, at=settings.now())
     for key in table_keys(addresses):
-        _staging_tables.update(fingerprint(*key), lambda _: _StagingTable(emptied_by=step))
+        _emptyings.update(fingerprint(*key), lambda _: now)
 
 
-def was_emptied_by_hand(copy: Copy, load: Load, state: StreamState, target: Target | None) -> bool:
+def last_emptied(address: str) -> Emptying | None:
+    """By a step of any pipeline."""
+    return next((_emptyings.get(fingerprint(*key)) for key in table_keys([address])), None)
+
+
+def was_emptied_by_hand(
+    copy: Copy, stream: Stream, load: Load, state: StreamState, target: Target | None
+) -> bool:
     """Only where it is safe to load everything again: an upsert, into the stream's own table."""
     params = copy.params
     if copy.extension or load.mode != "upsert" or params.archive:
         return False
     if not (target and target.is_empty and target.made_by in (load.owner, owner_of(copy))):
         return False
-    address = "sql:{}/{}".format(*database_and_table(params.target_address, copy.placeholders))
-    is_staging = any(_staging_tables.get(fingerprint(*key)) for key in table_keys([address]))
-    return bool(state.delivered.rows or state.memory.get("files")) and not is_staging
+    if not (state.delivered.rows or state.memory.get("files")):
+        return False
+    if (last := last_emptied(target_table(copy))) is None:
+        return True
+    if stream.accepts_change:
+        state.filled = None
+    if not last.is_since(state.filled):
+        raise PermanentError(
+            f"{params.target} is empty, but {last.emptied_by}, which has emptied it before, has "
+            "not done so since the last load. To fill it again, run once with reload. If its rows "
+            f"were merged, go on with `lakefeed watermark {copy.pipeline} --keep`."
+        )
+    return False
