@@ -7,6 +7,7 @@ import pytest
 
 from local import sql_scripts, sql_setup
 from local.checks import findings
+from local.environment import CONNECTIONS, PREFERENCES
 from local.known_settings import FIELDS, SETTINGS, near_misses
 from shared import settings
 from shared.errors import PermanentError
@@ -206,3 +207,9 @@ LISTING = '[p]\nparams = {{ t = "x" }}\n[p.steps.a]\nuses = "list_files"\nsource
 )
 def test_it_finds_a_placeholder_that_cannot_work(toml, message):
     assert message in found(toml)["Pipeline p"].detail
+
+
+def test_the_pytest_fixture_knows_every_setting_that_it_must_clear():
+    names = [*SETTINGS, *(f"{prefix}__X" for prefix in FIELDS)]
+    left = [name for name in names if not name.startswith(CONNECTIONS + PREFERENCES)]
+    assert left == ["LAKEFEED_HOME"]  # Which it sets.
