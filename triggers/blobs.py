@@ -19,7 +19,7 @@ from shared.scheduling.triggered import folders_of
 from shared.storage_account import SETTING
 from triggers import blueprint
 from triggers.starting import is_under_way, start_once, start_run
-from triggers.timers import finish_all, on_tick
+from triggers.tick import finish_all, on_tick
 
 # While an orchestration begins or ends: 51 seconds in all. After that, the tick finds the file.
 _PAUSES = [0.05 * 2**n for n in range(10)]

@@ -13,7 +13,7 @@ from shared.monitor.pipeline_page import CHARTED_RUNS, described, pipeline_page
 from shared.parameters import validate
 from shared.runs import catalog
 from shared.runs.ledger import RunRecord
-from triggers.housekeeping import up_to_date
+from triggers.lost_runs import up_to_date
 from triggers.web import json_body, json_response, pipeline_name, query, route
 
 

@@ -14,7 +14,7 @@ from shared.monitor.run_page import run_page
 from shared.monitor.tree import whole_run
 from shared.runs import ledger
 from shared.runs.ledger import Item
-from triggers.housekeeping import current_run, up_to_date
+from triggers.lost_runs import current_run, up_to_date
 from triggers.web import json_response, query, route
 
 

@@ -10,7 +10,7 @@ from shared.errors import TransientError, UsageError
 from shared.runs import ledger
 from shared.runs.catalog import RunRequest
 from shared.runs.requests import checked_request, rerun_request
-from triggers.housekeeping import current_run
+from triggers.lost_runs import current_run
 from triggers.starting import start_run
 from triggers.web import json_body, json_response, pipeline_name, route
 
