@@ -1,6 +1,7 @@
 """`-p NAME=VALUE` on the command line."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -13,12 +14,7 @@ from shared.errors import UsageError
 def parse_assignments(assignments: list[str] | None, model: type[BaseModel]) -> dict[str, Any]:
     """Values stay text, for the model to read, unless the parameter is a list or an object."""
     values: dict[str, Any] = {}
-    for assignment in assignments or []:
-        name, equals, value = assignment.partition("=")
-        name = name.strip()
-        if not equals or not name:
-            raise UsageError(f"Write -p NAME=VALUE, not -p {assignment}")
-        value = _read(name, value)
+    for name, value in _pairs(assignments, "-p", "NAME=VALUE"):
         field = model.model_fields.get(name)
         if field and any(isinstance(each, PlainValidator) for each in field.metadata):
             values[name] = value  # Its own validator reads text.
@@ -32,13 +28,16 @@ def parse_assignments(assignments: list[str] | None, model: type[BaseModel]) -> 
 
 
 def parse_mocks(assignments: list[str] | None) -> dict[str, Any]:
-    mocks = {}
+    pairs = _pairs(assignments, "--mock", "ACTIVITY=JSON")
+    return {name: _json(name, value, "--mock") for name, value in pairs}
+
+
+def _pairs(assignments: list[str] | None, option: str, form: str) -> Iterator[tuple[str, str]]:
     for assignment in assignments or []:
         name, equals, value = assignment.partition("=")
-        if not equals or not name.strip():
-            raise UsageError(f"Write --mock ACTIVITY=JSON, not --mock {assignment}")
-        mocks[name.strip()] = _json(name, _read(name, value), "--mock")
-    return mocks
+        if not (equals and (name := name.strip())):
+            raise UsageError(f"Write {option} {form}, not {option} {assignment}")
+        yield name, _read(name, value)
 
 
 def _is_structured(annotation: Any) -> bool:

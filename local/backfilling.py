@@ -5,10 +5,10 @@ from typing import Any
 from local.assignments import parse_assignments
 from local.commands.run import RETRY_SECONDS
 from local.deployed import deployed_app
-from local.environment import describe_stores
 from local.functions import load_pipelines
 from local.host import embedded_host
 from local.progress import showing_progress
+from local.stores_in_use import describe_stores
 from local.terminal import note
 from shared.copy import addresses
 from shared.parameters import validate

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from local.environment import describe_stores
-from local.functions import load_functions
+from local.functions import project_catalog
 from local.known_settings import near_misses
 from local.run_views import local_time
 from local.step_checks import StepCheck, step_checks
+from local.stores_in_use import describe_stores
 from shared import alerts, settings, stores
 from shared.copy import connectors
 from shared.copy.model import Copy, Sink, Source, outside_a_run
@@ -27,10 +27,8 @@ from shared.redaction import redact
 from shared.rest import client, links
 from shared.rest.api import built_in as built_in_apis
 from shared.rest.api import configured_names, named_api
-from shared.runs import catalog_file
 from shared.runs.catalog import Catalog, Pipeline
 from shared.samples.sql_objects import is_shipped
-from shared.scheduling import readiness
 from shared.sql.inspection import check_database
 from shared.sql.needs import SqlParameters
 from shared.wording import count_of
@@ -53,15 +51,20 @@ class _Probe(BaseModel):
 
 def findings(*, alert: bool, built_in: bool) -> Iterator[Finding]:
     ready: dict[str, Parameters] = {}
-    known = Catalog()
     for name, problem in near_misses():
         yield Finding(f"Setting {name}", "failed", problem, 2)
     yield _try("Time zone", lambda: settings.time_zone().key)
     for name in filter(settings.get, ("RETRY_SECONDS", "RETENTION_DAYS")):
         yield _try(name, partial(_whole_number, name))
-    yield _try("pipelines.toml", partial(_read_pipelines, known))
-    for name, error in known.errors.items():
-        yield Finding(f"Pipeline {name}", "failed", error, 2)
+    try:
+        known = project_catalog()
+    except LakefeedError as error:
+        known = Catalog()
+        yield _failed("pipelines.toml", error)
+    else:
+        yield Finding("pipelines.toml", "ok", f"{count_of(len(known.pipelines), 'pipeline')}.")
+    for name, problem in known.errors.items():
+        yield Finding(f"Pipeline {name}", "failed", problem, 2)
     for name, pipeline in known.pipelines.items():
         yield _try(f"Pipeline {name}", partial(_validate, pipeline, ready))
     yield _try("Lake", _write_to_the_lake)
@@ -83,21 +86,15 @@ def _try(subject: str, check: Callable[[], str]) -> Finding:
     except _DoubtError as doubt:
         return Finding(subject, "doubtful", redact(str(doubt)))
     except LakefeedError as error:
-        status = 2 if isinstance(error, UsageError) else 1
-        return Finding(subject, "failed", redact(str(error)), status)
+        return _failed(subject, error)
+
+
+def _failed(subject: str, error: LakefeedError) -> Finding:
+    return Finding(subject, "failed", redact(str(error)), 2 if isinstance(error, UsageError) else 1)
 
 
 def _whole_number(name: str) -> str:
     return str(settings.whole_number(name, 30))
-
-
-def _read_pipelines(known: Catalog) -> str:
-    load_functions()
-    found = readiness.checked_catalog()
-    if unreadable := found.errors.get(catalog_file.NAME):
-        raise UsageError(unreadable)
-    known.pipelines, known.errors = found.pipelines, found.errors
-    return f"{count_of(len(known.pipelines), 'pipeline')}."
 
 
 def _validate(pipeline: Pipeline, ready: dict[str, Parameters]) -> str:

@@ -40,10 +40,8 @@ class DeployedApp:
         pause, last_response = 0.05, time.monotonic()
         while True:
             try:
-                run, last_response = (
-                    RunRecord(**self.get("runs", run_id, limit=1)),
-                    time.monotonic(),
-                )
+                run = RunRecord(**self.get("runs", run_id, limit=1))
+                last_response = time.monotonic()
                 if run.status.ended:
                     return run
             except (NotFoundError, TransientError):

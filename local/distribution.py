@@ -26,10 +26,8 @@ def build_wheel() -> bytes:
     """The same files always give the same bytes."""
     repository = ROOT / REPOSITORY if (ROOT / REPOSITORY).is_dir() else ROOT
     pyproject = tomllib.loads((repository / "pyproject.toml").read_text("utf-8"))
-    project, contents = (
-        pyproject["project"],
-        pyproject["tool"]["hatch"]["build"]["targets"]["wheel"],
-    )
+    project = pyproject["project"]
+    contents = pyproject["tool"]["hatch"]["build"]["targets"]["wheel"]
     files: dict[str, bytes] = {}
     for name in contents["only-include"]:
         files.update(_files(ROOT / name, name))
@@ -75,9 +73,8 @@ def _metadata(project: dict[str, Any]) -> Iterator[str]:
 
 
 def _entry_points(project: dict[str, Any]) -> Iterator[str]:
-    for group, points in (
-        {"console_scripts": project["scripts"]} | project["entry-points"]
-    ).items():
+    groups = {"console_scripts": project["scripts"]} | project["entry-points"]
+    for group, points in groups.items():
         yield f"[{group}]"
         yield from (f"{name} = {target}" for name, target in points.items())
 

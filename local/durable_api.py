@@ -60,10 +60,8 @@ def client_binding(origin: str, key: str) -> str:
 
 
 def _links(origin: str, id: str, key: str) -> dict[str, str]:
-    base, query = (
-        f"{origin}{PATH}/instances/{id}",
-        f"taskHub=lakefeed&connection=Storage&code={key}",
-    )
+    base = f"{origin}{PATH}/instances/{id}"
+    query = f"taskHub=lakefeed&connection=Storage&code={key}"
     return {
         "id": id,
         "statusQueryGetUri": f"{base}?{query}",
@@ -82,19 +80,19 @@ def _start(scheduler: Scheduler, request: Request, key: str, name: str, id: str 
     try:
         scheduler.start(name, id, json.loads(request.get_data() or "null"))
     except ConflictError as error:
-        return _json({"Message": str(error)}, 409)
+        return json_reply({"Message": str(error)}, 409)
     except (PermanentError, ValueError) as error:
         message = "One or more of the arguments submitted is incorrect"
-        return _json({"Message": message, "ExceptionMessage": str(error)}, 400)
+        return json_reply({"Message": message, "ExceptionMessage": str(error)}, 400)
     links = _links(request.host_url.rstrip("/"), id, key)
-    return _json(links, 202, {"Location": links["statusQueryGetUri"], "Retry-After": "10"})
+    return json_reply(links, 202, {"Location": links["statusQueryGetUri"], "Retry-After": "10"})
 
 
 def _status(scheduler: Scheduler, request: Request, key: str, id: str) -> Response:
     instance = _instance(scheduler, id)
     if instance.ended.is_set():
-        return _json(_describe(instance), 200)
-    return _json(_describe(instance), 202, {"Location": request.url, "Retry-After": "5"})
+        return json_reply(_describe(instance), 200)
+    return json_reply(_describe(instance), 202, {"Location": request.url, "Retry-After": "5"})
 
 
 def _list(scheduler: Scheduler, request: Request, key: str) -> Response:
@@ -102,7 +100,7 @@ def _list(scheduler: Scheduler, request: Request, key: str) -> Response:
     statuses = request.args.get("runtimeStatus", "").lower()
     instances = [each for each in list(scheduler.instances.values()) if each.id.startswith(prefix)]
     wanted = [each for each in instances if not statuses or each.status.lower() in statuses]
-    return _json([_describe(each) for each in wanted[:100]], 200)  # The real one's first page.
+    return json_reply([_describe(each) for each in wanted[:100]], 200)  # The real one's first page.
 
 
 def _terminate(scheduler: Scheduler, request: Request, key: str, id: str) -> Response:
@@ -116,11 +114,11 @@ def _terminate(scheduler: Scheduler, request: Request, key: str, id: str) -> Res
 def _purge(scheduler: Scheduler, request: Request, key: str, id: str) -> Response:
     if scheduler.instances.pop(id, None) is None:
         raise NotFound
-    return _json({"instancesDeleted": 1}, 200)
+    return json_reply({"instancesDeleted": 1}, 200)
 
 
 def _refuse(scheduler: Scheduler, request: Request, key: str, id: str, action: str) -> Response:
-    return _json({"Message": f"The embedded host doesn't support Durable's {action}."}, 501)
+    return json_reply({"Message": f"The embedded host doesn't support Durable's {action}."}, 501)
 
 
 def _instance(scheduler: Scheduler, id: str) -> Instance:
@@ -142,5 +140,5 @@ def _describe(instance: Instance) -> dict[str, Any]:
     }
 
 
-def _json(value: Any, status: int, headers: dict[str, str] | None = None) -> Response:
+def json_reply(value: Any, status: int, headers: dict[str, str] | None = None) -> Response:
     return Response(json.dumps(value), status, headers, mimetype="application/json")

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from shared import settings, storage_account, stores
+from shared import stores
 from shared.errors import UsageError
 
 # The start of each setting's name: those that lead to a real service, and the others.
@@ -22,7 +22,6 @@ PREFERENCES = (
     *("RETRY_", "TIME_ZONE", "WEBSITE_", "MONITOR_", "RETENTION_", "BLOB_TRIGGER_"),
     "JSON_REPEATED_KEYS",
 )
-_NAMED_BY = {"sql": ["CONNECTION"], "files": ["URL", "CONNECTION"], "api": ["URL"]}
 
 
 def prepare(env: str | None = None) -> None:
@@ -56,20 +55,3 @@ def forget_real_settings() -> None:
         if name.upper().startswith(CONNECTIONS):
             del os.environ[name]
     stores.local_disk_allowed = True
-
-
-def describe_stores() -> str:
-    from shared.http import address
-
-    if storage_account.configured_account() is None:
-        home = settings.home()
-        storage = f"Lake: {home / 'lake'}; tables and ledger: SQLite beside it"
-    else:
-        storage = f"Lake, tables and ledger: {address(stores.lake().blobs.url)}"  # type: ignore[attr-defined]
-    sql = "the server in SQL_CONNECTION" if settings.get("SQL_CONNECTION") else "SQLite"
-    named = [
-        f"{kind}:{name}"
-        for kind, fields in _NAMED_BY.items()
-        for name in sorted({name for field in fields for name in settings.names(kind, field)})
-    ]
-    return f"{storage}; SQL: {sql}" + f"; named: {', '.join(named)}" * bool(named)

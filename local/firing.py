@@ -120,9 +120,8 @@ def _keep_following(triggers: Firing, stop: threading.Event) -> None:
             if (message := message_of(error)) != last_error:
                 log.warning("The triggers can't be updated: %s", redact(message))
         last_error, spent = message, time.thread_time() - began
-        pause = min(
-            max(_POLL_SECONDS, 50 * spent), _LONGEST_POLL_SECONDS
-        )  # A big project, less often.
+        # A big project is read less often.
+        pause = min(max(_POLL_SECONDS, 50 * spent), _LONGEST_POLL_SECONDS)
 
 
 def _keep_time(host: Host, name: str, schedule: str, stop: threading.Event) -> None:

@@ -10,7 +10,7 @@ from azure.durable_functions import Blueprint
 from lakefeed.app import create_app
 from lakefeed.packages import name_clash
 from shared.errors import UsageError
-from shared.runs import catalog
+from shared.runs import catalog, catalog_file
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,17 @@ def load_functions() -> dict[str, Function]:
 def load_pipelines() -> dict[str, Function]:
     """The app less its triggers, whose blob binding takes a quarter of the time to start."""
     return _index(with_triggers=False)
+
+
+def project_catalog() -> catalog.Catalog:
+    """Every pipeline, checked. UsageError if pipelines.toml can't be read at all."""
+    from shared.scheduling import readiness
+
+    load_functions()
+    known = readiness.checked_catalog()
+    if unreadable := known.errors.get(catalog_file.NAME):
+        raise UsageError(unreadable)
+    return known
 
 
 def load_triggers() -> dict[str, Function]:

@@ -1,6 +1,5 @@
 """The app's HTTP functions and Durable's endpoints as one WSGI app, for this computer only."""
 
-import json
 import logging
 import re
 import traceback
@@ -53,10 +52,11 @@ def http_app(host: Host) -> WSGIApplication:
         try:
             return respond(request)
         except HTTPException as refusal:
-            return _error(refusal.description, refusal.code or 500)
+            return durable_api.json_reply({"error": refusal.description}, refusal.code or 500)
         except Exception:
             log.error("%s %s: %s", request.method, request.path, redact(traceback.format_exc()))
-            return _error("The function failed. Its error is in the server's log.", 500)
+            message = "The function failed. Its error is in the server's log."
+            return durable_api.json_reply({"error": message}, 500)
 
     return app
 
@@ -97,7 +97,3 @@ def _invoke(host: Host, name: str, request: Request, route_params: dict[str, str
 
 def _mimetype(response: func.HttpResponse) -> str | None:
     return None if "Content-Type" in response.headers else response.mimetype
-
-
-def _error(message: str | None, status: int) -> Response:
-    return Response(json.dumps({"error": message}), status, mimetype="application/json")

@@ -36,11 +36,9 @@ def show_whole_run(whole: dict[str, Any], as_json: bool = False) -> None:
     if run.note:
         say(run.note, "dim")
     # The run's error repeats the first failures, and counts the rest.
-    shown_errors = [line for step in shown for line in (step.error or "").splitlines()]
+    shown_errors = tuple(line for s in shown for line in (s.error or "").splitlines() if line)
     for line in (run.error or "").splitlines():
-        if not any(line.endswith(each) for each in shown_errors if each) and not line.startswith(
-            "And "
-        ):
+        if not (line.startswith("And ") or line.endswith(shown_errors)):
             say(line, "red")
     _show_links(run, whole["chain"])
 

@@ -8,15 +8,14 @@ from contextlib import ExitStack, suppress
 from datetime import datetime
 from urllib.parse import urlsplit
 
-from local.environment import describe_stores
 from local.firing import describe_triggers, firing
 from local.host import embedded_host
 from local.http_host import http_app
+from local.stores_in_use import describe_stores, has_a_store_in_azure
 from local.terminal import note, say
 from local.web_server import serving
-from shared import alerts, settings, stores
+from shared import alerts, settings
 from shared.errors import UsageError
-from shared.storage_account import configured_account
 
 HTTP_THREADS = 32
 
@@ -45,19 +44,6 @@ def serve_until_stopped(port: int, triggers: bool | None) -> None:
         say(f"Monitor: {origin}/api/monitor (Ctrl-C stops it)", "bold")
         while True:
             time.sleep(1)
-
-
-def has_a_store_in_azure() -> bool:
-    """If so, a deployed app may be firing the same triggers on the same data."""
-    named = (settings.named("SQL", name) for name in settings.names("SQL", "CONNECTION"))
-    connections = [settings.get("SQL_CONNECTION"), *(each.get("connection") for each in named)]
-    for connection in map(str.lower, filter(None, connections)):
-        if ".database." in connection and not connection.startswith("sqlite:"):
-            return True
-    if configured_account() is None:
-        return False
-    server = urlsplit(stores.lake().blobs.url).hostname or ""  # type: ignore[attr-defined]
-    return "." in server and server != "127.0.0.1"  # Not Azurite, here or in a container.
 
 
 def _log_to_terminal() -> None:

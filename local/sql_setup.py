@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-from local.functions import load_functions
+from local.functions import project_catalog
 from local.sql_scripts import run_once
 from local.step_checks import databases_named
 from local.terminal import note, say
 from shared import sql
 from shared.errors import UsageError
-from shared.runs import catalog_file
 from shared.samples import sql_objects
-from shared.scheduling import readiness
 from shared.sql.names import database_name, fold
 from shared.sql.needs import SqlParameters
 from shared.sql.sqlite_files import SqliteServer
@@ -57,7 +55,7 @@ def apply(scripts: list[tuple[str, Path, str]], institutes: dict[int, str]) -> N
 
 def _create_for_steps() -> None:
     """Only SQLite's. A source whose setting names a file is someone else's to make."""
-    for pipeline in readiness.checked_catalog().pipelines.values():
+    for pipeline in project_catalog().pipelines.values():
         if not (pipeline.enabled and pipeline.steps and (graph_of := pipeline.orchestrator.graph)):
             continue
         parameters = pipeline.resolve({})
@@ -70,9 +68,7 @@ def _create_for_steps() -> None:
 
 def _sql_pipelines() -> dict[str, SqlParameters]:
     """By name, each with its parameters from pipelines.toml."""
-    known, found = readiness.checked_catalog(), {}
-    if unreadable := known.errors.get(catalog_file.NAME):
-        raise UsageError(unreadable)
+    known, found = project_catalog(), {}
     for name, error in known.errors.items():
         note(f"Nothing is set up for {name}, which is in error. {error}", "yellow")
     for name, pipeline in known.pipelines.items():
@@ -83,7 +79,6 @@ def _sql_pipelines() -> dict[str, SqlParameters]:
 
 def _needs(institutes: dict[int, str]) -> tuple[dict[str, list[str]], str]:
     """The shipped scripts that each pipeline's database needs, and where institutes are listed."""
-    load_functions()
     pipelines = _sql_pipelines()
     names_as_written: dict[str, str] = {}
     objects: dict[str, list[str]] = {}

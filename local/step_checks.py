@@ -63,10 +63,8 @@ def databases_named(graph: Graph, parameters: dict[str, Any]) -> Iterator[tuple[
             step = _known(node.model_copy(update={"arguments": {key: store}}), graph, parameters)
             kind, _, name = str(step.arguments.get(key)).partition("/")[0].partition(":")
             if kind == "sql" and name:
-                yield (
-                    database_and_table(Address("sql", name, ""), step.placeholders)[0],
-                    key != "source",
-                )
+                database, _ = database_and_table(Address("sql", name, ""), step.placeholders)
+                yield database, key != "source"
 
 
 def _named(nodes: list[Node], outer: str) -> Iterator[tuple[str, Node]]:

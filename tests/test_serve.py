@@ -15,7 +15,7 @@ import requests
 
 from local import watcher
 from local.http_host import http_app
-from local.server import has_a_store_in_azure
+from local.stores_in_use import has_a_store_in_azure
 from shared import settings
 from shared.runs import ledger
 from tests.support.alert_servers import Webhook

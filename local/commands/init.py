@@ -23,8 +23,8 @@ def init(
 ) -> None:
     """Create the containers, tables and SQL objects that pipelines need. Safe to repeat."""
     from local import sql_scripts, sql_setup
-    from local.environment import describe_stores
     from local.storage_setup import create_storage
+    from local.stores_in_use import describe_stores
     from local.terminal import note
 
     institutes = sql_setup.parse_institutes(institute or [])

@@ -17,8 +17,8 @@ def resume(pipeline: PipelineName, app_url: AppUrl = None, as_json: AsJson = Fal
 
 def _set_paused(pipeline: str, wanted: bool, app_url: str | None, as_json: bool) -> None:
     from local.deployed import deployed_app
-    from local.environment import describe_stores
     from local.functions import load_pipelines
+    from local.stores_in_use import describe_stores
     from local.terminal import note, print_json, say
     from shared.scheduling.pausing import set_paused
 

@@ -83,11 +83,11 @@ def _follow(there: "DeployedApp", run_id: str, as_json: bool) -> NoReturn:
 
 
 def run_and_show(request: "RunRequest", as_json: bool) -> None:
-    from local.environment import describe_stores
     from local.functions import load_pipelines
     from local.host import embedded_host
     from local.progress import showing_progress
     from local.run_views import show_run
+    from local.stores_in_use import describe_stores
     from local.terminal import note
     from shared.runs.ledger import Status
 

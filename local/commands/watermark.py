@@ -25,8 +25,8 @@ def watermark(
 ) -> None:
     """Show a pipeline's watermarks, or move them."""
     from local.deployed import deployed_app
-    from local.environment import describe_stores
     from local.functions import load_pipelines
+    from local.stores_in_use import describe_stores
     from local.terminal import note
     from shared.monitor.watermarks import WatermarkChange, change_watermarks, watermarks_of
     from shared.parameters import validate
