@@ -110,10 +110,8 @@ def graph_until(run: Run, first: int, frames: list[Frame], is_judged: bool = Fal
 def _in_sub_orchestration(
     run: Run, body: dict[str, Any], started: float, done: int, size: int
 ) -> Flow[bool]:
-    name, call = (
-        f"{done}+{size}",
-        graph_rounds(run, body=body, started=started, done=done, size=size),
-    )
+    name = f"{done}+{size}"
+    call = graph_rounds(run, body=body, started=started, done=done, size=size)
     ended: dict[str, bool] = yield from run.parallel(**{name: call})
     return ended[name]
 
@@ -126,11 +124,8 @@ def graph_rounds(
     if size > 1:
         share = -(-size // LONGEST_SEQUENCE)
         for first in range(done, done + size, share):
-            if (
-                yield from _in_sub_orchestration(
-                    run, body, started, first, min(share, done + size - first)
-                )
-            ):
+            rounds = min(share, done + size - first)
+            if (yield from _in_sub_orchestration(run, body, started, first, rounds)):
                 return True
         return False
     name = round_name(done + 1)

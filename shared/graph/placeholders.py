@@ -1,8 +1,9 @@
 """The language of pipelines.toml: `{item.…}`, `{params.…}` and `{STEP.…}`, beside `{run_date}`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
+from functools import partial
 from typing import Any
 
 from shared.data.counts import Counts
@@ -37,13 +38,15 @@ def references(template: Any) -> list[str]:
 
 def without_references(template: Any) -> Any:
     """With `{value}` for each, so that `{login.token}` is not taken for a credential."""
+    return _each_text(template, partial(re.sub, r"(?:^\w+ )?\{\w[\w.-]*\}", "{value}"))
+
+
+def _each_text(template: Any, change: Callable[[str], Any]) -> Any:
     if isinstance(template, dict):
-        return {name: without_references(each) for name, each in template.items()}
+        return {name: _each_text(each, change) for name, each in template.items()}
     if isinstance(template, list):
-        return list(map(without_references, template))
-    if not isinstance(template, str):
-        return template
-    return re.sub(r"(?:^\w+ )?\{\w[\w.-]*\}", "{value}", template)
+        return [_each_text(each, change) for each in template]
+    return change(template) if isinstance(template, str) else template
 
 
 def of_the_run(template: Any) -> list[str]:
@@ -56,12 +59,6 @@ def _names(template: Any) -> Iterator[str]:
 
 def filled(template: Any, state: State, run_id: str) -> Any:
     """One that is a whole value keeps its type. What is filled in is never read for braces."""
-    if isinstance(template, dict):
-        return {name: filled(each, state, run_id) for name, each in template.items()}
-    if isinstance(template, list):
-        return [filled(each, state, run_id) for each in template]
-    if not isinstance(template, str):
-        return template
 
     def value(found: re.Match[str]) -> Any:
         if _is_of_the_run(found[1]):
@@ -69,9 +66,12 @@ def filled(template: Any, state: State, run_id: str) -> Any:
             return Placeholders(run_id, day).in_json(found[0])
         return value_of(found[1], state)
 
-    if whole := PLACEHOLDER.fullmatch(template):
-        return value(whole)
-    return substituted(PLACEHOLDER, lambda found: text_of(value(found)) or "", template, MAX_TEXT)
+    def fill(text: str) -> Any:
+        if whole := PLACEHOLDER.fullmatch(text):
+            return value(whole)
+        return substituted(PLACEHOLDER, lambda found: text_of(value(found)) or "", text, MAX_TEXT)
+
+    return _each_text(template, fill)
 
 
 def value_of(reference: str, state: State) -> Any:

@@ -271,12 +271,9 @@ class StepsReader:
             raise self._wrong(place, key, str(error)) from None
 
     def _wrong(self, place: list[str], key: str, message: str) -> UsageError:
-        return UsageError(f"{self._place(place, key)}: {message}")
-
-    def _place(self, table: list[str], key: str) -> str:
-        line = self.line_of(table, key)
+        line = self.line_of(place, key)
         where = f"pipelines.toml, line {line}" if line else "pipelines.toml"
-        return f"{where}, [{'.'.join(table)}]{f' {key}' * bool(key)}"
+        return UsageError(f"{where}, [{'.'.join(place)}]{f' {key}' * bool(key)}: {message}")
 
 
 def _check_address(for_each: str) -> None:

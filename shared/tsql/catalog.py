@@ -110,10 +110,14 @@ class SqliteCatalog:
             found += [Entry(*row["Name"].split(".", 1), "P") for row in names]  # type: ignore[call-arg]
         return found
 
+    @property
+    def _schemas(self) -> dict[int, str]:
+        return {_id(each): each for each in ["dbo", *(entry.schema for entry in self._entries)]}
+
     def function(self, name: str) -> tuple[Callable[..., Any], Column] | None:
         if name not in ("OBJECT_ID", "OBJECT_NAME", "SCHEMA_ID", "SCHEMA_NAME", "DB_NAME"):
             return None
-        schemas = {_id(each): each for each in ["dbo", *(entry.schema for entry in self._entries)]}
+        schemas = self._schemas
         names = {entry.id: entry.name for entry in self._entries}
         found: dict[str, tuple[Callable[..., Any], Column]] = {
             "OBJECT_ID": (self._object_id, INT),
@@ -148,8 +152,7 @@ class SqliteCatalog:
     def _view_rows(self, view: str) -> list[tuple[Any, ...]]:
         tables, database = [e for e in self._entries if e.type != "P"], self.database.name
         if view == "sys.schemas":
-            schemas = {_id(each): each for each in ["dbo", *(e.schema for e in self._entries)]}
-            return [(name, number) for number, name in schemas.items()]
+            return [(name, number) for number, name in self._schemas.items()]
         if view in ("sys.objects", "sys.tables"):
             chosen = [e for e in self._entries if view == "sys.objects" or e.type == "U"]
             return [(e.name, e.id, _id(e.schema), f"{e.type} ", 0) for e in chosen]

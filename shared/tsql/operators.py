@@ -72,8 +72,7 @@ def _decimal_result(sign: str, left: Column, right: Column) -> Column:
 
 
 def is_like(text: str, pattern: str, escape: str = "") -> bool:
-    matcher = _like(pattern, escape)
-    return bool(matcher.fullmatch(text))
+    return bool(_like(pattern, escape).fullmatch(text))
 
 
 @lru_cache(256)

@@ -74,7 +74,7 @@ class Session:
 
     def run(self, batch: str) -> None:
         """Each statement commits by itself, unless the caller or the batch has a transaction."""
-        self._note(0)
+        self._set_rowcount(0)
         self._set_transactions(self._transactions)
         try:
             self._run_all(commands(batch))
@@ -106,7 +106,7 @@ class Session:
     def _holds(self, text: str) -> bool:
         return bool(self.value(Term(self._translator().test(parse_value(text)), INT)))
 
-    def _note(self, rows: int) -> None:
+    def _set_rowcount(self, rows: int) -> None:
         self.variables["@@rowcount"] = constant(rows, INT)
 
     def _run_all(self, block: tuple[Command, ...]) -> None:
@@ -184,7 +184,7 @@ class Session:
         type = self._declared(name)
         value = self._evaluated(f"{name} {sign} ({value})" if sign else value, type)
         self.variables[name] = constant(value, type)
-        self._note(1)
+        self._set_rowcount(1)
 
     def _set_transactions(self, count: int) -> None:
         self._transactions, self.variables["@@trancount"] = count, constant(count, INT)
@@ -267,7 +267,7 @@ class Session:
                     type = self._declared(name)
                     fitted = value if value is None else convert(value, column, type)
                     self.variables[name] = constant(fitted, type)
-        self._note(cursor.rows)
+        self._set_rowcount(cursor.rows)
 
     def _change(self, statements: list[str], *, is_counted: bool) -> None:
         is_outermost, rows = not self._connection.in_transaction, 0
@@ -286,7 +286,7 @@ class Session:
             raise
         self._database.execute("COMMIT" if is_outermost else "RELEASE tsql_statement")
         self.rows_affected += rows * self._is_counting
-        self._note(rows)
+        self._set_rowcount(rows)
 
 
 class _CountingCursor(sqlite3.Cursor):

@@ -14,6 +14,10 @@ export function runLink(id) {
   return `#/${runPath(id)}`;
 }
 
+export function runAnchor(id) {
+  return h("a", { href: runLink(id) }, id);
+}
+
 export function pipelineLink(name) {
   return `#/pipelines/${encodeURIComponent(name)}`;
 }

@@ -4,7 +4,7 @@ import { get, post, runPath } from "./api.js";
 import { weatherChart } from "./chart.js";
 import { h, show } from "./dom.js";
 import { count, duration, dateTime, secondsBetween } from "./format.js";
-import { badge, eventually, facts, notice, pipelineLink, runLink } from "./parts.js";
+import { badge, eventually, facts, notice, pipelineLink, runAnchor } from "./parts.js";
 import { offerRerun } from "./rerun.js";
 import { stepsSection } from "./steps.js";
 
@@ -47,10 +47,6 @@ export function runView(id, pipelines, refresh) {
   };
 }
 
-function link(id) {
-  return h("a", { href: runLink(id) }, id);
-}
-
 /** The rerun that succeeded where this run did not. */
 function repairOf({ id, status, chain }) {
   const later = chain.slice(chain.findIndex((each) => each.id === id) + 1);
@@ -66,9 +62,9 @@ function heading(run) {
       run.mocked.length > 0 && h("span.badge.Mocked", {}, "Mocked")),
     h("p.muted", {},
       h("code", {}, run.id), ` · ${dateTime(run.started, "medium")} · ${run.trigger}`,
-      run.parent && [" in ", link(run.parent)]),
+      run.parent && [" in ", runAnchor(run.parent)]),
     run.chain.length > 0 && h("p.muted", {}, "Reruns: ", run.chain.map(({ id, status }, at) =>
-      [at > 0 && " → ", id === run.id ? "this run" : link(id), ` (${status})`])));
+      [at > 0 && " → ", id === run.id ? "this run" : runAnchor(id), ` (${status})`])));
 }
 
 function actionFor({ id, status, ended, chain }) {
@@ -90,7 +86,7 @@ function noticesOf(run) {
   const error = run.error?.replace(/(?<=^[\d,]+ of [\d,]+ items failed\.)\n.*/s, "");
   const noticed = run.noticed && h("small", {}, `This was noticed on ${dateTime(run.noticed)}.`);
   return h("div", {},
-    repair && notice(["Repaired by the rerun ", link(repair.id), "."], "Succeeded"),
+    repair && notice(["Repaired by the rerun ", runAnchor(repair.id), "."], "Succeeded"),
     error && notice([error, noticed, alertSent(run.alert)], repair ? "Pending" : run.status),
     run.finishing > 0 && notice(`Still finishing: ${count(run.finishing, "step")}.`, "Running"),
     run.alert?.deliveries.map(({ trouble }) => trouble && notice(trouble, "Interrupted")),

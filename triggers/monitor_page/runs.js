@@ -3,7 +3,7 @@
 import { get, queryString } from "./api.js";
 import { h, showAll } from "./dom.js";
 import { count, duration, dateTime, secondsBetween } from "./format.js";
-import { badge, outcomeOf, runLink } from "./parts.js";
+import { badge, outcomeOf, runAnchor, runLink } from "./parts.js";
 
 const STATUSES = ["Running", "Succeeded", "Failed", "Cancelled", "Interrupted"];
 const COLUMNS = ["Run", "Status", "Trigger", "Started"];
@@ -104,7 +104,7 @@ function row(run) {
   const rows = (unit, number, style = "") => h(`td.number${style}`, { "data-unit": unit },
     counted ? count(number) : "…");
   return h("tr", {},
-    h("td", {}, h("a", { href: runLink(run.id) }, run.id),
+    h("td", {}, runAnchor(run.id),
       !run.id.startsWith(run.pipeline) && h("small.whose", {}, run.pipeline),
       run.error && h("small.cause", {}, run.error.split("\n")[0]),
       run.repaired_by && h("small", {},

@@ -3,7 +3,7 @@
 import { get, runPath } from "./api.js";
 import { h } from "./dom.js";
 import { count, duration, dateTime, secondsBetween } from "./format.js";
-import { dataTable, eventually, facts, notice, runLink } from "./parts.js";
+import { dataTable, eventually, facts, notice, runAnchor } from "./parts.js";
 
 export function stepDetails(runId, step, { definition = {} }) {
   const path = `${runPath(runId)}/items/${step.position}`;
@@ -32,12 +32,11 @@ function values(name, given) {
 }
 
 function history(step) {
-  const link = (id) => h("a", { href: runLink(id) }, id);
   const rows = ["read", "written", "rejected", "skipped"]
     .map((name) => `${count(step[`rows_${name}`])} ${name}`).join(", ");
   return [
-    step.reused_from && ["Reused from ", link(step.reused_from)],
-    step.child && ["Child run ", link(step.child)],
+    step.reused_from && ["Reused from ", runAnchor(step.reused_from)],
+    step.child && ["Child run ", runAnchor(step.child)],
     step.started ? `Started ${dateTime(step.started, "medium")}` : "Not started",
     step.started && step.ended && `took ${duration(secondsBetween(step.started, step.ended))}`,
     step.attempts > 0 && count(step.attempts, "attempt"),
