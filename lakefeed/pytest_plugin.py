@@ -72,12 +72,13 @@ def _project_of(request: pytest.FixtureRequest) -> Path:
 
 def _use_scratch_settings(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     import shared.samples.apis  # noqa: F401  # It fills `built_in`.
-    from local.environment import CONNECTIONS, PREFERENCES
+    from local.environment import CONNECTIONS
+    from local.known_settings import SETTINGS
     from shared import stores
     from shared.rest.api import built_in
 
     for name in list(os.environ):
-        if name.upper().startswith(CONNECTIONS + PREFERENCES):
+        if name.upper().startswith((*CONNECTIONS, *SETTINGS, "WEBSITE_")):
             monkeypatch.delenv(name)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -7,7 +7,7 @@ from pathlib import Path
 from shared import stores
 from shared.errors import UsageError
 
-# The start of each setting's name: those that lead to a real service, and the others.
+# The start of the name of each setting that leads to a real service.
 CONNECTIONS = (
     "LAKE_STORAGE",
     "SQL_CONNECTION",
@@ -17,10 +17,6 @@ CONNECTIONS = (
     "SECRET__",
     "ALERT_",
     "LAKEFEED_APP_",
-)
-PREFERENCES = (
-    *("RETRY_", "TIME_ZONE", "WEBSITE_", "MONITOR_", "RETENTION_", "BLOB_TRIGGER_"),
-    "JSON_REPEATED_KEYS",
 )
 
 

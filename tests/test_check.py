@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from lakefeed.pytest_plugin import _use_scratch_settings
 from local import sql_scripts, sql_setup
 from local.checks import findings
-from local.environment import CONNECTIONS, PREFERENCES
 from local.known_settings import FIELDS, SETTINGS, near_misses
 from shared import settings
 from shared.errors import PermanentError
@@ -209,7 +209,9 @@ def test_it_finds_a_placeholder_that_cannot_work(toml, message):
     assert message in found(toml)["Pipeline p"].detail
 
 
-def test_the_pytest_fixture_knows_every_setting_that_it_must_clear():
+def test_the_pytest_fixture_clears_every_setting(tmp_path, monkeypatch):
     names = [*SETTINGS, *(f"{prefix}__X" for prefix in FIELDS)]
-    left = [name for name in names if not name.startswith(CONNECTIONS + PREFERENCES)]
-    assert left == ["LAKEFEED_HOME"]  # Which it sets.
+    for name in names:
+        monkeypatch.setenv(name, "mine")
+    _use_scratch_settings(tmp_path, monkeypatch)
+    assert [name for name in names if settings.get(name) == "mine"] == []
