@@ -33,6 +33,8 @@ class Bulk(ABC):
     staging_table = "TABLE"
     """What CREATE makes for rows that need not survive the server's crash."""
     row_number_type = "bigint NOT NULL"
+    is_babelfish = False
+    """It speaks T-SQL, but its locks and transactions are PostgreSQL's."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -102,8 +104,11 @@ class Bulk(ABC):
         return None
 
     @abstractmethod
-    def has_writer(self, table: str, column: str, where: str, values: Sequence[Any]) -> bool:
-        """Whether a transaction that is not brief may be changing these rows. No table is any."""
+    def has_writer(self, table: str, column: str, where: str, values: Sequence[Any]) -> bool | None:
+        """Whether a transaction that is not brief may be changing these rows. No table is any.
+
+        None if the database won't say.
+        """
 
     # Writing
 

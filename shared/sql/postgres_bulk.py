@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 from psycopg.sql import Literal
 
 from shared.data.columns import Column
-from shared.sql import postgres_copy, postgres_types
+from shared.sql import postgres_copy, postgres_transactions, postgres_types
 from shared.sql.base import distinct_names
-from shared.sql.bulk import MADE_MARK, Bulk, ReadColumn, lasting
+from shared.sql.bulk import MADE_MARK, Bulk, ReadColumn
 from shared.sql.names import join_name
 from shared.sql.postgres import PostgresDatabase
 from shared.sql.statements import with_marks
@@ -33,21 +32,6 @@ _SEQUENCES = """
 SELECT attname, seqrelid::regclass::text AS sequence, seqstart FROM pg_attribute
 JOIN pg_sequence ON seqrelid = pg_get_serial_sequence(attrelid::regclass::text, attname)::regclass
 WHERE attrelid = to_regclass(?) AND attnum > 0 AND NOT attisdropped AND seqincrement > 0
-"""
-# now() is a transaction's start, so one that has yet to write counts too. Autovacuum has no user.
-_TRANSACTIONS = """
-SELECT pid || ' ' || virtualxid AS id,
-    extract(epoch FROM clock_timestamp() - xact_start)::float8 AS age
-FROM pg_locks JOIN pg_stat_activity USING (pid)
-WHERE virtualxid = virtualtransaction AND datname = current_database() AND usesysid IS NOT NULL
-    AND pid <> pg_backend_pid()
-"""
-# The rows of a view or of a partitioned table are in other tables.
-_WRITERS = """
-SELECT virtualtransaction FROM pg_locks JOIN pg_database d ON d.oid = database
-WHERE datname = current_database() AND mode = 'RowExclusiveLock' AND relation = coalesce(
-    (SELECT oid FROM pg_class WHERE oid = to_regclass(?) AND relkind = 'r' AND NOT relhassubclass),
-    relation)
 """
 
 
@@ -107,22 +91,10 @@ class PostgresBulk(Bulk):
         return [columns[name] for name in self._of(table, _PRIMARY_KEY)]
 
     def open_transactions(self) -> dict[str, float | None] | None:
-        """Without the role pg_read_all_stats, another login's transaction shows no start."""
-        if self._is_replica:
-            return None
-        return {row["id"]: row["age"] for row in self.database.select(_TRANSACTIONS)}
+        return postgres_transactions.open_transactions(self.database)
 
     def has_writer(self, table: str, column: str, where: str, values: Sequence[Any]) -> bool:
-        if self._is_replica:  # It knows only the lowest id that is still open on the primary.
-            (end,) = self.values("SELECT txid_snapshot_xmax(txid_current_snapshot())")
-            older = "SELECT 'some' WHERE txid_snapshot_xmin(txid_current_snapshot()) < ?"
-            return bool(lasting(lambda: self.values(older, [end])))
-        name = self.database.quote(table) if table else None
-        return bool(lasting(lambda: self.values(_WRITERS, [name])))
-
-    @cached_property
-    def _is_replica(self) -> bool:
-        return bool(self.values("SELECT pg_is_in_recovery()")[0])
+        return postgres_transactions.has_writer(self.database, table)
 
     def stored(self, column: Column, key: Sequence[str]) -> Column:
         """Another PostgreSQL's type stays as it is, unless it is an enum or the like of its own."""

@@ -10,9 +10,10 @@ import pyarrow as pa
 from shared.data.column_types import MAX_DIGITS
 from shared.data.columns import Column
 from shared.errors import LakefeedError, PermanentError
+from shared.sql import postgres_transactions, sqlserver_transactions
 from shared.sql import sqlserver_columns as types
 from shared.sql.base import BusyError, distinct_names
-from shared.sql.bulk import BRIEF_SECONDS, MADE_MARK, Bulk, ReadColumn, fetched, lasting
+from shared.sql.bulk import MADE_MARK, Bulk, ReadColumn, fetched
 from shared.sql.names import join_name, split_name
 from shared.sql.odbc_cursors import bind_and_run, first_rows
 from shared.sql.sqlserver import SqlServerDatabase
@@ -29,18 +30,13 @@ JOIN sys.columns c ON c.object_id = i.object_id AND c.column_id = k.column_id
 WHERE i.is_primary_key = 1 AND k.key_ordinal > 0 AND i.object_id = OBJECT_ID(?)
 ORDER BY k.key_ordinal
 """
-_TRANSACTIONS = """
-SELECT transaction_id FROM sys.dm_tran_database_transactions
-WHERE database_id = DB_ID() AND database_transaction_type = 1
-    AND database_transaction_begin_time IS NOT NULL
-"""
 
 
 class SqlServerBulk(Bulk):
     database: SqlServerDatabase
 
     @cached_property
-    def _is_babelfish(self) -> bool:
+    def is_babelfish(self) -> bool:  # type: ignore[override]
         return bool(self.values("SELECT CAST(SERVERPROPERTY('Babelfish') AS int) AS b")[0])
 
     def _code_page(self, collation: str | None) -> int | None:
@@ -133,37 +129,22 @@ class SqlServerBulk(Bulk):
         """A transaction that is still open may commit a lower rowversion than one already seen."""
         if column.kind != "binary":
             return super().highest(table, column)
-        if self._is_babelfish or column.declared != "rowversion":
+        if self.is_babelfish or column.declared != "rowversion":
             name = self.listed([column.name])
             query = f"SELECT TOP (1) {name} FROM {self.database.quote(table)} ORDER BY {name} DESC"
             return next((int.from_bytes(each) for each in self.values(query) if each), None)
         return int.from_bytes(self.values("SELECT MIN_ACTIVE_ROWVERSION() AS v")[0]) - 1
 
     def open_transactions(self) -> dict[str, float | None] | None:
-        """It takes VIEW SERVER STATE, or in Azure SQL VIEW DATABASE STATE."""
-        with suppress(PermanentError):
-            return dict.fromkeys(map(str, self.values(_TRANSACTIONS)))
-        self.database.reset()
-        return None
+        if self.is_babelfish:
+            return postgres_transactions.open_transactions(self.database)
+        return sqlserver_transactions.open_transactions(self.database)
 
-    def has_writer(self, table: str, column: str, where: str, values: Sequence[Any]) -> bool:
-        """A locking read waits at an uncommitted row, even under READ_COMMITTED_SNAPSHOT."""
-        if not table:
-            return bool(lasting(self.open_transactions))
-        source = f"{self.database.quote(table)} WITH (READCOMMITTEDLOCK){where}"
-        # A count could be taken from an index that lacks the column, and that no update locks.
-        query = f"SELECT MAX(CHECKSUM({self.listed([column])})) AS n FROM {source}"
-        (usual,) = self.values("SELECT @@LOCK_TIMEOUT AS t")
-        self.database.execute(f"SET LOCK_TIMEOUT {BRIEF_SECONDS * 1000:.0f}")
-        try:
-            with suppress(PermanentError):  # An external table takes no hint.
-                self.values(query, values)
-        except BusyError:
-            return True
-        finally:
-            self.database.reset()
-            self.database.execute(f"SET LOCK_TIMEOUT {usual:d}")
-        return False
+    def has_writer(self, table: str, column: str, where: str, values: Sequence[Any]) -> bool | None:
+        if self.is_babelfish:
+            return postgres_transactions.has_writer(self.database, table)
+        quoted = self.database.quote(table)
+        return sqlserver_transactions.has_locked_row(self.database, quoted, column, where, values)
 
     def stored(self, column: Column, key: Sequence[str]) -> Column:
         shares = len(key) * (column.name in key)
@@ -208,7 +189,7 @@ class SqlServerBulk(Bulk):
         collation = self.collations(table).get(old.name, self.key_collation(new) * bool(constraint))
         collation *= new.kind == "text"
         # Babelfish takes neither clause, and keeps NOT NULL by itself.
-        clauses = f"{collation} {'NULL' if old.nullable else 'NOT NULL'}" * (not self._is_babelfish)
+        clauses = f"{collation} {'NULL' if old.nullable else 'NOT NULL'}" * (not self.is_babelfish)
         kinds = {old.kind, new.kind}
         if not (
             kinds & {"null", "text"} or any(kinds <= each for each in (*_FAMILIES, {old.kind}))
@@ -218,7 +199,7 @@ class SqlServerBulk(Bulk):
         self.database.execute(f"{altering} ALTER COLUMN {name} {new.declared} {clauses}")
         if (
             constraint
-            and self._is_babelfish
+            and self.is_babelfish
             and "bin2" not in self.collations(table).get(old.name, "bin2").lower()
         ):
             raise PermanentError(

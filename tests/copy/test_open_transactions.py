@@ -44,7 +44,7 @@ def insert(*numbers):
     """Each is stamped two hours after the one before, up to 50."""
     stamps = (settings.now() - timedelta(hours=100 - n * 2) for n in numbers)
     rows = (f"({n}, '{at:%Y-%m-%dT%H:%M:%SZ}')" for n, at in zip(numbers, stamps, strict=True))
-    return f"INSERT INTO s VALUES {', '.join(rows)}"
+    return f"INSERT INTO s (id, at) VALUES {', '.join(rows)}"
 
 
 @pytest.mark.parametrize(
@@ -99,3 +99,29 @@ def test_a_sqlite_writer_loses_no_row(scratch, load):
         assert load() == load() == [2, 4, 8, 10]
     assert load() == load() == [2, 4, 6, 8, 10]
     assert load.rows_read == 1
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{}, {"watermark": "v", "key": "id"}, {"source": "sql:erp", "query": "SELECT id, at FROM s"}],
+    ids=["table", "rowversion", "query"],
+)
+def test_a_writer_on_a_tsql_server_loses_no_row(new_connection, link, load, given):
+    erp = link(new_connection("tsql"), "erp")
+    erp.script(
+        "IF SERVERPROPERTY('Babelfish') = 1 "
+        "EXEC sp_babelfish_configure 'escape_hatch_rowversion', 'ignore'\nGO\n"
+        "CREATE TABLE s (id int PRIMARY KEY, at datetimeoffset(0), v rowversion)"
+    )
+    with sql.connect(erp.name) as database:
+        if not database.bulk.is_babelfish:  # Or the load would wait for the writer.
+            database.commit_each_statement()
+            database.execute(
+                "ALTER DATABASE CURRENT SET READ_COMMITTED_SNAPSHOT ON WITH ROLLBACK IMMEDIATE"
+            )
+    with sql.connect(erp.name) as slow, slow.transaction():
+        slow.execute(insert(2))
+        for number in (4, 6, 8):
+            erp.script(insert(number))
+        load(**given)
+    assert load(**given) == [2, 4, 6, 8]

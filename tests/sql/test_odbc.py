@@ -1,5 +1,6 @@
 """The pyodbc path with no server: the T-SQL's syntax, logging in, and what errors mean."""
 
+import re
 import shutil
 import struct
 import subprocess
@@ -131,26 +132,81 @@ def test_both_back_ends_ship_the_same_objects():
     assert tsql == sqlite
 
 
-@pytest.mark.parametrize("is_locked", [False, True])
-@pytest.mark.parametrize("may_see", [False, True])
-def test_an_open_transaction_is_found_with_or_without_a_grant(
-    driver, monkeypatch, may_see, is_locked
-):
-    def answer(statement):
-        if "dm_tran" in statement:
-            return [[{"id": 7}] if may_see else server_error(300)]
-        if "READCOMMITTEDLOCK" in statement and is_locked:
-            return [server_error(1222)]
-        return [[{"n": 5}]] * statement.startswith("SELECT")
-
+@pytest.fixture
+def open_writers(driver, monkeypatch):
+    """What a load finds on a SQL Server whose `locked` tables have an uncommitted row."""
     monkeypatch.setattr(bulk, "BRIEF_SECONDS", 0)
-    driver.answer, version = answer, Column("v", "int", "integer")
-    with connect() as database:
-        params = CopyParameters(source="sql:erp/s", target="sql:dw/t")
-        found = uncommitted(database, "s", version, Window(since="3"), params).transactions
-    assert found == (["7"] if may_see else ["a writer"] * is_locked)
-    assert may_see or driver.statements[-1] == "SET LOCK_TIMEOUT 5"
+
+    def find(source, locked=(), listed=None, overlap="0"):
+        def answer(statement):
+            if "dm_tran" in statement:
+                return [server_error(300) if listed is None else [{"id": n} for n in listed]]
+            if hinted := re.search(r"FROM (\S+) WITH", statement):
+                if "remote" in hinted[1] or ("lookup" in hinted[1] and "[v]" in statement):
+                    return [server_error(207)]
+                if hinted[1] in locked:
+                    return [server_error(1222)]
+            return [[{"n": 0 if "Babelfish" in statement else 5}]] * statement.startswith("SELECT")
+
+        driver.answer, version = answer, Column("v", "int", "integer")
+        table, query = ("", source) if " " in source else (source, "")
+        ends = {"source": "sql:erp/s", "target": "sql:dw/t"}
+        params = CopyParameters(**ends, watermark="v", overlap=overlap)
+        with connect() as database:
+            found = uncommitted(database, table, query, version, Window(since="3"), params)
+        return found.transactions
+
+    return find
+
+
+def test_an_open_transaction_is_found_with_or_without_a_grant(driver, open_writers):
+    for source, table in [("s", "[dbo].[s]"), ("SELECT * FROM s, lookup", "lookup")]:
+        assert open_writers(source, listed=[7]) == ["7"]
+        assert open_writers(source, listed=[]) == open_writers(source) == []
+        assert open_writers(source, [table]) == ["a writer"]
+        assert driver.statements[-1] == "SET LOCK_TIMEOUT 5"
     assert syntax_errors("\nGO\n".join(driver.statements).replace("?", "@p")) == ""
+
+
+@pytest.mark.parametrize(
+    ("query", "table"),
+    [
+        ("WITH c AS (SELECT * FROM a.[b] x WITH (NOLOCK)) SELECT * FROM c ORDER BY v", "a.[b]"),
+        ("SELECT v FROM s WHERE v >= ? UNION ALL SELECT v FROM other..b", "other..b"),
+        ("SET NOCOUNT ON DECLARE @d int = ? SELECT * INTO #t FROM b SELECT * FROM #t", "b"),
+        ("SELECT * FROM s CROSS APPLY STRING_SPLIT(a, ',') WHERE a IN (SELECT a FROM b)", "b"),
+        ("SELECT v FROM b FOR SYSTEM_TIME ALL CROSS APPLY OPENJSON(j) WITH (v int)", "b"),
+    ],
+)
+def test_a_querys_writer_is_found_in_any_table_that_it_names(open_writers, query, table):
+    assert open_writers(query, ["c", "#t"]) == []
+    assert open_writers(query, [table]) == ["a writer"]
+    assert open_writers(query, [table], listed=[]) == ["a writer"] * (".." in table)
+
+
+def test_a_query_scans_no_table_that_has_no_writer(driver, open_writers):
+    open_writers("SELECT s.* FROM s JOIN lookup ON 1 = 1")
+    open_writers("SELECT changed AS v FROM s")
+    reads = [each for each in driver.statements if "READCOMMITTEDLOCK" in each]
+    assert len(reads) == 2
+    assert all("[v] >= ?" in each for each in reads)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "remote",
+        "SELECT * FROM s, remote",
+        "EXEC dbo.Changes ?",
+        "SELECT * FROM dbo.Changes(?)",
+        "SELECT * FROM s CROSS APPLY dbo.Lines(id)",
+        "DECLARE @t TABLE (v int) INSERT @t EXEC dbo.Changes SELECT * FROM @t",
+    ],
+)
+def test_a_source_whose_writers_cannot_be_seen_needs_the_grant_or_overlap(open_writers, source):
+    with pytest.raises(PermanentError, match=r"VIEW SERVER STATE.*overlap"):
+        open_writers(source)
+    assert open_writers(source, listed=[]) == open_writers(source, overlap="100") == []
 
 
 def test_the_generated_tsql_parses(driver):

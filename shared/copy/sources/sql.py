@@ -70,7 +70,9 @@ class SqlSource:
             spec = {"highest": self._highest(database, watermark) if self._table else None}
             if watermark and params.write_mode != "replace":
                 # After the highest, so that a later transaction's numbers are above it.
-                plan.uncommitted = uncommitted(database, self._table, watermark, window, params)
+                plan.uncommitted = uncommitted(
+                    database, self._table, self._query.text, watermark, window, params
+                )
             if watermark and params.write_mode == "upsert":
                 names = self._written_columns(columns, window)
                 known = window.memory.get("columns") or names
