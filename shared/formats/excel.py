@@ -116,7 +116,7 @@ def _rows(sheet: Any, codes: dict[int, dict[int, CodeFormat]]) -> Iterator[list[
 
 def _as_code(cell: str | None, code: CodeFormat) -> str | None:
     """As Excel shows it, and saves it in CSV. A fraction is left, as that would round it."""
-    if not (isinstance(cell, NumberCell) and cell.isdigit()):
+    if not (isinstance(cell, NumberCell) and cell.removeprefix("-").isdigit()):
         return cell
     return cell if (shown := code.shown(int(cell))) == cell else shown
 

@@ -16,8 +16,11 @@ class CodeFormat:
     """With no quotes or escapes: 0 and # stand for digits."""
     digits: int
     """The fewest that it shows."""
+    negative: "CodeFormat | None" = None
 
     def shown(self, number: int) -> str:
+        if number < 0:
+            return self.negative.shown(-number) if self.negative else str(number)
         digits = list(str(number).zfill(self.digits))
         first = min(at for at, sign in enumerate(self.pattern) if sign in "0#")
         rest = [
@@ -29,9 +32,15 @@ class CodeFormat:
 
 def code_format(format_code: str) -> CodeFormat | None:
     """None unless it can show leading zeros."""
-    for_positive = format_code.partition(";")[0]
-    if not _CODE.fullmatch(for_positive):
+    positive, _, others = format_code.partition(";")
+    negative = others.partition(";")[0] if others not in ("", "@") else f"-{positive}"
+    # Where only brackets or a colour show that a number is negative, it stays a number.
+    return _section(positive, _section(negative) if negative.lstrip("\\")[:1] == "-" else None)
+
+
+def _section(code: str, negative: CodeFormat | None = None) -> CodeFormat | None:
+    if not _CODE.fullmatch(code):
         return None
-    pattern = re.sub(r'["\\]', "", for_positive)
+    pattern = re.sub(r'["\\]', "", code)
     digits = len(re.sub(r"[^0#]", "", pattern).lstrip("#"))
-    return CodeFormat(pattern, digits) if digits > 1 else None
+    return CodeFormat(pattern, digits, negative) if digits > 1 else None

@@ -57,6 +57,12 @@ def test_a_number_keeps_the_zeros_that_its_format_shows(copied, margin):
     assert copied(workbook(rows, list(shown), margin=margin)) == [list(shown.values())]
 
 
+def test_a_negative_code_loads_as_excel_shows_it(copied):
+    shown = {"000": "-005", "000;@": "-005", "000;-00": "-05", '"A-"000': "-A-005", "000;(0)": -5}
+    rows = [[f"c{'x' * n}" for n in range(len(shown))], [-5] * len(shown)]
+    assert copied(workbook(rows, list(shown))) == [list(shown.values())]
+
+
 def test_a_format_with_zeros_rounds_nothing(copied):
     rows = [["zip", "n"], [2134, 1.5], [90210, -2], [None, 7000], ["K1A", 4000]]
     loaded = copied(workbook(rows, ["00000", "000"]))
