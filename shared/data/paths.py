@@ -6,7 +6,7 @@ matches any key, and `$` alone is the whole document. In an array, a number is a
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, Final, TypeAlias
 
 from shared.data.limits import MAX_DEPTH, too_deep
@@ -84,12 +84,14 @@ def position_in(array: list[Any], key: str | None) -> int | None:
     return int(key) % len(array)
 
 
-def with_value(document: Mapping[str, Any] | None, keys: tuple[str, ...], value: Any) -> Any:
+def with_value(document: Any, keys: tuple[str, ...], value: Any) -> Any:
     """A copy of `document` with `value` at a path."""
     if not keys:
         return value
-    copy = dict(document) if isinstance(document, dict) else {}
-    return copy | {keys[0]: with_value(copy.get(keys[0]), keys[1:], value)}
+    if isinstance(document, list) and (at := position_in(document, keys[0])) is not None:
+        return [*document[:at], with_value(document[at], keys[1:], value), *document[at + 1 :]]
+    members = document if isinstance(document, dict) else {}
+    return members | {keys[0]: with_value(members.get(keys[0]), keys[1:], value)}
 
 
 def leaves(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:

@@ -11,7 +11,7 @@ import msgspec
 from pydantic import SecretStr
 
 from shared import storage_account
-from shared.data.paths import keys_of
+from shared.data.paths import keys_of, with_value
 from shared.errors import PermanentError, TransientError
 from shared.http import Endpoint, send
 from shared.redaction import keep_secret
@@ -58,20 +58,8 @@ def body(api: Api, given: Any) -> Any:
             raise PermanentError(
                 f"{api.setting}__KEY_IN is body, so the body must be a JSON object."
             )
-        return _with_key(given, keys_of(api.key_name), _reveal(api.key))
+        return with_value(given, keys_of(api.key_name), _reveal(api.key))
     return given
-
-
-def _with_key(value: Any, path: tuple[str, ...], key: str) -> Any:
-    """Unlike `with_value`, it goes through arrays, as JSON-RPC's `params.0` needs."""
-    if not path:
-        return key
-    if isinstance(value, list):
-        return [
-            _with_key(v, path[1:], key) if str(n) == path[0] else v for n, v in enumerate(value)
-        ]
-    members = value if isinstance(value, dict) else {}
-    return members | {path[0]: _with_key(members.get(path[0]), path[1:], key)}
 
 
 def current_token(api: Api) -> str:

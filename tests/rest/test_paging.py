@@ -390,3 +390,15 @@ def test_an_answer_that_is_not_records_has_its_own_message(api, body, given, mes
 def test_an_answer_with_a_byte_order_mark(api, encoding):
     answers(api, '[{"id": "é"}]'.encode(encoding))
     assert ids(api) == ["é"]
+
+
+def test_an_offset_inside_an_array_leaves_the_rest_of_the_body_as_it_is(api):
+    def page(request):
+        method, options = request.json["params"]
+        assert (method, options["state"]) == ("orders", "open")
+        return reply({"items": api.records[options["offset"] :][:2]})
+
+    api.before = page
+    body = {"params": ["orders", {"state": "open", "offset": 0}]}
+    paging = {"paging": "offset", "page_in": "body", "page_param": "params.1.offset"}
+    assert ids(api, method="POST", body=body, **paging) == SEVEN
