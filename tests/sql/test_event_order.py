@@ -363,6 +363,14 @@ def test_status_files_need_no_key_until_two_are_about_one_thing(own):
     assert (own.load(14), "changed_files" in own.ended.error) == (("Failed", [13, 21]), True)
 
 
+def test_two_daily_feeds_that_share_a_key_ask_until_they_are_said_to_be_new(own):
+    own.load(11), own.load(12, path=LATER)
+    assert (own.load(13), "pipelines.toml" in own.ended.error) == (("Failed", [12]), True)
+    for state in (13, 15):
+        assert own.load(state, changed_files="new") == ("Succeeded", [state])
+        assert own.load(state + 1, path=LATER, changed_files="new") == ("Succeeded", [state + 1])
+
+
 @pytest.mark.parametrize(("meaning", "row"), [("corrected", "a2"), ("new", "a1")])
 def test_a_file_that_may_be_renamed_or_new_asks_if_a_later_one_has_its_key(shipped, meaning, row):
     shipped.load("a1")

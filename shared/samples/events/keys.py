@@ -13,6 +13,8 @@ from shared.sql.names import argument_name, fold, plain_name
 from shared.sql.sqlite_procedures import without_comments
 
 _SHIPPED_KEY = ["process", "start_time"]
+# The app's login may only execute dbo.LogEvent, and on databases that release 0.1 set up nothing
+# marks it as ours. Its name alone would have a user's own procedure called twice.
 _SHIPPED_ARGUMENTS = [*_SHIPPED_KEY, "stop_time", "last_update"]
 _DEPENDS_ON_ROWS = re.compile(
     r"\b(select|update|delete|merge|truncate|exec|execute|conflict|ignore|catch)\b|or\s+replace"

@@ -107,8 +107,8 @@ def _refuse_if_contested(log: CallLog, version: FileVersion, order: CallOrder) -
         raise PermanentError(
             f"{log.path} has changed, and {rival}, which was loaded after it, may be about the "
             "same thing. If it is a correction, and that file should still win, set changed_files "
-            "to corrected. If it is a new delivery, which should win, set it to new. Nothing was "
-            "called."
+            "to corrected. If it is a new delivery, which should win, set it to new; for a feed "
+            "that is never corrected, do so in pipelines.toml. Nothing was called."
         )
 
 
