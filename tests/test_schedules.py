@@ -15,6 +15,7 @@ from shared.errors import UsageError
 from shared.runs import ledger
 from shared.runs.schedules import check_schedule, occurrences
 from shared.scheduling import claims
+from tests.support.alert_servers import Webhook
 from tests.support.helpers import paths, read
 
 
@@ -100,6 +101,28 @@ def test_after_an_outage_the_last_31_are_run_one_at_a_time(fire, open_meteo):
     assert all(earlier.ended <= later.started for earlier, later in pairwise(runs))
     assert len(paths("raw/weather")) == 93
     assert len(fire("2027-02-09T03:15")) == 31
+
+
+@pytest.mark.parametrize("trouble", [None, "channel is down", "timer dies"])
+def test_times_that_are_too_old_to_catch_up_send_one_alert(fire, serve, monkeypatch, trouble):
+    webhook = Webhook(serve)
+    monkeypatch.setenv("ALERT_URLS", f"{webhook.url}/hook")
+    monkeypatch.setattr("shared.alerts.channels._RETRY_WAITS", ())
+    monkeypatch.setattr(claims, "MAX_MISSED", 2)
+    fire("2027-01-01T00:00")
+    assert len(fire("2027-01-02T03:00")) == 2
+    assert not webhook.received
+
+    webhook.statuses["/hook"] = [503] * (trouble == "channel is down")
+    if trouble == "timer dies":
+        claims.claims_to_start(
+            "weather", "0 0 6 * * *", datetime.fromisoformat("2027-01-07T03:00Z")
+        )
+    for moment in ("03:00", "03:15", "03:45"):
+        assert len(fire(f"2027-01-07T{moment}")) in (2, 4)
+    (alert,) = webhook.received["/hook"]
+    assert (alert["kind"], alert["pipeline"]) == ("pipeline", "weather")
+    assert "from 2027-01-03 06:00:00+05:30 to 2027-01-05 06:00:00+05:30" in alert["text"]
 
 
 def test_the_tick_restarts_a_claim_that_never_started(storage, fire):

@@ -12,7 +12,7 @@ from functools import partial
 
 from azure.durable_functions import DurableOrchestrationClient as Client
 
-from shared import settings
+from shared import alerts, settings
 from shared.runs import catalog
 from shared.runs.catalog import Pipeline, RunRequest
 from shared.runs.requests import checked_request
@@ -58,6 +58,11 @@ async def start_triggered_runs(client: Client) -> None:
     await finish_all(_start_triggered(client, *each) for each in timed)
 
 
+@on_tick
+async def report_dropped_times(client: Client) -> None:
+    await asyncio.to_thread(alerts.send_dropped)
+
+
 async def _start_due(client: Client, pipeline: Pipeline, schedule: str) -> None:
     def request(claim: Claim) -> RunRequest:
         parameters = {"run_date": str(claim.run_date)} if pipeline.takes_date else {}
@@ -93,6 +98,9 @@ async def _start_claimed(
     # A slow hub may not have begun an old claim's run, and Azure would start a sub-orchestration
     # of the same id beside it.
     claims = [claim for claim in claims if not await is_under_way(client, claim.run_id)]
+    for claim in claims:
+        if claim.dropped:
+            await asyncio.to_thread(alerts.announce_dropped, pipeline.name, *claim.dropped)
     requests = await asyncio.to_thread(lambda: {each.run_id: request(each) for each in claims})
     if len(claims) == 1 and not in_turn:
         await start_run(client, requests[claims[0].run_id], claims[0].run_id)

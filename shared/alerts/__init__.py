@@ -2,6 +2,14 @@
 
 from shared.alerts.channels import check_alert_urls
 from shared.alerts.outbox import announce, send_due, send_test
-from shared.alerts.pipeline_errors import announce_errors
+from shared.alerts.pipelines import announce_dropped, announce_errors, send_dropped
 
-__all__ = ["announce", "announce_errors", "check_alert_urls", "send_due", "send_test"]
+__all__ = [
+    "announce",
+    "announce_dropped",
+    "announce_errors",
+    "check_alert_urls",
+    "send_dropped",
+    "send_due",
+    "send_test",
+]

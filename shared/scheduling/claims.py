@@ -4,7 +4,6 @@ A pipeline's partition holds how far its schedule has been checked, and a claim 
 occurrence whose run has not been seen in the ledger yet. They change in one transaction.
 """
 
-import logging
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import date, datetime, timedelta
@@ -30,8 +29,6 @@ _FIRST_LOOK_BACK = timedelta(minutes=1)
 _TIMERS_FIRE_EARLY = timedelta(milliseconds=500)
 _TIME_TO_START = timedelta(minutes=5)
 
-log = logging.getLogger("lakefeed")
-
 
 class ScheduleCheckpoint(BaseModel):
     schedule: str
@@ -45,6 +42,8 @@ class Claim(BaseModel):
     run_date: date
     claimed: datetime
     moment: datetime | None = None
+    dropped: tuple[datetime, datetime] | None = None
+    """The first and last of the missed occurrences just before it, which get no run."""
 
 
 class Armed(BaseModel):
@@ -134,6 +133,9 @@ def _claim_due(
         )
         for moment in due[-MAX_MISSED:]
     ]
+    if len(due) > MAX_MISSED:
+        first = next(trigger.occurrences(after))
+        claims[0].dropped = first.astimezone(zone), due[0].astimezone(zone)
     moved = Entity(partition, _CURSOR, pack(cursor), stored.etag if stored else None)
     changes = [Change("replace" if stored else "insert", moved)]
     changes += [Change("insert", Entity(partition, f"run:{c.run_id}", pack(c))) for c in claims]
@@ -141,8 +143,6 @@ def _claim_due(
         stores.tables().commit(STATE_TABLE, changes)
     except ConflictError:
         return []  # The other timer has them.
-    if len(due) > MAX_MISSED:
-        log.warning("%s missed over %d occurrences; the latest are run.", pipeline, MAX_MISSED)
     return claims
 
 
