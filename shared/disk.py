@@ -3,15 +3,15 @@
 import errno
 import os
 import re
-import time
 import unicodedata
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from shared.errors import PermanentError
+from shared.retrying import retried
 
 DRAFT_ABANDONED_AFTER_SECONDS = 24 * 3600
 _DRAFT = re.compile(r"\._[0-9a-f]{32}\.part")
@@ -80,12 +80,7 @@ def folded(name: str) -> str:
 
 def retry_while_open(change: Callable[[], object]) -> None:
     """Windows can't replace or delete a file while anyone reads it, even a virus scanner."""
-    for _ in range(_WAITS_FOR_A_READER):
-        with suppress(PermissionError):
-            change()
-            return
-        time.sleep(0.05)
-    change()
+    retried(change, PermissionError, [0.05] * _WAITS_FOR_A_READER)
 
 
 @contextmanager

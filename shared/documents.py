@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
 from shared import stores
 from shared.errors import ConflictError, PermanentError
+from shared.retrying import retried
 from shared.stores import STATE_TABLE
 from shared.tables import Change, Entity, Value, encode_key
 
@@ -44,12 +46,7 @@ def unpack(model: type[M], entity: Entity) -> M:
 
 def retry_on_conflict(attempt: Callable[[], T]) -> T:
     """Repeat a read and its conditional write until no other writer came between them."""
-    for _ in range(_TRIES - 1):
-        try:
-            return attempt()
-        except ConflictError:
-            continue
-    return attempt()
+    return retried(attempt, ConflictError, repeat(0, _TRIES - 1))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import time
 from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from shared.alerts import payloads
 from shared.alerts.message import Alert
 from shared.errors import LakefeedError, PermanentError, TransientError, UsageError
 from shared.redaction import MASK, split_urls
+from shared.retrying import retried
 from shared.runs.ledger import Delivery
 
 _TIMEOUT_SECONDS = 10
@@ -74,8 +74,9 @@ def deliver(alert: Alert, *, skip: Container[str] = (), last_try: bool = False) 
 
 
 def _deliver(channel: Channel, alert: Alert, last_try: bool) -> Delivery:
+    send = _post if channel.kind in _PAYLOADS else _notify
     try:
-        _send_with_retries(channel, alert)
+        retried(lambda: send(channel, alert), TransientError, _RETRY_WAITS)
     except _NoResponseError as error:
         return Delivery(channel=channel.name, error=str(error), unconfirmed=True)
     except LakefeedError as error:
@@ -87,16 +88,6 @@ def _deliver(channel: Channel, alert: Alert, last_try: bool) -> Delivery:
     except Exception as error:  # Its text may quote the URL.
         return Delivery(channel=channel.name, error=f"Unexpected {type(error).__name__}.")
     return Delivery(channel=channel.name)
-
-
-def _send_with_retries(channel: Channel, alert: Alert) -> None:
-    send = _post if channel.kind in _PAYLOADS else _notify
-    for wait in _RETRY_WAITS:
-        try:
-            return send(channel, alert)
-        except TransientError:
-            time.sleep(wait)
-    return send(channel, alert)
 
 
 def _post(channel: Channel, alert: Alert) -> None:

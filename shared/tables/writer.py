@@ -1,7 +1,6 @@
 """Writes many entities quickly: in legal batches, several at a time, the later of two winning."""
 
 import json
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +10,7 @@ from typing import Self
 
 from shared.batching import in_batches
 from shared.errors import TransientError
+from shared.retrying import retried
 from shared.tables.base import Change, Entity, TableStore
 from shared.tables.rules import MAX_BATCH_ENTITIES
 
@@ -82,12 +82,7 @@ class TableWriter:
     def _commit(self, batch: list[Change]) -> None:
         """The SDK won't resend a batch whose connection broke, but puts are safe to repeat."""
         self._check()
-        for pause in _RETRY_PAUSES:
-            try:
-                return self._tables.commit(self._table, batch)
-            except TransientError:
-                time.sleep(pause)
-        return self._tables.commit(self._table, batch)
+        retried(lambda: self._tables.commit(self._table, batch), TransientError, _RETRY_PAUSES)
 
     def _wait(self) -> None:
         for batch in self._sending:
