@@ -16,9 +16,10 @@ import pytest
 from infra import subscribe
 from shared import settings
 from shared.data import rejects
-from shared.redaction import is_credential, tokens_in_path
+from shared.redaction import is_credential
 from shared.rest.api import Api
 from shared.runs import catalog
+from shared.setting_secrets import tokens_in_path
 from shared.sql.odbc import parse_settings
 from shared.storage_account import Account, configured_account
 from tests.support.helpers import PROJECT, examples

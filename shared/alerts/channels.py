@@ -12,9 +12,10 @@ from shared import settings
 from shared.alerts import payloads
 from shared.alerts.message import Alert
 from shared.errors import LakefeedError, PermanentError, TransientError, UsageError
-from shared.redaction import MASK, split_urls
+from shared.redaction import MASK
 from shared.retrying import retried
 from shared.runs.ledger import Delivery
+from shared.setting_secrets import split_urls
 
 _TIMEOUT_SECONDS = 10
 _RETRY_WAITS = (0.5, 2)

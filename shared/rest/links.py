@@ -8,9 +8,10 @@ from urllib.parse import SplitResult, quote, unquote, unquote_plus, urlencode, u
 from shared.data.json_values import text_of
 from shared.errors import PermanentError, UsageError
 from shared.http import Endpoint
-from shared.redaction import SHORTEST_SECRET, redact, secret_pattern, secret_values, tokens_in_path
+from shared.redaction import SHORTEST_SECRET, redact, secret_pattern
 from shared.rest import credentials
 from shared.rest.api import Api
+from shared.setting_secrets import secret_values, tokens_in_path
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 _NOT_RELATIVE = re.compile(r"^[a-z][a-z0-9+.-]*:/|^//|(^|/)\.\.?(/|;|$)|[\\\x00-\x1f]", re.I)

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from shared import settings
 from shared.errors import UsageError
-from shared.redaction import split_urls
 from shared.rest.api import Api, named_api
 from shared.rest.links import DEFAULT_PORTS, check_relative
+from shared.setting_secrets import split_urls
 
 Origin = tuple[str, str, int]
 
