@@ -19,6 +19,7 @@ from benchmarks.measuring import measure
 from local.environment import forget_real_settings
 from shared import sql, stores
 from shared.samples import sql_objects
+from shared.samples.institutes.registry import register_institute
 from shared.sql import odbc
 from shared.sql.configured import access_token
 from shared.sql.sqlite_procedures import parse_procedure
@@ -121,7 +122,7 @@ def institutes(count: int, databases: int) -> tuple[float, float]:
         names = [new_database("institute") for _ in range(databases)]
         with sql.connect(staging) as opened:
             for number, name in enumerate(names):
-                sql_objects.register_institute(opened, number, name)
+                register_institute(opened, number, name)
         for part in range(10):
             with stores.lake().create(f"raw/institutes/{part}.csv") as file:
                 file.write(b"InstituteId,StudentId,FullName,Email,EnrolledOn,Balance\n")

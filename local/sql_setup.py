@@ -8,7 +8,8 @@ from local.step_checks import databases_named
 from local.terminal import note, say
 from shared import sql
 from shared.errors import UsageError
-from shared.samples import sql_objects
+from shared.samples import setup_script, sql_objects
+from shared.samples.institutes.registry import check_institute, register_institute, uses_registry
 from shared.sql.names import database_name, fold
 from shared.sql.needs import SqlParameters
 from shared.sql.sqlite_files import SqliteServer
@@ -30,11 +31,11 @@ def parse_institutes(pairs: list[str]) -> dict[int, str]:
 def as_tsql(institutes: dict[int, str]) -> str:
     needs, registry = _needs(institutes)
     parts = [
-        sql_objects.printed(name, scripts, institutes if name == registry else {})
+        setup_script.printed(name, scripts, institutes if name == registry else {})
         for name, scripts in needs.items()
     ]
     return "\n".join(
-        parts + [sql_objects.printed(n, ["institute"], {}) for n in institutes.values()]
+        parts + [setup_script.printed(n, ["institute"], {}) for n in institutes.values()]
     )
 
 
@@ -47,9 +48,9 @@ def apply(scripts: list[tuple[str, Path, str]], institutes: dict[int, str]) -> N
     _create_for_steps()
     for number, database in institutes.items():
         with sql.connect(registry) as staging:
-            sql_objects.check_institute(staging, number, database)
+            check_institute(staging, number, database)
             _create_absent(database, ["institute"])
-            sql_objects.register_institute(staging, number, database)
+            register_institute(staging, number, database)
         say(f"Institute {number} is registered: its rows go to {database}.")
 
 
@@ -86,7 +87,7 @@ def _needs(institutes: dict[int, str]) -> tuple[dict[str, list[str]], str]:
         database = names_as_written.setdefault(fold(params.database), params.database)
         objects.setdefault(database, []).extend(params.sql_objects())
     listing = pipelines.get("institutes")
-    if institutes and not (listing and sql_objects.uses_registry(listing.sql_objects())):
+    if institutes and not (listing and uses_registry(listing.sql_objects())):
         raise UsageError(
             "--institute registers with dbo.GetDatabaseName, which [institutes] in pipelines.toml "
             "does not use, or there is no such entry. Add the entry, or add the institute wherever "

@@ -10,7 +10,7 @@ import pytest
 from shared import sql, stores
 from shared.errors import ConflictError, TransientError
 from shared.lake import ABSENT, find
-from shared.samples import sql_objects
+from shared.samples.institutes.registry import register_institute
 from tests.support.adls import Adls
 from tests.support.helpers import items, paths, put, read
 
@@ -148,7 +148,7 @@ def test_institutes_merges_no_balance_that_is_half_flushed(adls, run, new_databa
     monkeypatch.setattr("shared.lake.azure.SETTLE_SECONDS", 0)
     staging, north = new_database("bookkeeping", "staging").name, new_database("institute")
     with sql.connect(staging) as database:
-        sql_objects.register_institute(database, 7, north.name)
+        register_institute(database, 7, north.name)
     half = b"InstituteId,StudentId,FullName,Email,EnrolledOn,Balance\n7,S1,Asha,,2025-03-14,12"
     adls.flush("raw/institutes/a.csv", half)
     assert "a.csv is still being written" in run("institutes", database=staging).error

@@ -17,6 +17,7 @@ from shared.runs import ledger
 from shared.runs.catalog import RunRequest
 from shared.runs.requests import rerun_request
 from shared.samples import sql_objects
+from shared.samples.institutes.registry import register_institute
 from tests.support import format_1
 from tests.support.alert_servers import Webhook
 from tests.support.fake_api import FakeApi, reply
@@ -118,7 +119,7 @@ def test_the_old_institutes_run_merges_only_the_institute_that_failed(host):
     sql.server().create("South")
     with sql.connect("South") as south, sql.connect("StagingDB") as staging:
         sql_objects.create_absent(south, ["institute"])
-        sql_objects.register_institute(staging, 8, "South")
+        register_institute(staging, 8, "South")
     assert host.run(rerun_request(latest("institutes").id)).status == "Succeeded"
     assert column("North", "SELECT FullName FROM dbo.Institute") == ["Changed since"]
     assert column("South", "SELECT FullName FROM dbo.Institute") == ["Li Wei"]

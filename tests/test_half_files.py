@@ -12,7 +12,7 @@ import pytest
 from shared import settings, sql, stores
 from shared.copy.sources import files
 from shared.lake import writers
-from shared.samples import sql_objects
+from shared.samples.institutes.registry import register_institute
 from tests.support.file_stores import contents
 from tests.support.helpers import items, paths, read
 
@@ -96,7 +96,7 @@ def test_so_does_the_next_run_of_any_other_pipeline(run, pipeline):
 def test_so_does_the_next_run_of_institutes(run, new_database):
     staging, north = new_database("bookkeeping", "staging").name, new_database("institute")
     with sql.connect(staging) as database:
-        sql_objects.register_institute(database, 7, north.name)
+        register_institute(database, 7, north.name)
     half = "InstituteId,StudentId,FullName,Email,EnrolledOn,Balance\n7,S1,Asha,,2025-03-14,12"
     for text, seconds in ((half, 100), (f"{half}50.00\n", 50)):
         stall(in_lake("raw/institutes/a.csv"), text, seconds)

@@ -1,4 +1,4 @@
-"""The shipped tables and procedures: creating those that are absent, and printing them."""
+"""The shipped tables and procedures, and creating those that are absent."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,27 +6,18 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
-from shared.errors import PermanentError, UsageError
+from shared.errors import UsageError
 from shared.sql import sqlite_spellings
 from shared.sql.base import Database, Dialect, Server
-from shared.sql.names import database_name, fold, plain_name, quote
+from shared.sql.names import plain_name
 from shared.sql.sqlite_procedures import without_comments
 from shared.sql.statements import batches
 
 SCRIPTS = Path(__file__).parents[1] / "sql" / "scripts"
-ROLE = "lakefeed_app"
-
-_LOOKUP = "dbo.GetDatabaseName"
-_REGISTRY = "dbo.InstituteDatabase"
 LOG_EVENT = "dbo.LogEvent"
 # As release 0.1 shipped it for SQLite, where it read every event of one start time for each call.
 _SLOW_LOG_EVENT = "9631c55dcb6c340680c9b745c0abe8c4678e2dcb44512f7af077db8df36333c3"
 _CREATE = re.compile(r"\s*CREATE (TABLE|PROCEDURE) (\S+)")
-_GRANTS = {
-    "dbo.LakefeedProgress": "SELECT, INSERT, UPDATE",
-    "dbo.LakefeedLock": "SELECT, INSERT, UPDATE, DELETE",
-    "dbo.StagingTable": "SELECT, INSERT, DELETE",
-}
 
 
 @dataclass(frozen=True)
@@ -92,62 +83,3 @@ def prepare_embedded(server: Server, database: str, names: Iterable[str]) -> Non
         server.create(database)
         with server.connect(database) as opened:
             create_absent(opened, scripts_for(names))
-
-
-def uses_registry(names: Iterable[str]) -> bool:
-    return plain_name(_LOOKUP) in map(plain_name, names)
-
-
-def check_institute(staging: Database, institute_id: int, database: str) -> None:
-    """Two institutes in one database would overwrite each other's students."""
-    if fold(database) == fold(staging.name):
-        raise UsageError(f"{database} is the staging database. Give each institute its own.")
-    others = (
-        f"SELECT InstituteId AS id FROM {_REGISTRY} WHERE InstituteName = ? AND InstituteId <> ?"
-    )
-    for other in list(staging.select(others, [database, institute_id])):
-        raise UsageError(f"{database} is institute {other['id']}'s. Give each institute its own.")
-
-
-def register_institute(staging: Database, institute_id: int, database: str) -> None:
-    with staging.transaction():
-        staging.execute(f"DELETE FROM {_REGISTRY} WHERE InstituteId = ?", [institute_id])
-        staging.execute(f"INSERT INTO {_REGISTRY} VALUES (?, ?)", [institute_id, database])
-        if database not in staging.call(_LOOKUP, {"InstituteId": institute_id}, ["any"]).values():
-            raise PermanentError(
-                f"{database} is set up, but {_LOOKUP} in {staging.name} is your own and does not "
-                f"read {_REGISTRY}. Add institute {institute_id} wherever it looks."
-            )
-
-
-def printed(database: str, scripts: Iterable[str], institutes: dict[int, str]) -> str:
-    """T-SQL that does what `lakefeed init` would in one database, and grants what the app needs."""
-    parts = [
-        f"-- ===== Run this part in the database {quote(database_name(database))} =====\n"
-        f"USE {quote(database)};",
-        f"IF DB_NAME() <> {_literal(database)} SET NOEXEC ON;  -- If USE failed, skip this part.",
-        f"IF DATABASE_PRINCIPAL_ID(N'{ROLE}') IS NULL CREATE ROLE {ROLE};",
-    ]
-    for shipped in objects("tsql", scripts):
-        # CREATE PROCEDURE must open a batch, so under IF it needs EXEC.
-        body = f"EXEC ({_literal(shipped.batch)});" if shipped.is_procedure else shipped.batch
-        parts.append(f"IF OBJECT_ID({_literal(shipped.name)}) IS NULL\nBEGIN\n{body}\nEND;")
-        if rights := "EXECUTE" if shipped.is_procedure else _GRANTS.get(shipped.name):
-            parts.append(f"GRANT {rights} ON {shipped.name} TO {ROLE};")
-        if "TRUNCATE TABLE" in shipped.batch:
-            parts.append(f"-- TRUNCATE needs this.\nGRANT ALTER ON dbo.StagingTable TO {ROLE};")
-    parts += [
-        f"DELETE FROM {_REGISTRY} WHERE InstituteId = {number:d};\n"
-        f"INSERT INTO {_REGISTRY} VALUES ({number:d}, {_literal(database_name(name))});"
-        for number, name in institutes.items()
-    ]
-    member = (
-        "-- Then let the app in, by the name of its managed identity:\n"
-        "-- CREATE USER [IDENTITY_NAME] FROM EXTERNAL PROVIDER;\n"
-        f"-- ALTER ROLE {ROLE} ADD MEMBER [IDENTITY_NAME];\n"
-    )
-    return "".join(f"{part}\nGO\n\n" for part in [*parts, "SET NOEXEC OFF;"]) + member
-
-
-def _literal(text: str) -> str:
-    return "N'" + text.replace("'", "''") + "'"

@@ -10,9 +10,9 @@ from activities import institutes as steps
 from shared import sql, stores
 from shared.runs import ledger
 from shared.runs.requests import checked_request, rerun_request
-from shared.samples import sql_objects
 from shared.samples.institutes import rows as staging_rows
 from shared.samples.institutes.lock import StagingLock
+from shared.samples.institutes.registry import register_institute
 from shared.sql import sqlite_files, sqlserver
 from tests.support.helpers import eventually, items, put, read
 
@@ -42,7 +42,7 @@ def institute(new_database, staging):
     def register(number, box=None):
         box = box or new_database("institute")
         with sql.connect(staging.name) as database:
-            sql_objects.register_institute(database, number, box.name)
+            register_institute(database, number, box.name)
         return box
 
     return register

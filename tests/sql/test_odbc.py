@@ -16,7 +16,7 @@ from shared.copy.parameters import CopyParameters
 from shared.copy.sources.sql_transactions import uncommitted
 from shared.data.columns import Column
 from shared.errors import PermanentError, TransientError, UsageError
-from shared.samples import sql_objects
+from shared.samples import setup_script, sql_objects
 from shared.samples.events.progress_table import OvertakenError, ProgressRow, ProgressTable
 from shared.samples.institutes.lock import StagingLock
 from shared.sql import RefusedError, bulk, odbc
@@ -120,7 +120,7 @@ def syntax_errors(script):
 
 def test_the_shipped_and_printed_tsql_parses():
     files = list((sql_objects.SCRIPTS / "tsql").glob("*.sql"))
-    printed = sql_objects.printed("It's", [file.stem for file in files], {7: "St. Mary's"})
+    printed = setup_script.printed("It's", [file.stem for file in files], {7: "St. Mary's"})
     script = "\nGO\n".join([*(file.read_text("utf-8") for file in files), printed])
     assert syntax_errors(script) == ""
     assert syntax_errors(script.replace("UPDATE existing", "UPDATE existing existing"))

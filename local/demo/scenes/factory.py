@@ -6,6 +6,7 @@ from local.demo.stage import Stage
 from shared import sql
 from shared.runs import catalog
 from shared.samples import sql_objects
+from shared.samples.institutes.registry import register_institute
 
 ORDER = 70
 
@@ -22,7 +23,7 @@ def play(stage: Stage) -> None:
         sql.server(own).create(own)
         with sql.connect(own) as database, sql.connect("Staging") as registry:
             sql_objects.create_absent(database, ["institute"])
-            sql_objects.register_institute(registry, number, name)
+            register_institute(registry, number, name)
     catalog.other_factory = FACTORY
     try:
         stage.run("the same four jobs as Azure Data Factory's JSON, unchanged", "Load weather")

@@ -1,6 +1,7 @@
 from local.demo.stage import Stage
 from shared import sql
 from shared.samples import sql_objects
+from shared.samples.institutes.registry import register_institute
 
 ORDER = 60
 
@@ -27,7 +28,7 @@ def play(stage: Stage) -> None:
         server.create(name)
         with server.connect(name) as own, server.connect("StagingDB") as staging:
             sql_objects.create_absent(own, ["institute"])
-            sql_objects.register_institute(staging, number, name)
+            register_institute(staging, number, name)
     stage.land("raw/institutes/1-term-start.csv", CLEAN.encode())
     stage.land("raw/institutes/2-late.csv", FROM_A_SPREADSHEET.encode("utf-8-sig"))
     stage.run("a clean CSV and a spreadsheet's, to a database for each institute", "institutes")
