@@ -9,7 +9,8 @@ from rich.text import Text
 from local.terminal import print_json, print_table, say, text
 from shared import settings
 from shared.data.counts import Counts
-from shared.monitor.tree import Tree, tree_of, whole_run
+from shared.monitor.run_json import whole_run
+from shared.monitor.tree import Tree, tree_of
 from shared.runs.ledger import Item, RunRecord, Status
 from shared.wording import count_of
 

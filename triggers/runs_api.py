@@ -8,10 +8,10 @@ from pydantic import BaseModel, NonNegativeInt
 
 from shared.monitor.history import listed
 from shared.monitor.levels import LevelsQuery
-from shared.monitor.pages import ItemsQuery, RunsQuery, page_of_runs, run_details, with_live_counts
+from shared.monitor.pages import ItemsQuery, RunsQuery, page_of_runs, with_live_counts
 from shared.monitor.rerun_plan import rerun_plan
+from shared.monitor.run_json import run_details, whole_run
 from shared.monitor.run_page import run_page
-from shared.monitor.tree import whole_run
 from shared.runs import ledger
 from shared.runs.ledger import Item
 from triggers.lost_runs import current_run, up_to_date

@@ -72,7 +72,7 @@ def cancel(
 
 
 def _whole_run(run_id: str, app_url: str | None) -> Any:
-    from shared.monitor.tree import whole_run
+    from shared.monitor.run_json import whole_run
     from shared.runs import ledger
 
     if app_url:

@@ -1,4 +1,4 @@
-"""Runs as the monitor's lists show them."""
+"""Runs as the monitor's lists show them, with their reruns."""
 
 from itertools import islice
 from typing import Any
@@ -21,6 +21,12 @@ def listed(runs: list[RunRecord]) -> list[dict[str, Any]]:
 
 def in_brief(runs: list[RunRecord]) -> list[dict[str, Any]]:
     return [{name: run[name] for name in _IN_BRIEF} for run in listed(runs)]
+
+
+def chain_of(run: RunRecord) -> list[dict[str, Any]]:
+    """The first run and its reruns, oldest first. Empty for a run that has neither."""
+    chain = ledger.whole_chain(run)
+    return [{"id": each.id, "status": each.status} for each in chain] if len(chain) > 1 else []
 
 
 def _repair_of(run: RunRecord, known: dict[str, RunRecord]) -> str | None:

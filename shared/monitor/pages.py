@@ -8,7 +8,6 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from shared import settings
-from shared.monitor.tree import chain_of, tree_of
 from shared.parameters import Date
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord, Status
@@ -75,15 +74,6 @@ def page_of_items(run: RunRecord, query: ItemsQuery) -> dict[str, Any]:
         "items": [item.shown() for item in page],
         "next": f"{FAILURES_FIRST.index(page[-1].status)}:{page[-1].position}" if more else None,
     }
-
-
-def run_details(run: RunRecord, query: ItemsQuery) -> dict[str, Any]:
-    """The run with its parameters, its outermost steps and a page of its items."""
-    run = ledger.counted_so_far(run)
-    parameters = ledger.run_parameters(run.id)
-    steps = tree_of(ledger.named_steps(run.id, "")).get("", [])
-    about = {"parameters": parameters, "chain": chain_of(run), "steps": [s.shown() for s in steps]}
-    return run.shown() | about | page_of_items(run, query)
 
 
 def _failures_first(run: RunRecord, query: ItemsQuery) -> Iterator[Item]:

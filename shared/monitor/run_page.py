@@ -6,9 +6,9 @@ from typing import Any
 from shared.copy.parameters import CopyParameters
 from shared.errors import UsageError
 from shared.graph.stored import shown_variables
+from shared.monitor.history import chain_of
 from shared.monitor.levels import LevelsQuery, levels_of
 from shared.monitor.step_views import is_finishing
-from shared.monitor.tree import chain_of
 from shared.redaction import MASK
 from shared.runs import catalog, ledger
 from shared.runs.ledger import RunRecord, Status

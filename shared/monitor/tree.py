@@ -1,13 +1,10 @@
-"""A run's steps as a tree, and its place among its reruns."""
+"""A run's steps as a tree."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any
 
-from shared.graph.stored import shown_variables
-from shared.runs import ledger
-from shared.runs.ledger import Item, RunRecord
+from shared.runs.ledger import Item
 from shared.runs.ledger.model import is_in_a_list
 
 Tree = dict[str, list[Item]]
@@ -32,21 +29,3 @@ def in_order(tree: Tree, path: str = "") -> Iterator[Item]:
         yield step
         if step.path:
             yield from in_order(tree, step.path)
-
-
-def chain_of(run: RunRecord) -> list[dict[str, Any]]:
-    """The first run and its reruns, oldest first. Empty for a run that has neither."""
-    chain = ledger.whole_chain(run)
-    return [{"id": each.id, "status": each.status} for each in chain] if len(chain) > 1 else []
-
-
-def whole_run(run: RunRecord) -> dict[str, Any]:
-    """The run with its counts so far and every one of its steps, in order."""
-    steps = list(in_order(tree_of(ledger.list_steps(run.id))))
-    return ledger.counted_so_far(run).shown() | {
-        "parameters": ledger.run_parameters(run.id),
-        "variables": shown_variables(run.id),
-        "chain": chain_of(run),
-        "items": [step.shown() for step in steps if step.is_item and not step.reused_from],
-        "steps": [step.shown() for step in steps],
-    }

@@ -17,7 +17,7 @@ from local.http_host import http_app
 from local.instances import Instance
 from shared import settings
 from shared.monitor.overview import overviews
-from shared.monitor.tree import whole_run
+from shared.monitor.run_json import whole_run
 from shared.runs import catalog, ledger
 from tests.support.factories import (
     activity,
