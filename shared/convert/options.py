@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from shared.data.paths import ANY_KEY, parse_path
+from shared.data.paths import keys_of, parse_path
 from shared.data.text import Encoding
 
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(]*\))")
@@ -72,6 +72,6 @@ class ConvertOptions(BaseModel):
     @field_validator("explode")
     @classmethod
     def _names_one_array(cls, text: str | None) -> str | None:
-        if text and ANY_KEY in parse_path(text):
-            raise ValueError(r"name one array, without *; for a key that is a star, write \*")
+        if text:
+            keys_of(text)
         return text or None

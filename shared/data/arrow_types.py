@@ -10,10 +10,8 @@ from shared.data.casting import fit_array
 from shared.data.column_texts import cell_texts
 from shared.data.column_types import arrow_type, column_of, parse_column, type_text
 from shared.data.columns import Column
-from shared.data.dates import DateOrder
-from shared.data.numbers import DecimalMark
 from shared.data.scanning import have_zones
-from shared.data.value_format import ValueFormat
+from shared.data.value_format import one_reading_only
 from shared.errors import PermanentError, UsageError
 
 
@@ -36,7 +34,9 @@ def cast_exactly(values: pa.Array, to: pa.DataType, column: str) -> pa.Array:
     if values.type == to:
         return values
     field, wanted = pa.field(column, values.type), _column(to)
-    fitted = fit_array(field, values, wanted, _ONE_READING, allow_rounding=wanted.kind == "float")
+    fitted = fit_array(
+        field, values, wanted, one_reading_only(), allow_rounding=wanted.kind == "float"
+    )
     faults = list(fitted.faults)
     if wanted.kind == "datetime":
         is_zoned = have_zones(cell_texts(field, values))
@@ -55,16 +55,3 @@ def _column(data_type: pa.DataType) -> Column:
     if data_type == pa.int8():  # `column_of` widens it, for the sake of databases.
         return parse_column("", "int8")
     return column_of(pa.field("", data_type))
-
-
-def _point(text: str) -> DecimalMark:
-    if "," in text:
-        raise ValueError("is ambiguous")
-    return "."
-
-
-def _no_order(_: str) -> DateOrder:
-    raise ValueError("is ambiguous")
-
-
-_ONE_READING = ValueFormat(None, None, _point, _no_order)

@@ -23,6 +23,7 @@ from shared.data.json_values import parse
 from shared.data.numbers import FLOAT_DIGITS
 from shared.data.value_format import AS_PROGRAMS_WRITE, ValueFormat
 from shared.errors import PermanentError
+from shared.wording import shortened
 
 Convert = Callable[[str], Value]
 """Raises ValueError, whose message completes "The value …"."""
@@ -280,4 +281,4 @@ _CONVERTERS = {
 
 def shown(text: str) -> str:
     """A value as a message quotes it."""
-    return repr(text if len(text) <= 60 else text[:60] + "…")
+    return repr(shortened(text, 60))

@@ -56,6 +56,20 @@ class ValueFormat:
 AS_PROGRAMS_WRITE = ValueFormat(".", "dmy", lambda _: ".", lambda _: "dmy")
 
 
+def one_reading_only(order: DateOrder | None = None) -> ValueFormat:
+    """For values that have no column to settle them. A point is a decimal point, as in JSON."""
+
+    def mark(text: str) -> DecimalMark:
+        if "," in text:
+            raise ValueError("could have a decimal comma or a thousands comma; write a JSON number")
+        return "."
+
+    def no_order(_: str) -> DateOrder:
+        raise ValueError("could have the day or the month first; set date_order to dmy or mdy")
+
+    return ValueFormat(None, order, mark, no_order)
+
+
 def _read(
     text: str,
     parse: Callable[[str, Choice], Parsed | None],

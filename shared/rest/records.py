@@ -47,11 +47,7 @@ def page_of(
         refuse_errors(response, document, keys, has_records=bool(records))
     if is_one or isinstance(found, list):
         return page
-    if found is None and _null_means_none(page, source, is_first=records_path is None):
-        return page
-    if found is not None and _leaves_out_its_empty_array(
-        page, source, is_first=records_path is None
-    ):
+    if _means_no_records(page, source, is_null=found is None, is_first=records_path is None):
         return page
     where = response.endpoint
     if found is None:
@@ -120,19 +116,17 @@ def _wraps_records(found: dict[str, Any]) -> bool:
     return not has_id and any(isinstance(value_at(each, ("0",)), dict) for each in holders)
 
 
-def _null_means_none(page: Page, source: RestSource, *, is_first: bool) -> bool:
-    """As in APIs written in Go. Something must confirm it, or it must follow pages of records."""
+def _means_no_records(page: Page, source: RestSource, *, is_null: bool, is_first: bool) -> bool:
+    """APIs written in Go send null for an empty array, and Google's leave it out.
+
+    Something must confirm a null, or it must follow pages of records. With the array left out,
+    the rest must count the records, or say nothing at all.
+    """
     if total := page.total(source.total):
         return total.value == 0 or not is_first
-    if more := page.has_more(source.has_more):
-        return not more.value
-    return not is_first and not message_of(page.document)
-
-
-def _leaves_out_its_empty_array(page: Page, source: RestSource, *, is_first: bool) -> bool:
-    """As Google's APIs do. What is left must count the records, or say nothing at all."""
-    if total := page.total(source.total):
-        return total.value == 0 or not is_first
+    if is_null:
+        more = page.has_more(source.has_more)
+        return not more.value if more else not (is_first or message_of(page.document))
     return isinstance(page.document, dict) and all(
         name in ("kind", "etag") or (value == 0 and value is not False)
         for name, value in page.document.items()

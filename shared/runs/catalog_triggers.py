@@ -1,12 +1,12 @@
 """What an entry of pipelines.toml asks for with `schedule` and `watch`."""
 
-import difflib
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
 from shared.copy.addresses import parse_address
 from shared.lake import LakePath, fixed_part, matches
+from shared.wording import closest
 
 
 def watched_folder(folder: str) -> str:
@@ -49,5 +49,5 @@ def overlap(folder: str, source: str) -> bool:
 
 def asks_for_a_schedule(entry: Any) -> bool:
     """Even with the key misspelt."""
-    keys = [key.lower() for key in entry if entry[key]] if isinstance(entry, dict) else []
-    return bool(difflib.get_close_matches("schedule", keys)) and entry.get("enabled") is not False
+    keys = [key for key in entry if entry[key]] if isinstance(entry, dict) else []
+    return bool(closest("schedule", keys)) and entry.get("enabled") is not False

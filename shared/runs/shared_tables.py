@@ -53,8 +53,8 @@ def emptied_or_cleared(step: Item) -> set[tuple[str, str, str]]:
 
 def refuse_filling_twice(run_id: str, rerun_of: str | None, position: str) -> None:
     """For a step that has inserted rows and is to run again, without the emptying before it."""
-    before = ((run.id, ledger.find_step(run.id, position)) for run in ledger.rerun_chain(rerun_of))
-    done = next(((run, s) for run, s in before if s and s.status == Status.SUCCEEDED), None)
+    before = _in_earlier_runs(rerun_of, position)
+    done = next(((run, s) for run, s in before if s.status == Status.SUCCEEDED), None)
     if done is None or was_cleared_away(*done):
         return
     old = done[1]
@@ -65,6 +65,12 @@ def refuse_filling_twice(run_id: str, rerun_of: str | None, position: str) -> No
             f"It has inserted its rows once, and this rerun didn't repeat {emptying[-1].path}, "
             "so the table would hold them twice. Start a new run."
         )
+
+
+def _in_earlier_runs(rerun_of: str | None, position: str) -> Iterator[tuple[str, Item]]:
+    for run in ledger.rerun_chain(rerun_of):
+        if step := ledger.find_step(run.id, position):
+            yield run.id, step
 
 
 def _steps_around(run_id: str, path: str) -> list[Item]:
@@ -134,8 +140,8 @@ def _handles_a_failure(step: Item, around: list[Item]) -> bool:
 
 def runs_that_cleared(rerun_of: str | None, position: str) -> list[str]:
     """The earlier runs in which what this step had loaded was cleared away."""
-    before = ((run.id, ledger.find_step(run.id, position)) for run in ledger.rerun_chain(rerun_of))
-    return [run_id for run_id, step in before if step and was_cleared_away(run_id, step)]
+    before = _in_earlier_runs(rerun_of, position)
+    return [run_id for run_id, step in before if was_cleared_away(run_id, step)]
 
 
 def emptied_in_vain(run_id: str, step: Item, earlier_runs: list[str]) -> bool:

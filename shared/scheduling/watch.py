@@ -147,7 +147,7 @@ def _state(seen: ClaimedFile | None) -> Literal["ended", "running", "unstarted",
     if run.status.ended:
         return "interrupted" if run.status == Status.INTERRUPTED else "ended"
     # A killed host's run is Running until it is noticed.
-    return "interrupted" if run.host and not presence.is_alive(run.host) else "running"
+    return "interrupted" if ledger.is_orphan(run) else "running"
 
 
 def _new_version(folder: WatchedFolder, file: File, seen: ClaimedFile | None) -> DueFile | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal
 
 from pydantic import field_validator, model_serializer, model_validator
 
@@ -13,9 +13,8 @@ from shared.data.dates import DateOrder
 from shared.data.fitting import Convert, convert_plain, converter, shown
 from shared.data.json_values import to_json
 from shared.data.names import loose
-from shared.data.numbers import DecimalMark
 from shared.data.paths import keys_of, value_at
-from shared.data.value_format import ValueFormat
+from shared.data.value_format import ValueFormat, one_reading_only
 from shared.errors import PermanentError
 from shared.parameters import Parameters
 from shared.sql.base import Row
@@ -72,7 +71,7 @@ class ElementMapper:
         self.arguments = [
             find(declared, argument_name(name), procedure, remedy) for name in mapping
         ]
-        value_format = ValueFormat(None, date_order, _json_mark, _unknown_order)
+        value_format = one_reading_only(date_order)
         self._readers, self._shortcuts = [], []
         for (name, rule), argument in zip(mapping.items(), self.arguments, strict=True):
             path = rule.path or argument_name(name)
@@ -207,13 +206,3 @@ def _default(
         raise PermanentError(
             f"mapping: the default of {argument.name}, {text!r}, {error}."
         ) from None
-
-
-def _json_mark(text: str) -> DecimalMark:
-    if "," in text:
-        raise ValueError("could have a decimal comma or a thousands comma; write a JSON number")
-    return "."
-
-
-def _unknown_order(text: str) -> NoReturn:
-    raise ValueError("could have the day or the month first; set date_order to dmy or mdy")
