@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from shared import settings
 from shared.monitor import history
 from shared.monitor.overview import overview, overviews
-from shared.monitor.pipeline_page import CHARTED_RUNS, described, pipeline_page
+from shared.monitor.pipeline_page import CHARTED_RUNS, overview_of, pipeline_page
 from shared.parameters import validate
 from shared.runs import catalog
 from shared.runs.ledger import RunRecord
@@ -54,7 +54,7 @@ async def get_pipeline(request: func.HttpRequest, client: Client) -> func.HttpRe
 
 @route("GET", "pipelines/{name}/page")
 async def get_pipeline_page(request: func.HttpRequest, client: Client) -> func.HttpResponse:
-    about = await asyncio.to_thread(described, pipeline_name(request))
+    about = await asyncio.to_thread(overview_of, pipeline_name(request))
     runs = await _recent(client, about.name, CHARTED_RUNS)
     return json_response(await asyncio.to_thread(pipeline_page, about, runs))
 

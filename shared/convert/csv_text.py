@@ -102,7 +102,7 @@ def join_rows(columns: Sequence[Sequence[str]]) -> bytes:
     return "\r\n".join(map(",".join, zip(*columns, strict=True))).encode() + b"\r\n"
 
 
-def split_columns(rows: bytes, width: int) -> list[list[str]]:
+def cells_by_column(rows: bytes, width: int) -> list[list[str]]:
     """The inverse of `join_rows`."""
     cells = _CELL.findall(rows.decode())
     return [cells[start::width] for start in range(width)]
@@ -126,7 +126,7 @@ class OnlyColumn:
     def without_blank_lines(self, rows: bytes) -> bytes:
         if not (rows.startswith(b"\r\n") or b"\r\n\r\n" in rows or b'""\r\n' in rows):
             return rows
-        cells = split_columns(rows, 1)[0]
+        cells = cells_by_column(rows, 1)[0]
         self.note(has_null="" in cells, has_empty='""' in cells)
         return join_rows([[cell or '""' for cell in cells]])
 

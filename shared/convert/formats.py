@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from types import NoneType
 from typing import IO, Protocol
 
-from shared.convert.csv_text import Cells, OnlyColumn, join_rows, split_columns
+from shared.convert.csv_text import Cells, OnlyColumn, cells_by_column, join_rows
 from shared.convert.spool import PackedRows
 from shared.convert.tables import Block, OutputTable
 from shared.data.flattening import ColumnValues
@@ -40,7 +40,7 @@ class Csv:
         out.write(cells.header(table.header()))
         for columns, size, data, guarded in chunks:
             if columns != table.columns:  # A later record brought a new column.
-                old = dict(zip(columns, split_columns(data, len(columns)), strict=True))
+                old = dict(zip(columns, cells_by_column(data, len(columns)), strict=True))
                 blank = [""] * size
                 data = join_rows([old.get(name, blank) for name in table.columns])
             out.write(only.without_blank_lines(data) if len(table.columns) == 1 else data)

@@ -18,7 +18,7 @@ from shared.runs.ledger import RunRecord
 CHARTED_RUNS = 30
 
 
-def described(name: str) -> Overview:
+def overview_of(name: str) -> Overview:
     """Even if it is in error."""
     found = overviews(name, with_liveness=True)
     if not found and (pipeline := catalog.pipeline(name)):

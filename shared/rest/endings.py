@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 from shared.data.paths import leaves
 from shared.errors import PermanentError
 from shared.http import Response
-from shared.rest.pages import Page, Sign, is_link, plain_name
+from shared.rest.pages import Page, Sign, is_link, letters_of
 from shared.rest.paging_loop import endless
 from shared.rest.paging_state import PagingState
 from shared.rest.source import OFF, RestSource
@@ -23,7 +23,7 @@ _PAGE_SIZE = re.compile(
 
 def is_page_size(name: str) -> bool:
     """Whether a parameter, such as per_page or page[size], says how long a page is."""
-    return bool(_PAGE_SIZE.fullmatch(plain_name(name)))
+    return bool(_PAGE_SIZE.fullmatch(letters_of(name)))
 
 
 def check_last_page(source: RestSource, state: PagingState, page: Page) -> None:

@@ -35,7 +35,7 @@ def refuse_errors(response: Response, document: Any, keys: KeyPath, *, has_recor
 def refuse_throttling(
     response: Response, document: dict[str, Any], keys: KeyPath, *, has_records: bool
 ) -> None:
-    said = [_reported(document, keys, has_records), None if has_records else message_of(document)]
+    said = [_reported(document, keys, has_records), None if has_records else notice_in(document)]
     for notice in filter(None, said):
         if _THROTTLED.search(text_of(notice) or ""):
             raise TransientError(
@@ -44,7 +44,7 @@ def refuse_throttling(
             )
 
 
-def message_of(document: Any) -> str | None:
+def notice_in(document: Any) -> str | None:
     """What a response says in words, unless that is only that all is well."""
     members = document.items() if isinstance(document, dict) else ()
     texts = (text for name, text in members if name.lower() in _MESSAGES and isinstance(text, str))

@@ -99,7 +99,7 @@ class Page:
     def cursor(self) -> Sign[Any] | None:
         """Something that looks like the way to another page."""
         for place, value in self.envelope.items():
-            names = [plain_name(name) for name in place.removeprefix(HEADER).split(".")]
+            names = [letters_of(name) for name in place.removeprefix(HEADER).split(".")]
             # In an array of links, only the next one is in the envelope.
             is_within_one = "" in names[1:-1] or "next" in names or "lastevaluatedkey" in names
             leads_on = is_within_one or _CURSOR.search(names[-1])
@@ -174,7 +174,7 @@ def _beside(
         if isinstance(member, dict):
             if here == records[: len(here)] or _ABOUT_PAGES.search(key.lower()):
                 yield from _beside(member, records, here)
-        elif isinstance(member, list) and not _LIST_CURSOR.fullmatch(plain_name(key)):
+        elif isinstance(member, list) and not _LIST_CURSOR.fullmatch(letters_of(key)):
             for at, link in enumerate(member if _ABOUT_PAGES.search(key.lower()) else []):
                 if "next" in (value_at(link, ("rel",)), value_at(link, ("relation",))):
                     name = "href" if "href" in link else "url"
@@ -195,7 +195,7 @@ def _anywhere(
         if len(value) == 1:  # A longer one holds records of another kind.
             yield from _anywhere(value[0], records, (*path, "0"))
     elif path:
-        name = plain_name(path[-1])
+        name = letters_of(path[-1])
         if _PLAINLY_PAGING.fullmatch(name) or (name == "next" and is_link(value)):
             yield format_path(path), value
 
@@ -210,10 +210,10 @@ def _first_count(candidates: Iterable[tuple[str, Any]]) -> Sign[int] | None:
 
 
 def _last_name(path: str) -> str:
-    return plain_name(re.split(r"(?<!\\)\.|^header:", path)[-1])
+    return letters_of(re.split(r"(?<!\\)\.|^header:", path)[-1])
 
 
-def plain_name(name: str) -> str:
+def letters_of(name: str) -> str:
     return re.sub(r"[^a-z]", "", name.lower())
 
 

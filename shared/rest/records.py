@@ -12,7 +12,7 @@ from shared.data.survey import Survey, survey
 from shared.data.text import to_utf8
 from shared.errors import PermanentError, TransientError
 from shared.http import Response
-from shared.rest.notices import message_of, refuse_errors
+from shared.rest.notices import notice_in, refuse_errors
 from shared.rest.pages import Page, envelope_of, is_header_and_rows
 from shared.rest.source import RestSource
 
@@ -126,7 +126,7 @@ def _means_no_records(page: Page, source: RestSource, *, is_null: bool, is_first
         return total.value == 0 or not is_first
     if is_null:
         more = page.has_more(source.has_more)
-        return not more.value if more else not (is_first or message_of(page.document))
+        return not more.value if more else not (is_first or notice_in(page.document))
     return isinstance(page.document, dict) and all(
         name in ("kind", "etag") or (value == 0 and value is not False)
         for name, value in page.document.items()

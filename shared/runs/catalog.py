@@ -19,9 +19,9 @@ from shared.parameters import Parameters, check_storable, describes_fields, vali
 from shared.runs import catalog_file
 from shared.runs.catalog_triggers import (
     asks_for_a_schedule,
+    check_watch,
     function_names,
     watched_copy,
-    watched_folder,
     watched_source,
 )
 from shared.runs.schedules import check_schedule
@@ -79,7 +79,7 @@ class Pipeline(BaseModel):
     """False turns its triggers off. It can still be run by hand."""
     schedule: Annotated[str, AfterValidator(check_schedule)] | None = None
     """Six fields, from seconds to weekday: "0 30 7 * * *" is 07:30 each day in TIME_ZONE."""
-    watch: Annotated[str, AfterValidator(watched_folder)] | None = None
+    watch: Annotated[str, AfterValidator(check_watch)] | None = None
     """A folder of the lake, or files:NAME/FOLDER. A file that lands there starts a run."""
     params: dict[str, Any] = {}
     """The defaults of its parameters."""

@@ -9,7 +9,7 @@ from shared.lake import LakePath, fixed_part, matches
 from shared.wording import closest
 
 
-def watched_folder(folder: str) -> str:
+def check_watch(folder: str) -> str:
     """A path in the lake, or the address of one in another store."""
     if _is_other_store(folder):
         return str(parse_address(folder))

@@ -8,7 +8,7 @@ from shared.data.error_responses import is_failure_notice, reported_error
 from shared.data.paths import KeyPath, format_path, leaves, value_at
 from shared.errors import PermanentError
 from shared.http import Response
-from shared.rest.pages import Page, Sign, is_link, plain_name
+from shared.rest.pages import Page, Sign, is_link, letters_of
 
 _NEXT_LINK = re.compile(r"(odata)?next(page|records|results)?(link|url|uri|href)?")
 
@@ -30,7 +30,7 @@ def refuse_an_error(
 
 def next_link(response: Response, document: Any) -> Sign[str] | None:
     for keys, value in leaves(document):
-        names = (plain_name("".join(keys[-count:])) for count in (1, 2))
+        names = (letters_of("".join(keys[-count:])) for count in (1, 2))
         if is_link(value) and any(map(_NEXT_LINK.fullmatch, names)):
             return Sign(".".join(keys), value)
     return Sign("its Link header", response.next_link) if response.next_link else None
