@@ -1,13 +1,17 @@
-"""A local file that is overwritten with the same size and time is new. One only handled is not."""
+"""A file that is overwritten with the same size and time is new. One only handled is not."""
 
 import os
 import shutil
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from shared import settings, stores
 from shared.errors import ConflictError
+from shared.lake import change_times, find
+from tests.support.file_stores import contents
 from tests.support.helpers import eventually, paths, read
 from tests.test_watch import tick
 
@@ -94,3 +98,82 @@ def test_a_large_file_outlasts_a_chmod_too():
         return stores.lake().stat("raw/a.csv").version == version
 
     eventually(is_unmoved, 5)  # Its checksum is taken in the background.
+
+
+@pytest.fixture
+def windows(monkeypatch):
+    """Its stat gives a creation time as st_ctime, and only kernel32 has the change time."""
+    real_stat, handles = os.stat, []
+
+    def with_creation_time(stat):
+        def created(*arguments, **options):
+            found = stat(*arguments, **options)
+            fields = {name: getattr(found, name) for name in dir(found) if name.startswith("st_")}
+            return SimpleNamespace(**fields | {"st_ctime_ns": 5})
+
+        return created
+
+    def create_file(path, *_):
+        handles.append(path)
+        return len(handles)
+
+    def information(handle, kind, times, size):
+        assert (kind, size) == (0, 40)  # FILE_BASIC_INFO
+        times[3] = real_stat(handles[handle.value - 1]).st_ctime_ns // 100 + 116444736 * 10**9
+        return 1
+
+    kernel32 = SimpleNamespace(
+        CreateFileW=create_file, GetFileInformationByHandleEx=information, CloseHandle=bool
+    )
+    monkeypatch.setattr(change_times, "_kernel32", lambda: kernel32)
+    monkeypatch.setattr(Path, "stat", with_creation_time(real_stat))
+    monkeypatch.setattr(os, "fstat", with_creation_time(os.fstat))
+
+
+def test_an_overwrite_is_seen_on_a_simulated_windows(windows):
+    file, lake = deliver(in_lake("raw/a.csv"), "1"), stores.lake()
+    first = lake.stat("raw/a.csv").version
+    read("raw/a.csv")
+    handle(file)
+    with lake.open("raw/a.csv", first) as stream:
+        time.sleep(0.02)  # The disk's clock is coarse.
+        deliver(file, "2")
+        with pytest.raises(ConflictError):
+            stream.read()
+    assert lake.stat("raw/a.csv").version != first
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("in/a.csv", "a.jsonl"),
+        ("in/*.csv", "a.jsonl"),
+        ("in/a.csv", "in/"),
+    ],
+)
+def test_copy_takes_the_new_content_over_sftp(run, add_store, tmp_path, source, target):
+    add_store("sftp")
+    given = {"source": f"files:partner/{source}", "target": f"lake:cleansed/{target}"}
+    given |= {"mode": "append", "changed_files": "new"} if "jsonl" in target else {}
+    for name in ("ann", "bob", "cat"):
+        deliver(tmp_path / "partner/in/a.csv", f"name\n{name}\n")
+        assert [run("copy", **given).rows_written for _ in "12"] == [1, 0]
+    assert b"cat" in read(paths("cleansed")[-1])
+
+
+def test_only_a_few_of_an_sftp_folders_files_are_read_again(add_store, tmp_path, monkeypatch):
+    monkeypatch.setattr("shared.lake.sftp_versions.MOST_FILES", 2)
+    store, names = add_store("sftp"), ["day1.csv", "day2.csv", "day3.csv", "stock.csv"]
+
+    def delivered(text):
+        for name, seconds in zip(names, (1, 3, 2, 0), strict=True):
+            os.utime(deliver(tmp_path / "partner" / name, text), (LONG_AGO + seconds,) * 2)
+        return set(find(store, "*.csv"))
+
+    first = delivered("old\n")
+    contents(store)
+    new = delivered("new\n") - first
+    assert {file.path for file in new} == {"day2.csv", "stock.csv"}
+    for file in new:
+        assert store.stat(file.path) == file
+        assert store.rename(file, f"done/{file.path}")

@@ -26,6 +26,7 @@ from shared.disk import (
 )
 from shared.errors import UsageError
 from shared.lake.base import ABSENT, File, changed, check_version, leaves_root, missing, quiet_in
+from shared.lake.change_times import change_time
 from shared.lake.paths import check_names, may_match_under
 from shared.lake.ranges import RangeReader
 from shared.lake.versions import Notes, Versions, plain_version
@@ -232,22 +233,25 @@ class _OneVersion(RangeReader):
     ) -> None:
         super().__init__(file.size)
         self._folder, self._stream, self._file, self._found = folder, stream, file, found
+        self._on_disk = folder.root / file.path
+        self._changed = change_time(self._on_disk, found)
 
     def read_range(self, start: int, length: int) -> bytes:
         path = self._file.path
         with disk_errors(f"read {path}"):
             self._stream.seek(start)
             data = self._stream.read(length)
-            if self._was_written(now := os.fstat(self._stream.fileno())):
+            now = os.fstat(self._stream.fileno())
+            if self._was_written(now, last_change := change_time(self._on_disk, now)):
                 raise changed(path)
-            self._found = now
+            self._found, self._changed = now, last_change
         return data
 
-    def _was_written(self, now: os.stat_result) -> bool:
+    def _was_written(self, now: os.stat_result, last_change: int) -> bool:
         if plain_version(now) != plain_version(self._found):
             return True
         # If another file has only taken its name, this one is still whole.
-        if now.st_ctime_ns == self._found.st_ctime_ns or now.st_nlink < self._found.st_nlink:
+        if last_change == self._changed or now.st_nlink < self._found.st_nlink:
             return False
         there = self._folder.stat(self._file.path)
         return there is not None and there.version != self._file.version

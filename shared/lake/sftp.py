@@ -1,7 +1,8 @@
 """A folder on an SFTP server.
 
 SFTP has no versions, so a file's size and its time, in whole seconds, stand for one. That holds
-because a file is read only once it has been quiet for longer than a second.
+because a file is read only once it has been quiet for longer than a second. `sftp_versions` allows
+for a sender that sets the time.
 """
 
 import io
@@ -12,18 +13,20 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from posixpath import dirname, join, normpath
 from typing import Any, BinaryIO, cast
 from urllib.parse import unquote
 
-from paramiko.sftp import CMD_READ, CMD_WRITE, int64
+from paramiko.sftp import CMD_WRITE, int64
 
 from shared.disk import DRAFT_ABANDONED_AFTER_SECONDS, draft_name, is_draft
-from shared.errors import LakefeedError, UsageError
+from shared.errors import ConflictError, LakefeedError, NotFoundError, PermanentError, UsageError
 from shared.lake.base import ABSENT, File, changed, check_version, leaves_root, missing, quiet_in
 from shared.lake.cut_lines import stops_mid_line
 from shared.lake.paths import may_match_under
-from shared.lake.ranges import BlockWriter, RangeReader
+from shared.lake.ranges import BlockWriter
+from shared.lake.sftp_reading import BLOCK_BYTES, REQUEST_BYTES, RemoteFile
 from shared.lake.sftp_requests import (
     close_checked,
     entries_of,
@@ -33,23 +36,24 @@ from shared.lake.sftp_requests import (
     make_folders,
     replace_file,
     stat_file,
-    version_of,
 )
 from shared.lake.sftp_uploads import hard_link, is_recent, is_set_aside, reviewed_entries, set_aside
+from shared.lake.sftp_versions import SftpVersions, size_and_time, worth_comparing
 from shared.lake.ssh import SftpConnections, is_refusal, pipelined
 from shared.lake.store_settings import StoreSettings
+from shared.lake.versions import Notes
 
 SETTLE_SECONDS = 20  # A server can't say that an upload is still open.
-_BLOCK_BYTES = 4 * 1024 * 1024
-_REQUEST_BYTES = 32 * 1024  # The most that every server must take.
+_LIST_AGAIN_SECONDS = 0.01
 
 
 class SftpStore:
     renames_keep_time = True
 
-    def __init__(self, given: StoreSettings) -> None:
+    def __init__(self, given: StoreSettings, notes: Notes | None = None) -> None:
         self.address, self._given = given.location, given
         self._connections = SftpConnections(given)
+        self._versions = SftpVersions(notes, self.address)
         self._root = ""
         self._turn = threading.Lock()
         self._recent: deque[File] = deque(maxlen=1000)  # What we published.
@@ -57,16 +61,23 @@ class SftpStore:
 
     def stat(self, path: str) -> File | None:
         with self._connections.borrowed(f"read {path}") as client:
-            return stat_file(client, self._locate(client, path), path)
+            file = stat_file(client, self._locate(client, path), path)
+        return file and self._versions.known([file])[0]
 
     def list(self, folder: str, pattern: str = "") -> Iterator[File]:
+        files = self._versions.known([*filter(None, self._walk(folder, pattern))])
+        compared = worth_comparing(files, pattern)
+        files.sort(key=lambda file: file.path)
+        return (replace(file, in_backlog=file.path not in compared) for file in files)
+
+    def _walk(self, folder: str, pattern: str) -> Sequence[File | None]:
         files, folders = [], [folder]
         with self._connections.borrowed(f"list {folder or 'the top folder'}") as client:
             remote = self._locate(client, folder)
             if folder and not exists(client, remote):  # It may name a file that was set aside.
                 with suppress(PermissionError):
                     reviewed_entries(client, dirname(remote))
-                return filter(None, [stat_file(client, remote, folder)])
+                return [stat_file(client, remote, folder)]
             while folders:
                 parent = folders.pop()
                 for entry in reviewed_entries(client, join(self._root, parent)):
@@ -78,7 +89,7 @@ class SftpStore:
                             files.append(stat_file(client, self._locate(client, path), path))
                     elif not is_draft(entry.filename):
                         files.append(file_of(path, entry))
-        return iter(sorted(filter(None, files), key=lambda file: file.path))
+        return files
 
     def names(self, folder: str) -> Sequence[str] | None:
         with self._connections.borrowed(f"list {folder or 'the top folder'}") as client:
@@ -91,7 +102,21 @@ class SftpStore:
         wait = quiet_in(file, SETTLE_SECONDS if seconds is None else seconds)
         if wait:
             return 0 if file in self._recent else wait
+        if self._was_overwritten(file):
+            return _LIST_AGAIN_SECONDS
         return math.inf if self._may_be_open(file) and stops_mid_line(self, file) else 0
+
+    def _was_overwritten(self, file: File) -> bool:
+        """A file that was never read is left alone: some servers allow only one download."""
+        if file.in_backlog or self._versions.first_checksum(file) is None:
+            return False
+        try:
+            with self.open(file.path, file.version) as stream:
+                return self._versions.has_changed(file, stream)
+        except (ConflictError, NotFoundError):
+            return True
+        except PermanentError:  # Whoever needs it will be told why it can't be read.
+            return False
 
     def check_spelling(self, path: str) -> None:
         """The server's own rule holds."""
@@ -103,12 +128,13 @@ class SftpStore:
                 remote = self._locate(client, path)
                 if (file := stat_file(client, remote, path)) is None:
                     raise missing(path, self.address)
-                check_version(path, file, version)
-                reader = _RemoteFile(self._connections, client, client.open(remote, "rb"), file)
+                _check_version(path, file, version)
+                handle = client.open(remote, "rb")
+                reader = RemoteFile(self._connections, client, handle, file, self._versions)
         except BaseException:
             self._connections.give_back(client)
             raise
-        return io.BufferedReader(reader, _BLOCK_BYTES)
+        return io.BufferedReader(reader, BLOCK_BYTES)
 
     @contextmanager
     def create(self, path: str, replaces: str | None = None) -> Iterator[BinaryIO]:
@@ -120,15 +146,15 @@ class SftpStore:
                 if handle is None:
                     draft = join(self._prepared(client, dirname(target)), draft_name())
                     handle = client.open(draft, "wb")
-                starts = range(0, len(data), _REQUEST_BYTES)
-                blocks = ((int64(sent + at), data[at : at + _REQUEST_BYTES]) for at in starts)
+                starts = range(0, len(data), REQUEST_BYTES)
+                blocks = ((int64(sent + at), data[at : at + REQUEST_BYTES]) for at in starts)
                 pipelined(client, [(CMD_WRITE, handle.handle, *block) for block in blocks])
                 sent += len(data)
 
         try:
             with self._connections.errors(client, f"write {path}"):
                 target = self._locate(client, path)
-            stream = BlockWriter(send, _BLOCK_BYTES)
+            stream = BlockWriter(send, BLOCK_BYTES)
             yield cast(BinaryIO, stream)
             send(bytes(stream.pending))
             with self._connections.errors(client, f"write {path}"):
@@ -146,7 +172,7 @@ class SftpStore:
         with self._connections.borrowed(f"delete {path}") as client, suppress(FileNotFoundError):
             remote = self._locate(client, path)
             if version and (file := stat_file(client, remote, path)):
-                check_version(path, file, version)
+                _check_version(path, file, version)
                 if self._may_be_open(file) and set_aside(client, remote, file):
                     return
             client.remove(remote)
@@ -161,7 +187,7 @@ class SftpStore:
             if file_of(file.path, client.lstat(source)) is None:
                 return False  # A relative link would lead nowhere from its new place.
             self._prepared(client, dirname(target))
-            check_version(file.path, stat_file(client, source, file.path), file.version)
+            _check_version(file.path, stat_file(client, source, file.path), file.version)
             check_version(path, stat_file(client, target, path), ABSENT)
             if not self._may_be_open(file):
                 return is_allowed(client, client.rename, source, target)
@@ -218,7 +244,7 @@ class SftpStore:
     def _publish(self, client: Any, draft: str, target: str, path: str, replaces: Any) -> None:
         with self._turn:
             old, new = stat_file(client, target, path), client.stat(draft)
-            check_version(path, old, replaces)
+            _check_version(path, old, replaces)
             if old and 0 <= old.modified.timestamp() - (new.st_mtime or 0) < 60:
                 later = int(old.modified.timestamp()) + 1  # Or it could pass for the old version.
                 if is_allowed(client, client.utime, draft, (later, later)):
@@ -237,33 +263,5 @@ class SftpStore:
             self._recent.extend(filter(None, [file_of(path, new)]))
 
 
-class _RemoteFile(RangeReader):
-    """Another program may write over an open file, so each read is checked after it is made."""
-
-    def __init__(self, connections: SftpConnections, client: Any, handle: Any, file: File) -> None:
-        super().__init__(file.size)
-        self._connections, self._client, self._handle = connections, client, handle
-        self._file = file
-
-    def read_range(self, start: int, length: int) -> bytes:
-        path, end = self._file.path, start + min(length, _BLOCK_BYTES)
-        ranges = [(at, min(_REQUEST_BYTES, end - at)) for at in range(start, end, _REQUEST_BYTES)]
-        requests = [(CMD_READ, self._handle.handle, int64(at), size) for at, size in ranges]
-        blocks = []
-        with self._connections.errors(self._client, f"read {path}"):
-            with suppress(EOFError):  # It has been cut short.
-                for (_, size), got in zip(ranges, pipelined(self._client, requests), strict=True):
-                    blocks.append(got.get_string())
-                    if len(blocks[-1]) < size:  # A server may send less; the next read goes on.
-                        break
-            now = self._handle.stat()
-        if not (blocks and blocks[0]) or version_of(now) != self._file.version:
-            raise changed(path)
-        return b"".join(blocks)
-
-    def close(self) -> None:
-        if not self.closed:
-            with suppress(LakefeedError), self._connections.errors(self._client, "close"):
-                self._handle.close()
-            self._connections.give_back(self._client)
-        super().close()
+def _check_version(path: str, found: File | None, wanted: str | None) -> None:
+    check_version(path, found, wanted and size_and_time(wanted))

@@ -124,7 +124,7 @@ def open_store(given: StoreSettings, notes: Notes | None = None) -> FileStore:
         need("sftp", "paramiko")
         from shared.lake.sftp import SftpStore
 
-        return FileStore(SftpStore(given), label)
+        return FileStore(SftpStore(given, notes), label)
     need("s3", "boto3")
     from shared.lake.s3 import S3Store
 

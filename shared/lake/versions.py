@@ -17,6 +17,7 @@ from queue import SimpleQueue
 from typing import NamedTuple, Protocol
 
 from shared.errors import LakefeedError
+from shared.lake.change_times import change_time
 
 _BLOCK_BYTES = 1024 * 1024
 
@@ -44,8 +45,8 @@ class Versions:
         self._notes, self._home = notes, os.path.realpath(home) if home else ""
 
     def of(self, file: Path, found: os.stat_result) -> str:
-        now = _as_found(found)
-        if found.st_ctime_ns == found.st_mtime_ns:  # Nothing has set its time back.
+        now = _as_found(found, changed := change_time(file, found))
+        if changed == found.st_mtime_ns:  # Nothing has set its time back.
             return now.version
         old = self._noted(file)
         if old is None or old.time_and_size != now.time_and_size:
@@ -56,13 +57,14 @@ class Versions:
         if not checksum:  # Whoever opens it will be told why it can't be read.
             return old.version
         is_same = checksum == old.checksum
-        version = old.version if is_same else f"{now.version}-{found.st_ctime_ns:x}"
+        version = old.version if is_same else f"{now.version}-{changed:x}"
         self._note(file, now._replace(version=version, checksum=checksum))
         return version
 
     def remember(self, file: Path, found: os.stat_result, version: str) -> None:
         """Note the checksum of a file that is being taken. A large one doesn't hold its reader."""
-        now, old = _as_found(found)._replace(version=version), self._noted(file)
+        now = _as_found(found, change_time(file, found))._replace(version=version)
+        old = self._noted(file)
         if self._notes is None or (old and old.checksum and old._replace(checksum="") == now):
             return
         if found.st_size <= _BLOCK_BYTES:
@@ -78,8 +80,11 @@ class Versions:
 
     def _add_checksum(self, file: Path, taken: _Taken) -> None:
         if self._noted(file) == taken:
-            checksum = _checksum(file)
-            if _as_found(file.stat()).inode_and_change == taken.inode_and_change:
+            checksum, found = _checksum(file), file.stat()
+            if (
+                _as_found(found, change_time(file, found)).inode_and_change
+                == taken.inode_and_change
+            ):
                 self._note(file, taken._replace(checksum=checksum))
 
     def _noted(self, file: Path) -> _Taken | None:
@@ -98,9 +103,9 @@ def plain_version(found: os.stat_result) -> str:
     return f"{found.st_mtime_ns:x}-{found.st_size:x}-{found.st_ino:x}"
 
 
-def _as_found(found: os.stat_result) -> _Taken:
+def _as_found(found: os.stat_result, changed: int) -> _Taken:
     time_and_size = f"{found.st_mtime_ns:x}-{found.st_size:x}"
-    return _Taken(plain_version(found), time_and_size, f"{found.st_ino:x}-{found.st_ctime_ns:x}")
+    return _Taken(plain_version(found), time_and_size, f"{found.st_ino:x}-{changed:x}")
 
 
 def _checksum(file: Path) -> str:
