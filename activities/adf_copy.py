@@ -19,7 +19,7 @@ from shared.adf.failures import failed_copy
 from shared.copy import connectors
 from shared.copy.model import Copy, Extension
 from shared.copy.whole_files.plans import FileWork
-from shared.data.counts import Counts
+from shared.data.counts import total
 from shared.errors import NotFoundError, PermanentError, UsageError
 from shared.parameters import validate
 from shared.runs import ledger
@@ -169,7 +169,7 @@ def _added_up(parts: list[ledger.Item]) -> Outcome:
     output["note"] = next(filter(None, (each.get("note") for each in outputs)), "")
     failed = [part for part in parts if part.status != Status.SUCCEEDED]
     return Outcome(
-        **{name: sum(getattr(part, name) for part in parts) for name in Counts.model_fields},
+        **total(parts),
         output=output,
         files=[file for part in parts for file in part.files][:_FILES_SHOWN],
         rejects=[file for part in parts for file in part.rejects][:_FILES_SHOWN],
@@ -206,6 +206,6 @@ def _repack(plan: CopyPlan) -> Outcome:
     return Outcome(
         rows_read=len(done.written),
         rows_written=len(done.written),
-        files=[place.address.removeprefix("lake:") for place in done.written[:_FILES_SHOWN]],
+        files=[place.name for place in done.written[:_FILES_SHOWN]],
         output=output | {"files_written": len(done.written), "bytes_written": size},
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from activities.adf_copy import opened_source
 from activities.file_work import planned_files, run_file_work
-from activities.job import Job, Outcome
+from activities.job import LONGEST_PAUSE_SECONDS, Job, Outcome
 from activities.steps import step
 from shared import settings
 from shared.adf import metadata
@@ -24,8 +24,6 @@ from shared.errors import NotFoundError, PermanentError
 from shared.lake import File
 from shared.lake.paths import has_wildcard
 from shared.runs import ledger
-
-_LONGEST_PAUSE_SECONDS = 300  # So that a cancelled run ends soon.
 
 
 class Awaited(AdfOptions):
@@ -97,7 +95,7 @@ def adf_validation(
     if (left := timeout - max(slept, now - began)) <= 0:
         state = "is not as its settings ask" if found["exists"] else "does not exist"
         raise PermanentError(f"It timed out after {timeout:g} s: {address} {state}.")
-    pause = min(max(wanted.sleep, 1), left, _LONGEST_PAUSE_SECONDS)
+    pause = min(max(wanted.sleep, 1), left, LONGEST_PAUSE_SECONDS)
     job.save({"began": began, "slept": slept + pause})
     return Outcome(more=True, pause=pause, output={"note": f"Waiting for {address}."})
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin
 
-from activities.job import Job, Outcome
+from activities.job import LONGEST_PAUSE_SECONDS, Job, Outcome
 from activities.steps import step
 from shared import settings
 from shared.adf.declarations import as_type, seconds_of
@@ -24,7 +24,6 @@ from shared.runs import ledger
 
 _LARGEST_RESPONSE = 4 * 2**20
 _POLL_SECONDS = 10
-_LONGEST_POLL_SECONDS = 300
 _METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE")
 _EXPIRING = re.compile("token|jwt|bearer", re.IGNORECASE)
 
@@ -101,7 +100,7 @@ def _poll_later(job: Job, response: Response) -> Outcome:
         ledger.save_value(job.run.id, name, link, sealed=True)
         job.save({"polling": name})
     pause = _POLL_SECONDS if response.retry_after is None else response.retry_after
-    return Outcome(more=True, pause=min(max(pause, 1), _LONGEST_POLL_SECONDS))
+    return Outcome(more=True, pause=min(max(pause, 1), LONGEST_PAUSE_SECONDS))
 
 
 def _poll(job: Job, api: Api, headers: dict[str, str]) -> Response:

@@ -3,7 +3,6 @@
 from activities.job import Job
 from shared import usage
 from shared.copy.files.file_stores import locate_source
-from shared.copy.files.listing import shown_path
 from shared.copy.model import Copy
 from shared.copy.sources.sql_query import target_table
 from shared.copy.streams import StreamState
@@ -27,5 +26,5 @@ def forget_lost_files(job: Job, copy: Copy, state: StreamState) -> None:
                 raise PermanentError(f"{table} was emptied after its load. Run once with reload.")
             place = locate_source(params.source_address, copy.placeholders)
             files = state.memory["files"].items()
-            kept = {p: file for p, file in files if shown_path(params, place, p) not in old.read}
+            kept = {p: file for p, file in files if place.name_of(p) not in old.read}
             state.memory = state.memory | {"files": kept}

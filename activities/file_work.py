@@ -126,10 +126,10 @@ def _note_sources(work: FileWork, plan: FilePlan) -> None:
     if work.action == "copy":
         made = (path for _, *paths in plan.tasks for path in paths if path)
         files = [task.file for task in plan.tasks]
-        note_listing(source.address.removeprefix("lake:"), files, [*plan.unwanted, *made])
+        note_listing(source.name, files, [*plan.unwanted, *made])
     if work.action == "copy" and not work.archive:
         for file, *_ in plan.tasks:
-            usage.note_file(source.address_of(file.path).removeprefix("lake:"), file.version)
+            usage.note_file(source.name_of(file.path), file.version)
 
 
 def _outcome(work: FileWork, plan: FilePlan, tally: FileTally) -> Outcome:
@@ -140,7 +140,7 @@ def _outcome(work: FileWork, plan: FilePlan, tally: FileTally) -> Outcome:
         target = work.place(work.target)
         shown = [task.target for task in plan.tasks]
         shown = shown if len(shown) <= _FILES_SHOWN else [target.path]
-        files = [target.address_of(path).removeprefix("lake:") for path in shown] * bool(tally.done)
+        files = [target.name_of(path) for path in shown] * bool(tally.done)
         error = _merged_names(work, plan)
     summary = f"{count_of(tally.done, 'file')} {verb}, {tally.bytes:,} bytes"
     summary += f"; {tally.unchanged:,} unchanged." if tally.unchanged else "."

@@ -20,6 +20,8 @@ from shared.runs.ledger import Item
 from shared.runs.ledger.model import position
 
 MAX_ITEMS = 100_000
+LONGEST_PAUSE_SECONDS = 300
+"""Of a step that waits, so that a cancelled run ends soon."""
 _LOOK_EVERY_SECONDS = 0.05
 
 log = logging.getLogger("lakefeed")

@@ -32,7 +32,7 @@ def came_too_late(job: Job, source: Place, *, to_archive: bool = False) -> Calla
     ]
 
     def is_late(file: File) -> bool:
-        address = source.address_of(file.path).removeprefix("lake:")
+        address = source.name_of(file.path)
         if address in made or any(map(made.__contains__, map(str, PurePosixPath(address).parents))):
             return False
         return any(

@@ -6,7 +6,7 @@ from activities.job import Job
 from shared import settings, usage
 from shared.copy.addresses import parse_address
 from shared.copy.files.file_stores import locate, locate_source
-from shared.copy.files.loaded_files import LoadedFile, next_place
+from shared.copy.files.loaded_files import files_in, next_place
 from shared.copy.model import Copy, Receipt, Sink
 from shared.copy.sources.file_archive import is_in_archive
 from shared.copy.sources.sql_query import target_table
@@ -56,7 +56,7 @@ def note_staging(job: Job, copy: Copy, state: StreamState, sink: Sink) -> None:
     elif emptying or (target := sink.target()) is None or target.is_empty:
         state.staging = Staging(**now, emptying=emptying, delivered=state.delivered)
         if copy.params.source_address.holds_files:
-            state.staging.first_file = next_place(_files(state))
+            state.staging.first_file = next_place(files_in(state.memory))
         else:
             state.staging.memory = state.memory
 
@@ -70,15 +70,13 @@ def _table(copy: Copy) -> str | None:
     return target_table(copy)
 
 
-def _files(state: StreamState) -> dict[str, LoadedFile]:
-    return {path: LoadedFile(**file) for path, file in state.memory.get("files", {}).items()}
-
-
 def _memory_before(copy: Copy, state: StreamState, last: Staging) -> dict[str, Any]:
     params = copy.params
     if not params.source_address.holds_files:
         return last.memory
-    lost = {path: file for path, file in _files(state).items() if file.place >= last.first_file}
+    lost = {
+        path: file for path, file in files_in(state.memory).items() if file.place >= last.first_file
+    }
     if params.archive:
         source = locate_source(params.source_address, copy.placeholders).lake
         archive = locate(parse_address(params.archive), copy.placeholders).lake

@@ -2,11 +2,9 @@
 
 from pydantic import NonNegativeFloat
 
-from activities.job import Job, Outcome
+from activities.job import LONGEST_PAUSE_SECONDS, Job, Outcome
 from activities.steps import step
 from shared.parameters import Parameters
-
-_LONGEST_PAUSE_SECONDS = 300  # So that a cancelled run ends soon.
 
 
 class WaitParameters(Parameters):
@@ -17,7 +15,7 @@ class WaitParameters(Parameters):
 @step
 def wait_for_seconds(job: Job, seconds: NonNegativeFloat) -> Outcome:
     left = job.progress.get("left", seconds)
-    pause = min(left, _LONGEST_PAUSE_SECONDS)
+    pause = min(left, LONGEST_PAUSE_SECONDS)
     job.save({"left": left - pause})
     return Outcome(more=pause > 0, pause=pause)
 

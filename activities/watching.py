@@ -7,7 +7,7 @@ from typing import Any
 from activities import blueprint
 from activities.job import log
 from shared.errors import LakefeedError
-from shared.lake.finding import LONGEST_PAUSE_SECONDS
+from shared.lake.finding import LONGEST_SLEEP_SECONDS
 from shared.redaction import redact
 from shared.runs.catalog import Trigger
 from shared.scheduling import sweeps, watch
@@ -38,7 +38,7 @@ def list_due_files(pipeline: str, may_wait: bool) -> Json:
     if (folder := watched_folder(pipeline)) is None:
         return {"end": sweeps.may_end(pipeline)}
     found = watch.sweep(folder)
-    if not found.due and found.wait and found.wait <= LONGEST_PAUSE_SECONDS:
+    if not found.due and found.wait and found.wait <= LONGEST_SLEEP_SECONDS:
         time.sleep(found.wait)
         found = watch.sweep(folder)
     if files := [each.model_dump() for each in found.due]:

@@ -9,10 +9,9 @@ import pyarrow.compute as pc
 
 from shared import settings
 from shared.copy.incremental import watermark
-from shared.copy.incremental.watermark_columns import ranks_of
+from shared.copy.incremental.watermark_columns import column_as_text, highest_text, ranks_of
 from shared.copy.parameters import Expectations
-from shared.copy.selection import matching
-from shared.data.batches import origin_of
+from shared.data.names import matching
 from shared.wording import count_of
 
 RECENT_LOADS = 10
@@ -92,13 +91,10 @@ def _latest(batches: Batches, name: str) -> datetime | None:
     for batch in batches():
         texts = _column(batch, name)
         ranks, kinds = ranks_of(texts)
-        highest += [texts[pc.index(ranks, pc.max(ranks)).as_py()].as_py()] if kinds else []
+        highest += [highest_text(texts, ranks)] if kinds else []
     return watermark.as_time(max(highest, key=watermark.rank, default=None))
 
 
 def _column(batch: pa.RecordBatch, name: str) -> pa.Array:
     """As text, and null where the batch lacks it."""
-    if (found := matching(name, batch.schema.names)) is None:
-        return pa.nulls(batch.num_rows, pa.string())
-    texts = batch.column(found).cast(pa.string())
-    return pc.utf8_trim(texts, '"') if origin_of(batch.schema.field(found)) == "literal" else texts
+    return column_as_text(batch, matching(name, batch.schema.names))

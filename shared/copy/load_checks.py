@@ -18,7 +18,6 @@ from shared.copy.parameters import CopyParameters
 from shared.copy.proved_formats import ProvedFormats
 from shared.copy.reading import PartRead
 from shared.copy.schema import LoadColumns
-from shared.copy.selection import matching
 from shared.copy.streams import Delivered
 from shared.copy.upserts.child_keys import shared_key
 from shared.copy.upserts.later_dates import skip_rows_of_later_dates
@@ -29,6 +28,7 @@ from shared.data.batches import origin_of
 from shared.data.columns import Column
 from shared.data.dates import DateOrder
 from shared.data.digests import fingerprint
+from shared.data.names import matching
 from shared.data.numbers import DecimalMark
 from shared.data.tidying import without_null_words
 from shared.errors import PermanentError

@@ -13,20 +13,20 @@ import pyarrow as pa
 from shared.copy import connectors
 from shared.copy.addresses import parse_address
 from shared.copy.files.file_stores import locate_source
-from shared.copy.files.listing import list_source, shown_path
+from shared.copy.files.listing import list_source
+from shared.copy.lookups import plain_rows
 from shared.copy.model import Batch, Copy, Window, outside_a_run
 from shared.copy.parameters import CopyParameters
-from shared.copy.selection import matching, with_added_columns
+from shared.copy.selection import with_added_columns
 from shared.copy.sources.file_formats import FileReader
 from shared.csvfile.batches import LeftOut, TextBatch
 from shared.csvfile.header import distinct_names
 from shared.csvfile.layout import Layout
 from shared.csvfile.rows import split_rows
 from shared.data.batches import NUMBER, visible
-from shared.data.column_texts import json_values
 from shared.data.column_types import named_type, type_text
 from shared.data.day_numbers import ask_about_days
-from shared.data.names import tidy_name
+from shared.data.names import matching, tidy_name
 from shared.data.profiles import Profile
 from shared.errors import LakefeedError, PermanentError
 from shared.parameters import validate
@@ -146,7 +146,7 @@ def _files(copy: Copy, shown: "_Shown") -> Iterator[Iterator[Batch]]:
             try:
                 yield from FileReader(copy.params, size, shown.left_out).batches(stream, path)
             except PermanentError as error:
-                raise PermanentError(f"{shown_path(copy.params, place, path)}: {error}") from None
+                raise PermanentError(f"{place.name_of(path)}: {error}") from None
 
     return (batches(file.path, file.size) for file in listing.files)
 
@@ -209,9 +209,7 @@ class _Shown:
     def add(self, batch: pa.RecordBatch) -> None:
         room = self.limit - len(self.rows) if self.limit else None
         first = batch.slice(0, room)
-        shown = visible(first)
-        columns = map(json_values, shown.schema, shown.columns)
-        rows = [dict(zip(shown.schema.names, c, strict=True)) for c in zip(*columns, strict=True)]
+        rows = plain_rows(first)
         if self.waiting:
             numbered = [*zip(first.column(NUMBER).to_pylist(), rows, strict=True), *self.waiting]
             rows, self.waiting = [row for _, row in sorted(numbered, key=lambda n: n[0])], []

@@ -5,11 +5,10 @@ from dataclasses import replace
 from shared.copy.model import Copy, Load, Target
 from shared.copy.proved_formats import ProvedFormats
 from shared.copy.reading import PartRead
-from shared.copy.selection import matching
 from shared.data.column_types import named_type, plain_column, type_text
 from shared.data.columns import Column, Kind
 from shared.data.day_numbers import ask_about_days
-from shared.data.names import tidy_name
+from shared.data.names import matching, tidy_name
 from shared.data.profiles import Profile
 from shared.data.widening import as_text, wider, with_more_decimals
 from shared.errors import PermanentError, UsageError

@@ -5,15 +5,14 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shared.copy.api_request import parent_fields
-from shared.copy.entities import LAST_SEGMENT
+from shared.copy.keys import key_paths
 from shared.copy.model import Copy
 from shared.copy.parameters import CopyParameters
 from shared.data.batches import HIDDEN, WATERMARK, text_field, visible
 from shared.data.json_values import to_json
-from shared.data.names import loose
+from shared.data.names import matching
 from shared.data.paths import KeyPath, keys_of, value_at
 from shared.data.record_batches import batch_of
 from shared.errors import PermanentError
@@ -66,42 +65,6 @@ def columns_in(
     }
 
 
-def joined_keys(rows: pa.RecordBatch, params: CopyParameters, *, loosely: bool = False) -> pa.Array:
-    """Each row's key as bytes, with its partition in Table Storage. Null if a part is.
-
-    `loosely`, it is equal for any two rows that a target might take for one, and never null.
-    """
-    parts = []
-    for hidden, path in (key_paths(params) or {name: name for name in params.key}).items():
-        names = filter(None, (matching(name, rows.schema.names) for name in (hidden, path)))
-        found = [_key_part(rows.column(name), loosely) for name in names]
-        part = pc.coalesce(*found, pa.nulls(rows.num_rows, pa.binary()))
-        parts.append(part.fill_null(b"") if loosely else part)
-    return pc.binary_join_element_wise(*parts, b"\x1f")
-
-
-def shown_key(key: bytes) -> str:
-    return key.replace(b"\x1f", b", ").decode(errors="backslashreplace")
-
-
-def _key_part(values: pa.Array, loosely: bool) -> pa.Array:
-    if pa.types.is_binary(values.type):
-        return values
-    texts = values.cast(pa.string())
-    return (pc.utf8_lower(pc.utf8_trim(texts, ' "')) if loosely else texts).cast(pa.binary())
-
-
-def key_paths(params: CopyParameters) -> dict[str, str]:
-    """The hidden columns that Table Storage takes its keys from."""
-    roles = {"key": params.key, "partition": params.partition_key}
-    return {
-        f"{HIDDEN}{role}_{number}": part.removesuffix(LAST_SEGMENT)
-        for role, parts in roles.items()
-        for number, part in enumerate(parts)
-        if params.target_address.kind == "table"
-    }
-
-
 def _finder(path: str, columns: dict[str, str]) -> str | Callable[[Any], Any]:
     """What is at a path in the record, or else in its chosen columns."""
     keys = keys_of(path)
@@ -118,22 +81,18 @@ def _either(keys: KeyPath, otherwise: KeyPath, record: Any) -> Any:
     return value_at(record, otherwise) if value is None else value
 
 
-def matching(name: str, names: list[str]) -> str | None:
-    """The same name or else the only one that differs just in case, spaces and underscores."""
-    if name in names:
-        return name
-    alike = [each for each in names if loose(each) == loose(name)]
-    return alike[0] if len(alike) == 1 else None
-
-
 def with_added_columns(rows: pa.RecordBatch, copy: Copy) -> pa.RecordBatch:
     for name, template in copy.params.add_columns.items():
         if parent_fields(template):  # The source has added it.
             continue
-        if name in rows.schema.names:
-            raise PermanentError(f"The source has a column {name!r}. Rename it in `add_columns`.")
         value: Any = copy.placeholders.in_json(template, strict=True)
         field = text_field(name, "string" if isinstance(value, str) else "literal")
         text = pa.scalar(value if isinstance(value, str) else to_json(value))
-        rows = rows.append_column(field, pa.repeat(text, rows.num_rows))
+        rows = with_column(rows, field, pa.repeat(text, rows.num_rows))
     return rows
+
+
+def with_column(rows: pa.RecordBatch, added: pa.Field, values: pa.Array) -> pa.RecordBatch:
+    if added.name in rows.schema.names:
+        raise PermanentError(f"The source has a column {added.name!r}. Rename it in `add_columns`.")
+    return rows.append_column(added, values)

@@ -12,12 +12,12 @@ from pydantic import BaseModel
 from shared.copy import connectors, progress
 from shared.copy.model import Chunk, Copy, Load, Rejected, Sink
 from shared.copy.reading import PartRead, place_of
-from shared.copy.selection import matching
 from shared.copy.spool import Spooled, ahead, read_chunk
 from shared.data.batches import HIDDEN, NUMBER, WATERMARK, origin_of, visible, without_rows
 from shared.data.casting import fit
 from shared.data.columns import Column
 from shared.data.json_values import parse
+from shared.data.names import matching
 from shared.data.settling import AmbiguousError
 from shared.errors import LakefeedError
 

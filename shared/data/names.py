@@ -12,6 +12,14 @@ def loose(name: str) -> str:
     return re.sub(r"[\s_\ufeff]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
+def matching(name: str, names: list[str]) -> str | None:
+    """The same name or else the only one that differs just in case, spaces and underscores."""
+    if name in names:
+        return name
+    alike = [each for each in names if loose(each) == loose(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
 def tidy(text: str) -> str:
     """Without the differences that nobody can see: outer spaces, no-break spaces, Unicode form."""
     return unicodedata.normalize("NFC", re.sub(NO_BREAK_SPACES, " ", text)).strip()

@@ -14,7 +14,7 @@ from shared.lake.file_store import FileStore
 from shared.lake.paths import fixed_part, matches
 from shared.lake.temporary import final_path
 
-LONGEST_PAUSE_SECONDS = 5  # Longer waits belong on durable timers.
+LONGEST_SLEEP_SECONDS = 5  # Longer waits belong on durable timers.
 LISTED = "listed:"  # Before a source, among the files that a step has read.
 TOO_MANY = "*"  # In place of the names in such a listing.
 
@@ -73,7 +73,7 @@ def _listed(lake: Lake, source: str) -> Iterable[File]:
 def survey(lake: Lake, source: str, wanted: Callable[[str], bool] = bool) -> Found:
     """As `find`, for the wanted paths, and with the files that are left out."""
     lake.check_spelling(fixed_part(source))
-    deadline = time.monotonic() + LONGEST_PAUSE_SECONDS
+    deadline = time.monotonic() + LONGEST_SLEEP_SECONDS
     awaited: set[str] | None = None
     while True:
         listed = _listed(lake, source)
@@ -94,7 +94,7 @@ def survey(lake: Lake, source: str, wanted: Callable[[str], bool] = bool) -> Fou
 
 def finished(lake: Lake, path: str) -> File:
     """One file, as `find` would give it: for a step that starts long after the listing."""
-    deadline = time.monotonic() + LONGEST_PAUSE_SECONDS
+    deadline = time.monotonic() + LONGEST_SLEEP_SECONDS
     while file := lake.stat(path):
         if not (wait := lake.settles_in(file)):
             return file

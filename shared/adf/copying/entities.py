@@ -11,12 +11,12 @@ from shared.adf.copying.entity_filter import entity_filter
 from shared.adf.copying.spec import CopyPlan, EntityTable
 from shared.copy.entities import EntityMaker
 from shared.copy.model import Batch, Chunk, Copy, Load, Part, Plan, Window
-from shared.copy.selection import matching
 from shared.copy.sinks.table import TableSink
 from shared.copy.sinks.table_values import property_values
 from shared.copy.sources.table import TableSource
 from shared.data.batches import HIDDEN, text_field, visible
 from shared.data.column_texts import cell_texts
+from shared.data.names import matching
 from shared.errors import UsageError
 from shared.tables import EdmValue, Entity, TableStore, Value
 from shared.tables.rules import RESERVED_PROPERTIES, entity_fault

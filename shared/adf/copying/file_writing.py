@@ -70,7 +70,7 @@ class DatasetSink:
                 if batches.taken != min(most * (number + 1) or rows, rows):
                     raise PermanentError(f"{rows:,} rows were read, and fewer reached the file.")
         size = sum(file.size for place in places if (file := place.lake.stat(place.path)))
-        shown = [place.address.removeprefix("lake:") for place in places[:_FILES_SHOWN]]
+        shown = [place.name for place in places[:_FILES_SHOWN]]
         output = {"files_written": len(places), "bytes_written": size}
         return Written(batches.taken, files=shown, output=output)
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from shared.adf.copying.spec import CopyPlan
 from shared.adf.copying.translator import ColumnRef, json_path
-from shared.copy.selection import matching
 from shared.data.batches import WHOLE_RECORD, shown_name, text_field, typed_field, visible
 from shared.data.column_types import plain_column
+from shared.data.names import matching
 from shared.data.paths import VALUE_COLUMN, leaves, value_at
 from shared.data.record_batches import batch_of_columns
 from shared.errors import PermanentError

@@ -10,7 +10,7 @@ from typing import IO
 
 from shared import settings, stores
 from shared.copy.converted import conversions
-from shared.copy.files.loaded_files import digest_of_file
+from shared.copy.files.file_digests import digest_of_file
 from shared.copy.files.widened_files import widening
 from shared.documents import MAX_CHARACTERS, Documents
 from shared.formats.datasets import Dataset, ParquetFolder

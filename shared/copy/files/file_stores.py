@@ -26,6 +26,14 @@ class Place(NamedTuple):
     def address(self) -> str:
         return self.address_of(self.path)
 
+    @property
+    def name(self) -> str:
+        return self.name_of(self.path)
+
+    def name_of(self, path: str) -> str:
+        """In messages and in the ledger: its path in the lake, and elsewhere its address."""
+        return self.address_of(path).removeprefix("lake:")
+
 
 def locate(address: Address, placeholders: Placeholders) -> Place:
     return place_of(address, placeholders.in_names(address.path))

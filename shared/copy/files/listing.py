@@ -28,11 +28,6 @@ def list_source(params: CopyParameters, placeholders: Placeholders) -> Listing:
     )
 
 
-def shown_path(params: CopyParameters, place: Place, path: str) -> str:
-    """As messages name a file: by its path in the lake, and elsewhere by its address."""
-    return path if params.source_address.kind == "lake" else place.address_of(path)
-
-
 def own_output(
     source: Place, outputs: Iterable[str | None], placeholders: Placeholders
 ) -> Callable[[str], bool]:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from shared import stores
-from shared.copy.files.loaded_files import LoadedFile, compare, digest_of_file, next_place
+from shared.copy.files.file_digests import digest_of_file
+from shared.copy.files.loaded_files import LoadedFile, compare, next_place
 from shared.documents import Documents
 from shared.lake import File
 

@@ -3,31 +3,21 @@
 A file is known by its content, so one that is uploaded again, moved or renamed is the same file.
 """
 
-import hashlib
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache, partial
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
 from shared.copy.files import widened_files
+from shared.copy.files.file_digests import digest_of_file, digests_of_starts
+from shared.copy.files.series import deliveries_of, has_same_name
 from shared.lake import File, Lake
 
 GONE_REMEMBERED = 1000
-_BLOCK_BYTES = 4_000_000
-_ID = re.compile(
-    r"(?<![a-z\d])[a-f\d]{6,}((-[a-f\d]{4}){3}-[a-f\d]{12})?(?![a-z\d])", re.IGNORECASE
-)
-_DAY_OR_MONTH = re.compile(
-    r"(?<![a-z])((mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|jan(uary)?|feb(ruary)?"
-    r"|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|nov|dec)(ember)?|oct(ober)?)(?![a-z])",
-    re.IGNORECASE,
-)
-
 ChangedFiles = Literal["corrected", "new"]
 """What a file is that has changed since it was loaded."""
 
@@ -217,30 +207,13 @@ def _as_widened(lake: Lake, file: File, old: LoadedFile) -> LoadedFile | None:
     return old.model_copy(update=now) if old.digest in widened_files.earlier(digest) else None
 
 
+def files_in(memory: Mapping[str, Any]) -> dict[str, LoadedFile]:
+    """Of a stream whose source is files."""
+    return {path: LoadedFile(**file) for path, file in memory.get("files", {}).items()}
+
+
 def next_place(record: Mapping[str, LoadedFile]) -> int:
     return max((old.place for old in record.values()), default=0) + 1
-
-
-def is_later_by_name(path: str, other: str) -> bool:
-    """Only within a folder or a series of folders: one such as done/ says nothing of the order."""
-    folders = {series_of(each.rpartition("/")[0]) for each in (path, other)}
-    return len(folders) == 1 and path > other
-
-
-@lru_cache(maxsize=16_384)  # Each new file is compared with every file that has left.
-def deliveries_of(path: str) -> str:
-    """Equal for one feed's paths, which differ only in digits, ids, days and months."""
-    return series_of(_DAY_OR_MONTH.sub("0", _ID.sub("0", path)))
-
-
-@lru_cache(maxsize=16_384)
-def series_of(name: str, number: str = "0") -> str:
-    """Equal for names that differ only in digits. With `number` empty, one may also have none."""
-    return re.sub(r"\d+", number, name)
-
-
-def has_same_name(path: str, other: str) -> bool:
-    return path.rpartition("/")[2] == other.rpartition("/")[2]
 
 
 def _keeps_time(file: File, old: LoadedFile) -> bool:
@@ -263,21 +236,5 @@ def has_only_grown(lake: Lake, file: File, old: LoadedFile) -> bool:
     return end.rstrip(b"\0").endswith((b"\n", b"\r")) or start[:1] in (b"\n", b"\r")
 
 
-def digest_of_file(lake: Lake, file: File, size: int | None = None) -> str:
-    """Of its first `size` bytes, or of all."""
-    [digest] = _digests_of_bytes(lake, file, [file.size if size is None else size])
-    return digest
-
-
 def _bytes_of(lake: Lake, file: File) -> Content:
-    return Content(file, file.size, partial(_digests_of_bytes, lake, file))
-
-
-def _digests_of_bytes(lake: Lake, file: File, sizes: Sequence[int]) -> Iterator[str]:
-    digest, done = hashlib.sha256(), 0
-    with lake.open(file.path, file.version) as stream:
-        for size in sizes:
-            while block := stream.read(min(size - done, _BLOCK_BYTES)):
-                digest.update(block)
-                done += len(block)
-            yield digest.hexdigest()
+    return Content(file, file.size, partial(digests_of_starts, lake, file))

@@ -3,14 +3,13 @@
 They are known by their digests. A note in the footer would survive another program's changes.
 """
 
-import hashlib
-import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, cast
+from typing import IO, cast
 
 from pydantic import BaseModel
 
+from shared.copy.files.file_digests import DigestingWriter
 from shared.documents import Documents
 
 
@@ -29,19 +28,7 @@ def earlier(digest: str) -> list[str]:
 @contextmanager
 def widening(digest: str, out: IO[bytes]) -> Iterator[IO[bytes]]:
     """`out`, for the wider form of the file with this digest. Leave it before publishing that."""
-    yield cast(IO[bytes], writer := _DigestingWriter(out))
+    yield cast(IO[bytes], writer := DigestingWriter(out))
     new = writer.hash.hexdigest()
     known = WidenedFile(earlier=sorted({digest, *earlier(digest), *earlier(new)}))
     _files.update(new, lambda _: known)
-
-
-class _DigestingWriter(io.RawIOBase):
-    def __init__(self, out: IO[bytes]) -> None:
-        self._out, self.hash = out, hashlib.sha256()
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self.hash.update(data)
-        return self._out.write(data)

@@ -15,9 +15,16 @@ from shared import settings
 from shared.copy.incremental import watermark
 from shared.copy.incremental.deduplication import KnownRows, Row, without_checksums
 from shared.copy.incremental.overlapping_files import FileOfChunk, repeated_rows
-from shared.copy.incremental.watermark_columns import RANK, ranks_of, scalar, watermarks
+from shared.copy.incremental.watermark_columns import (
+    RANK,
+    highest_text,
+    ranks_of,
+    scalar,
+    watermarks,
+)
+from shared.copy.keys import joined_keys
 from shared.copy.model import Copy, Uncommitted
-from shared.copy.selection import joined_keys
+from shared.copy.row_ranges import ranges_of
 from shared.copy.spool import numbered_batches
 from shared.copy.streams import Delivered
 from shared.copy.upserts.older_versions import older_versions
@@ -246,26 +253,12 @@ class IncrementalFilter:
 
 def _highest_texts(texts: pa.Array, ranks: pa.Array, copy: Copy) -> list[str]:
     """The batch's highest value, and its highest that is not in the future."""
-
-    def highest(among: pa.Array) -> str:
-        return str(texts[pc.index(among, pc.max(among)).as_py()].as_py())
-
-    found = [highest(ranks)]
+    found = [highest_text(texts, ranks)]
     if (ceiling := watermark.ceiling(found[0], copy.started)) is not None:
         believed = pc.if_else(_above(ranks, ceiling), None, ranks)
         if believed.null_count < len(believed):
-            found.append(highest(believed))
+            found.append(highest_text(texts, believed))
     return found
-
-
-def ranges_of(numbers: list[int]) -> list[int]:
-    edges: list[int] = []
-    for number in sorted(set(numbers)):
-        if edges and edges[-1] == number:
-            edges[-1] += 1
-        else:
-            edges += [number, number + 1]
-    return edges
 
 
 def _at_least(ranks: pa.Array, limit: Decimal | None) -> pa.Array:

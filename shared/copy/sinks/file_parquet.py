@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from shared.copy.converted import parquet_folders
 from shared.copy.model import Copy, Load
-from shared.copy.selection import matching
 from shared.copy.sinks.file_names import FileNames
 from shared.copy.spool import ahead
 from shared.data.batches import typed_field, visible
 from shared.data.column_types import arrow_type, as_timestamp, plain_column
 from shared.data.columns import Column
+from shared.data.names import matching
 from shared.formats import footers, parquet
 from shared.formats.datasets import Dataset, ParquetFolder
 from shared.formats.footers import NULL, Needs, column_need, exact_need

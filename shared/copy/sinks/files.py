@@ -96,7 +96,7 @@ class FileSink:
             self._replace(load, writer, work, chunks, rows)
         elif rows:
             self._draft(load, writer, work, chunks, rows)
-        files = [self._shown(file.path) for file in work.files[:_FILES_SHOWN]]
+        files = [self._place.name_of(file.path) for file in work.files[:_FILES_SHOWN]]
         written = Written(rows, files=files, output=_with_outdated(writer.output(), work))
         receipts.record(load, state, written, sweeps, work.model_dump())
         file_delivery.finish(load.stream, self._place.lake)
@@ -110,7 +110,7 @@ class FileSink:
     def check(self) -> str:
         self._refuse_own_source()
         state = "exists" if self._place.lake.stat(self._place.path) else "is not there yet"
-        return f"{self._place.address_of(self._place.path)} {state}"
+        return f"{self._place.address} {state}"
 
     def _replace(
         self, load: Load, writer: FileWriter, work: FileChanges, chunks: list[Chunk], rows: int
@@ -184,9 +184,6 @@ class FileSink:
                 f"The target {params.target} would be part of its own source, {params.source}. "
                 "Write to another folder, or narrow the source with a pattern."
             )
-
-    def _shown(self, path: str) -> str:
-        return self._place.address_of(path).removeprefix("lake:")
 
 
 def _resolved(place: Place) -> str:

@@ -12,13 +12,14 @@ from typing import Any
 import pyarrow as pa
 
 from shared.copy.entities import LAST_SEGMENT, EntityMaker, UnfitRowError
+from shared.copy.keys import key_columns
 from shared.copy.model import Load
 from shared.copy.parameters import CopyParameters
-from shared.copy.selection import matching
 from shared.copy.sinks.table_stale_rows import stored_entities
 from shared.copy.sinks.table_values import key_values
-from shared.data.batches import HIDDEN, UNTIDY, origin_of
+from shared.data.batches import UNTIDY, origin_of
 from shared.data.json_values import Number, text_of
+from shared.data.names import matching
 from shared.errors import PermanentError
 from shared.tables import TableStore
 
@@ -39,9 +40,8 @@ class EntityKeys:
 
     def parts(self, batch: pa.RecordBatch) -> Iterator[Parts]:
         """Each row's, once it is known that none would land beside its twin."""
-        roles = {"key": self._params.key, "partition": self._params.partition_key}
-        paths = [(f"{HIDDEN}{r}_{n}", path) for r in roles for n, path in enumerate(roles[r])]
-        columns = [self._spellings(batch, at, *each) for at, each in enumerate(paths)]
+        paths = key_columns(self._params, "key") | key_columns(self._params, "partition")
+        columns = [self._spellings(batch, at, *each) for at, each in enumerate(paths.items())]
         if any(len(spellings) > 1 for spellings in columns):
             self._refuse_twins(columns)
         return map(self._split, zip(*(spellings[0] for spellings in columns), strict=True))

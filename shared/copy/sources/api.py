@@ -14,7 +14,7 @@ from shared.copy.api_request import ApiRequest, has_parents_watermark, parent_fi
 from shared.copy.incremental import watermark_columns
 from shared.copy.incremental.watermark import rank
 from shared.copy.model import Batch, Copy, Part, Plan, Window
-from shared.copy.selection import batch_for, columns_in
+from shared.copy.selection import batch_for, columns_in, with_column
 from shared.copy.sources import api_reading
 from shared.copy.sources.api_check import check_paths
 from shared.copy.sources.api_identity import identity_of, slides, variant_of
@@ -172,7 +172,9 @@ class ApiSource:
         for start in range(0, len(records), _BATCH_ROWS):
             rows = self._rows(records[start : start + _BATCH_ROWS])
             if inherited is not None:
-                rows = _beside(rows, inherited.slice(start, rows.num_rows))
+                own = inherited.slice(start, rows.num_rows)
+                for field, values in zip(own.schema, own.columns, strict=True):
+                    rows = with_column(rows, field, values)
             if window.since and self.applies_since:
                 found, _ = watermark_columns.ranks_of(watermark_columns.watermarks(rows))
                 tally.below_since += pc.less(
@@ -226,16 +228,6 @@ class ApiSource:
                 "API take the watermark as it is sent? Check watermark_param."
             )
         return facts | {"_longest": tally.longest, "note": " ".join(notes)}
-
-
-def _beside(rows: pa.RecordBatch, added: pa.RecordBatch) -> pa.RecordBatch:
-    for field, column in zip(added.schema, added.columns, strict=True):
-        if field.name in rows.schema.names:
-            raise PermanentError(
-                f"The source has a column {field.name!r}. Rename it in `add_columns`."
-            )
-        rows = rows.append_column(field, column)
-    return rows
 
 
 def _added_value(fill: Placeholders, template: Any) -> Any:

@@ -4,9 +4,9 @@ from typing import Any
 
 from shared.copy.entities import Key, UnfitRowError
 from shared.copy.incremental import watermark_columns
+from shared.copy.keys import key_columns
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import batch_for, columns_in
-from shared.data.batches import HIDDEN
 from shared.data.column_texts import json_values
 from shared.errors import PermanentError
 
@@ -15,8 +15,8 @@ def check_paths(params: CopyParameters, records: list[Any]) -> str:
     """Raises for a key or a watermark that no record has. Gives any lesser doubt."""
     rows, found = batch_for(records, params), columns_in(records, params)
     remedy = f"`lakefeed preview {params.source}` shows the paths."
-    for role, parts in {"key": params.key, "partition": params.partition_key}.items():
-        own = {f"{HIDDEN}{role}_{n}": p for n, p in enumerate(parts) if p not in params.add_columns}
+    for role in ("key", "partition"):
+        own = {n: p for n, p in key_columns(params, role).items() if p not in params.add_columns}
         if own and params.target_address.kind == "table":
             key = Key(list(own.values()))
             columns = (json_values(rows.schema.field(name), rows.column(name)) for name in own)

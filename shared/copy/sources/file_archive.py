@@ -3,7 +3,8 @@
 from contextlib import suppress
 from itertools import count
 
-from shared.copy.files.loaded_files import LoadedFile, digest_of_file
+from shared.copy.files.file_digests import digest_of_file
+from shared.copy.files.loaded_files import LoadedFile
 from shared.copy.whole_files.transfers import move_file, stamped
 from shared.errors import ConflictError, NotFoundError
 from shared.lake import Lake

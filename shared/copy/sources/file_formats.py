@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 
 from shared.convert import read_records
 from shared.copy.files.file_endings import format_of, is_zip
+from shared.copy.keys import key_paths
 from shared.copy.model import Batch, Rejected
 from shared.copy.parameters import CopyParameters
-from shared.copy.selection import batch_for, chosen_columns, key_paths, matching
+from shared.copy.selection import batch_for, chosen_columns
 from shared.copy.sources.zip_members import OneTable, chosen_members
 from shared.csvfile.batches import TextBatch, read_csv
 from shared.csvfile.endings import without_ending
@@ -23,6 +24,7 @@ from shared.data.batches import UNTIDY, marked, text_field, visible
 from shared.data.column_texts import cell_texts
 from shared.data.column_types import parse_column
 from shared.data.day_numbers import DayNumberColumns, with_dates
+from shared.data.names import matching
 from shared.data.tidying import tidy_texts, without_blanks, without_text_formulas
 from shared.errors import PermanentError
 from shared.formats import packed

@@ -1,6 +1,5 @@
 """Files as a source: one file, a folder or a pattern, in any store."""
 
-import hashlib
 import io
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -13,15 +12,10 @@ from pydantic import BaseModel
 
 from shared.copy.addresses import parse_address
 from shared.copy.files import replaced_files
+from shared.copy.files.file_digests import DigestingReader, digest_of_file
 from shared.copy.files.file_stores import Place, locate, locate_source
-from shared.copy.files.listing import list_source, own_output, refuse_if_taken_again, shown_path
-from shared.copy.files.loaded_files import (
-    Comparison,
-    LoadedFile,
-    compare,
-    digest_of_file,
-    next_place,
-)
+from shared.copy.files.listing import list_source, own_output, refuse_if_taken_again
+from shared.copy.files.loaded_files import Comparison, LoadedFile, compare, next_place
 from shared.copy.model import Batch, Copy, Part, Plan, Window
 from shared.copy.sources.file_archive import is_in_archive, move_to_archive
 from shared.copy.sources.file_formats import FileReader
@@ -32,7 +26,6 @@ from shared.data.digests import fingerprint
 from shared.errors import ConflictError, NotFoundError, PermanentError
 from shared.lake import File, fixed_part
 from shared.lake.finding import note_listing
-from shared.lake.ranges import RangeReader
 from shared.wording import count_of
 
 _MAKE_ROWS = {"key", "partition_key", "columns", "add_columns", "types", "new_columns"}
@@ -92,7 +85,7 @@ class FilesSource:
                 old.archive = self._archive_path(path)
         if not self._copy.extension:
             archived = filter(None, (self._archive_path(file.path) for file in listing.files))
-            source = self._place.address.removeprefix("lake:")
+            source = self._place.name
             note_listing(source, listing.files, [*listing.unwanted, *archived], by_version=True)
         plan.memory = FileMemory(files=found.record, read_as=read_as).as_json()
         plan.newest = max(
@@ -106,12 +99,12 @@ class FilesSource:
 
     def read(self, part: Part, window: Window, resume: bytes | None) -> Iterator[Batch]:
         file, rows = FileToRead(**part.spec), 0
-        shown = shown_path(self._params, self._place, file.path)
+        shown = self._place.name_of(file.path)
         if file.refusal:
             raise PermanentError(file.refusal)
         try:
             with self._place.lake.open(file.path, file.version) as stream:
-                digesting = _Digesting(stream, file.size)
+                digesting = DigestingReader(stream, file.size)
                 buffered = cast(IO[bytes], io.BufferedReader(digesting))
                 batches = FileReader(self._params, file.size).batches(buffered, shown)
                 with closing(ahead(batches)) as coming:  # type: ignore[type-var]
@@ -237,27 +230,6 @@ def _failure(error: Exception, shown: str, part: Part) -> PermanentError:
         error = PermanentError("It was changed or removed during the run. Run again.")
     # The engine names a part that stands alone.
     return PermanentError(str(error) if part.stands_alone else f"{shown}: {error}")
-
-
-class _Digesting(RangeReader):
-    """Digests a file as it is read, so that it is fetched only once."""
-
-    def __init__(self, stream: IO[bytes], size: int) -> None:
-        super().__init__(size)
-        self._stream, self._hash, self._done = stream, hashlib.sha256(), 0
-
-    def read_range(self, start: int, length: int) -> bytes:
-        self._stream.seek(start)
-        data = self._stream.read(length)
-        if start <= self._done < start + len(data):
-            self._hash.update(memoryview(data)[self._done - start :])
-            self._done = start + len(data)
-        return data
-
-    def digest(self) -> str:
-        while self.read_range(self._done, 4_000_000):
-            pass
-        return self._hash.hexdigest()
 
 
 def _after(batch: Batch, count: int) -> Batch:

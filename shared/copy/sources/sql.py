@@ -14,7 +14,7 @@ from shared import sql
 from shared.copy.incremental import watermark_columns
 from shared.copy.incremental.watermark import rank
 from shared.copy.model import Batch, Copy, Part, Plan, Rejected, Window
-from shared.copy.selection import chosen_columns, matching
+from shared.copy.selection import chosen_columns
 from shared.copy.sources import sql_ranges
 from shared.copy.sources.picked_days import shares_watermark
 from shared.copy.sources.sql_query import (
@@ -30,6 +30,7 @@ from shared.data.batches import WATERMARK, typed_field
 from shared.data.column_types import parse_column, plain_column, type_text
 from shared.data.columns import Column
 from shared.data.fitting import shown
+from shared.data.names import matching
 from shared.errors import NotFoundError, UsageError
 from shared.sql.arrow_text import field_of
 from shared.sql.bulk import ReadColumn

@@ -2,7 +2,7 @@
 
 from zipfile import ZipInfo
 
-from shared.copy.files.loaded_files import series_of
+from shared.copy.files.series import series_of
 from shared.data.names import loose
 from shared.errors import PermanentError
 from shared.lake.paths import matches

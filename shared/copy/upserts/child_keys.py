@@ -6,8 +6,8 @@ import pyarrow as pa
 
 from shared.copy.api_request import parent_fields
 from shared.copy.parameters import CopyParameters
-from shared.copy.selection import matching
 from shared.copy.upserts.order_conflicts import key_with_two_values
+from shared.data.names import matching
 
 
 def shared_key(

@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 
 from shared import stores
 from shared.copy import streams
-from shared.copy.incremental.filtering import ranges_of
+from shared.copy.keys import joined_keys
 from shared.copy.model import Copy, Sink
 from shared.copy.opening import Opened
 from shared.copy.receipts import CONTAINER
-from shared.copy.selection import joined_keys
+from shared.copy.row_ranges import ranges_of
 from shared.copy.sources.picked_days import days_picked
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.digests import fingerprint

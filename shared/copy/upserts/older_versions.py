@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.copy.incremental.watermark_columns import ranks_of, watermarks
+from shared.copy.keys import joined_keys
 from shared.copy.parameters import CopyParameters
-from shared.copy.selection import joined_keys
 
 Batches = Callable[[], Iterator[tuple[int, int, pa.RecordBatch]]]
 """Each with its chunk's number, and its offset in the chunk."""

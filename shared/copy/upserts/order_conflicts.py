@@ -11,9 +11,9 @@ from shared.copy.files.load_order import (
     ask_for_file_order,
     ask_if_renamed,
 )
+from shared.copy.keys import joined_keys, shown_key
 from shared.copy.model import Plan
 from shared.copy.parameters import CopyParameters
-from shared.copy.selection import joined_keys, shown_key
 from shared.copy.upserts.keyed_rows import KeyedRows, keyed_rows
 from shared.copy.upserts.older_versions import keys_rise
 from shared.data.batches import visible

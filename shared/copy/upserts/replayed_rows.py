@@ -4,8 +4,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from shared.copy.incremental.filtering import ranges_of
 from shared.copy.opening import Opened
+from shared.copy.row_ranges import ranges_of, rows_in
 from shared.copy.spool import numbered_batches
 from shared.copy.upserts.older_versions import outranked
 from shared.copy.upserts.partial_upserts import writes_as_it_goes
@@ -19,13 +19,9 @@ def skip_replayed_rows(opened: Opened, chunks: list[SpooledChunk]) -> None:
     if params.watermark or params.allow_rejects or not writes_as_it_goes(opened.copy_):
         return
     if is_again and len(chunks) > 1:
-        skipped = [_rows_in(chunk.skipped) for chunk in chunks]
+        skipped = [rows_in(chunk.skipped) for chunk in chunks]
         batches = partial(numbered_batches, [chunk.path for chunk in chunks])
         for number, at in outranked(batches, params, lambda n, rows: pa.repeat(n, len(rows))):
             skipped[number].append(at)
         for chunk, rows in zip(chunks, skipped, strict=True):
             chunk.skipped = ranges_of(rows)
-
-
-def _rows_in(edges: list[int]) -> list[int]:
-    return [at for ends in zip(edges[::2], edges[1::2], strict=True) for at in range(*ends)]

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from shared.copy.files.loaded_files import LoadedFile
+from shared.copy.files.loaded_files import files_in, next_place
 from shared.copy.model import Copy, WaitingFile, Window
 from shared.copy.opening import Opened
 from shared.documents import Documents
@@ -21,12 +21,11 @@ def still_waiting(copy: Copy, stream: str, window: Window) -> dict[str, WaitingF
     """By path. It forgets those that have been loaded since."""
     if not (_applies(copy) and (stored := _waiting.get(stream))):
         return {}
-    loaded = window.memory.get("files", {})
+    loaded = files_in(window.memory)
     files = {
         path: file
         for path, file in stored.files.items()
-        if path not in loaded
-        or ((old := LoadedFile(**loaded[path])).has_left and old.place < file.place)
+        if path not in loaded or (loaded[path].has_left and loaded[path].place < file.place)
     }
     if files != stored.files:
         _waiting.update(stream, lambda _: _Waiting(files=files) if files else None)
@@ -38,13 +37,13 @@ def keep_places(opened: Opened) -> None:
         return
     stream, window, plan = opened.stream.id, opened.window, opened.plan
     # A reload's window has no loaded files, but they stay loaded if it fails.
-    loaded = opened.state.memory.get("files", {}) | window.memory.get("files", {})
+    loaded = files_in(opened.state.memory) | files_in(window.memory)
     turn = max((file.turn for file in window.waiting.values()), default=0) + 1
-    place = max((old["place"] for old in loaded.values()), default=0) + 1
+    place = next_place(loaded)
     new = {
         path: WaitingFile(turn=turn, place=place, modified=part.spec["modified"])
         for part in plan.parts
-        if (path := part.spec["path"]) not in loaded or LoadedFile(**loaded[path]).has_left
+        if (path := part.spec["path"]) not in loaded or loaded[path].has_left
     }
     waiting = _Waiting(files=new | window.waiting)
     if new and len(waiting.model_dump_json()) <= _MOST_CHARACTERS:

@@ -74,7 +74,7 @@ def find_files(
     place = locate_source(address, placeholders or Placeholders("", settings.today()))
     files = _ready(place, allow_empty, file_order).files
     if usage.is_own_step():
-        note_listing(place.address.removeprefix("lake:"), files)
+        note_listing(place.name, files)
     return [
         {
             "name": basename(file.path),

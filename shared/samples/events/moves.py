@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from shared import stores
-from shared.copy.files.loaded_files import Move, deliveries_of, find_moves
+from shared.copy.files.loaded_files import Move, find_moves
+from shared.copy.files.series import deliveries_of
 from shared.errors import PermanentError
 from shared.samples.events import file_records
 from shared.samples.events.call_log import BY_ANOTHER_RUN, CallLog, mark_ranges

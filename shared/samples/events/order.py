@@ -15,7 +15,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from shared import stores
-from shared.copy.files.loaded_files import ChangedFiles, is_later_by_name
+from shared.copy.files.loaded_files import ChangedFiles
+from shared.copy.files.series import is_later_by_name
 from shared.errors import PermanentError, TransientError
 from shared.samples.events.call_log import NOT_CALLED, CallLog, Head
 from shared.samples.events.changes import Marks, carried_over, is_in_order, kind_of_change

@@ -14,7 +14,7 @@ import msgspec
 
 from shared import stores
 from shared.copy.files.load_order import LoadOrder
-from shared.copy.files.loaded_files import is_later_by_name
+from shared.copy.files.series import is_later_by_name
 from shared.copy.receipts import CONTAINER
 from shared.copy.upserts.keyed_rows import KeyedRows, Winner
 from shared.data.columns import Value

@@ -1,0 +1,35 @@
+"""Which paths are deliveries of one feed, going by their names alone."""
+
+import re
+from functools import lru_cache
+
+_ID = re.compile(
+    r"(?<![a-z\d])[a-f\d]{6,}((-[a-f\d]{4}){3}-[a-f\d]{12})?(?![a-z\d])", re.IGNORECASE
+)
+_DAY_OR_MONTH = re.compile(
+    r"(?<![a-z])((mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|jan(uary)?|feb(ruary)?"
+    r"|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|nov|dec)(ember)?|oct(ober)?)(?![a-z])",
+    re.IGNORECASE,
+)
+
+
+def is_later_by_name(path: str, other: str) -> bool:
+    """Only within a folder or a series of folders: one such as done/ says nothing of the order."""
+    folders = {series_of(each.rpartition("/")[0]) for each in (path, other)}
+    return len(folders) == 1 and path > other
+
+
+@lru_cache(maxsize=16_384)  # Each new file is compared with every file that has left.
+def deliveries_of(path: str) -> str:
+    """Equal for one feed's paths, which differ only in digits, ids, days and months."""
+    return series_of(_DAY_OR_MONTH.sub("0", _ID.sub("0", path)))
+
+
+@lru_cache(maxsize=16_384)
+def series_of(name: str, number: str = "0") -> str:
+    """Equal for names that differ only in digits. With `number` empty, one may also have none."""
+    return re.sub(r"\d+", number, name)
+
+
+def has_same_name(path: str, other: str) -> bool:
+    return path.rpartition("/")[2] == other.rpartition("/")[2]
