@@ -239,3 +239,18 @@ def test_large_files_that_are_converted_are_shared_out_further(scratch, copied, 
 def test_two_values_that_flatten_to_one_column_fail(scratch, copied):
     scratch.write("raw/in/a.json", '{"a.b": 1, "a": {"b": 2}}')
     assert "column a.b" in copied(files("Json", "in/a.json"), text("out/a.csv"), fails=True)
+
+
+@pytest.mark.parametrize(
+    ("documents", "fails"),
+    [
+        ('{"Items": [{"id": 1}]}', True),
+        ('{"payments": [{"id": 1}], "item": "a"}', False),
+        ('{"Items": [{"id": 1}]}\n{"items": []}', False),
+    ],
+)
+def test_a_collection_that_is_misspelt_fails(scratch, copied, documents, fails):
+    scratch.write("raw/in/a.json", documents)
+    ids = mapped(({"path": "id"}, "id"), collectionReference="$.items")
+    result = copied(files("Json", "in/a.json"), text("out/a.csv"), translator=ids, fails=fails)
+    assert "Did you mean Items?" in result if fails else result["rowsCopied"] == 0

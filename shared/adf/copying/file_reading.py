@@ -57,8 +57,7 @@ def document_batches(documents: Iterator[Any], mapper: Mapper, where: Any) -> It
     yield Batch(mapper.documents([]), where)
     while some := list(islice(documents, _BATCH_ROWS)):
         yield Batch(mapper.documents(some), where)
-    if count := mapper.without_collection:
-        note = f"Documents with nothing at collectionReference, and so no rows: {count:,}."
+    if note := mapper.note():
         yield Batch(mapper.documents([]), where, facts={"note": note})
 
 

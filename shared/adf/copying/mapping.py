@@ -11,9 +11,10 @@ from shared.adf.copying.translator import ColumnRef, json_path
 from shared.data.batches import WHOLE_RECORD, shown_name, text_field, typed_field, visible
 from shared.data.column_types import plain_column
 from shared.data.names import matching
-from shared.data.paths import VALUE_COLUMN, leaves, value_at
+from shared.data.paths import VALUE_COLUMN, KeyPath, leaves, value_at
 from shared.data.record_batches import batch_of_columns
 from shared.errors import PermanentError
+from shared.wording import suggestion
 
 FILE_PATH, COLUMN_COPY = "$$FILEPATH", "$$COLUMN:"
 _ABSENT = object()
@@ -35,8 +36,8 @@ class Mapper:
         }
         reference = plan.translator.collection_reference
         self._collection = json_path(reference) if reference else None
-        self.without_collection = 0
-        """The documents that have nothing at `collectionReference`."""
+        self._documents = self._without_collection = 0
+        self._meant = ""
 
     def rows(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         rows = self._structured(visible(rows))
@@ -58,6 +59,7 @@ class Mapper:
         return _renamed(rows, [(self._position(rows, m.source), m.name) for m in self._mappings])
 
     def documents(self, documents: list[Any]) -> pa.RecordBatch:
+        self._documents += len(documents)
         pairs = [pair for each in documents for pair in self._elements(each)]
         if self._mappings:
             finders = {each.name: self._finder(each.source) for each in self._mappings}
@@ -74,6 +76,15 @@ class Mapper:
         rows = list(map(_flattened, records))
         names = dict.fromkeys(name for row in rows for name in row)
         return batch_of_columns({shown_name(n): [row.get(n) for row in rows] for n in names})
+
+    def note(self) -> str | None:
+        """Once all the documents are mapped. An array may be optional, unless it is misspelt."""
+        if not (count := self._without_collection):
+            return None
+        if count == self._documents and self._meant:
+            reference = self._plan.translator.collection_reference
+            raise PermanentError(f"Nothing is at the collectionReference {reference}.{self._meant}")
+        return f"Documents with nothing at collectionReference, and so no rows: {count:,}."
 
     def _structured(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         """An older dataset's `structure` names headerless columns, and chooses among others."""
@@ -114,7 +125,9 @@ class Mapper:
             return
         found = value_at(document, self._collection, _ABSENT)
         if found is _ABSENT:
-            self.without_collection += 1
+            self._without_collection += 1
+            if self._without_collection == 1:
+                self._meant = _array_named_nearly(document, self._collection)
         elif found is not None:
             yield from ((root, each) for each in (found if isinstance(found, list) else [found]))
 
@@ -125,6 +138,12 @@ class Mapper:
         if source.path:
             return lambda _, element: value_at(element, keys)
         return partial(_by_name, source.name)
+
+
+def _array_named_nearly(document: Any, keys: KeyPath) -> str:
+    holder = value_at(document, keys[:-1])
+    members = holder.items() if isinstance(holder, dict) else ()
+    return suggestion(keys[-1], (name for name, each in members if each and isinstance(each, list)))
 
 
 def _flattened(record: Any) -> dict[str, Any]:
