@@ -20,6 +20,7 @@ from shared.copy.reading import PartRead
 from shared.copy.schema import LoadColumns
 from shared.copy.streams import Delivered
 from shared.copy.upserts.child_keys import shared_key
+from shared.copy.upserts.dotted_keys import refuse_dotted_key
 from shared.copy.upserts.later_dates import skip_rows_of_later_dates
 from shared.copy.upserts.order_conflicts import order_conflict
 from shared.copy.upserts.replayed_rows import skip_replayed_rows
@@ -82,6 +83,10 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     layout = LoadColumns(copy, load, reads, remembered, target, formats)
     if not sink.keeps_text("csv"):
         layout.refuse_day_numbers()
+    for key in layout.inferred_fractional_keys():
+        earlier = next((column for column in remembered if column.name == key.name), None)
+        batches = (rows for chunk in chunks for rows, _ in wanted_rows(chunk))
+        refuse_dotted_key(key, layout.sources.get(key.name, []), earlier, batches)
     load.columns, load.key, load.replaces = layout.columns, layout.key, opened.plan.replaces
     checked.found, checked.sources, checked.may_reject = (
         layout.columns,

@@ -38,6 +38,8 @@ class LoadColumns:
         known = target.columns if target else remembered
         self._settled = [*self._params.types, *(c.name for c in known if c.kind != "null")]
         self._reads_files = copy.params.source_address.holds_files and not copy.extension
+        is_table = copy.params.target_address.kind == "sql"
+        self._upserts_files = self._reads_files and is_table and load.mode == "upsert"
         found = self._found({column.name: column.kind for column in known})
         self.columns = [c for each in found if (c := self._placed(each, known))]
         formats.mark_contradictions(self.columns)
@@ -135,8 +137,7 @@ class LoadColumns:
     def _refuse_renamed_columns(self, remembered: list[Column]) -> None:
         """Taken for a partial update, such a file would leave old values under the old name."""
         params, target = self._params, self._target
-        is_upsert = self._load.mode == "upsert" and params.target_address.kind == "sql"
-        if not (is_upsert and self._reads_files) or params.new_columns:
+        if not self._upserts_files or params.new_columns:
             return
         in_table = {column.name for column in target.columns} if target else set()
         has_rows = target and not target.is_empty
@@ -229,6 +230,16 @@ class LoadColumns:
             is_open = not matching(column.name, self._settled)
             if examples and is_open and column.kind in ("integer", "decimal"):
                 raise PermanentError(ask_about_days(column.name, examples[0], type_text(column)))
+
+    def inferred_fractional_keys(self) -> list[Column]:
+        """Those that only their values make numbers."""
+        is_inferred = self._is_ours and self._upserts_files
+        return [
+            column
+            for column in self.columns
+            if is_inferred and column.name in self.key and column.kind == "decimal" and column.scale
+            if not matching(column.name, list(self._params.types))
+        ]
 
     def parts_lacking(self) -> dict[str, set[int]]:
         """Under upsert, the files that lack each column. In JSON, an absent key is a null."""

@@ -173,3 +173,20 @@ def test_rows_with_a_blank_key_are_rejected_and_not_merged_into_one(scratch, nam
     run = scratch.run("copy", source="lake:raw/in", target="sql:dw/t", key="id")
     assert (run.status, run.rows_rejected) == ("Failed", 2)
     assert scratch.query("dw", "SELECT n FROM t") == [{"n": 3}]
+
+
+@pytest.mark.parametrize(
+    "files", [["id,n\n1.1,1\n1.10,2\n"], ["id,n\n1.1,1\n", "id,n\n1.10,2\n"]], ids=["one", "two"]
+)
+def test_keys_that_are_equal_only_as_numbers_are_not_merged_unasked(load, db, files):
+    assert [load(text).error for text in files[:-1]] == [None] * len(files[:-1])
+    assert "set types to id=text" in load(files[-1]).error
+    db.script("DROP TABLE IF EXISTS t")
+    assert load(types={"id": "text"}).error is None
+    assert db.rows("SELECT id, n FROM t ORDER BY n") == [("1.1", 1), ("1.10", 2)]
+
+
+@pytest.mark.parametrize("keys", ["1.10 1.25 3", "1.1 1.25 3.0"])
+def test_a_key_of_ordinary_fractions_needs_no_type(load, db, keys):
+    assert load("id,n\n" + "".join(f"{key},1\n" for key in keys.split())).error is None
+    assert len(db.rows("SELECT n FROM t")) == 3
