@@ -1,7 +1,5 @@
 """The steps of ADF's GetMetadata, Validation and Delete."""
 
-import csv
-import io
 from posixpath import join
 from typing import Any
 
@@ -16,6 +14,7 @@ from shared.adf.datasets import SqlTable
 from shared.adf.declarations import seconds_of
 from shared.adf.file_sets import FileSet
 from shared.adf.options import AdfOptions, Text
+from shared.convert.csv_text import write_csv
 from shared.copy.files.file_stores import Place
 from shared.copy.model import Window
 from shared.copy.whole_files.plans import FilePlan, FileTask, FileWork
@@ -159,15 +158,13 @@ def _remove_folders(folder: Place, *, is_kept: bool = False) -> None:
 
 
 def _write_log(job: Job, log: FileSet, root: Place, files: list[File], done: Outcome) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["Name", "Category", "Status", "Error"])
-    for file in files:
-        failure = done.error if done.error and root.lake.stat(file.path) else ""
+    def row(file: File) -> list[str | None]:
+        failure = done.error if done.error and root.lake.stat(file.path) else None
         name = file.path.removeprefix(root.path).lstrip("/")
-        writer.writerow([name, "File", "Failed" if failure else "Deleted", failure])
+        return [name, "File", "Failed" if failure else "Deleted", failure]
+
     activity_run = ledger.guid_of(job.run.id, job.path)
     place = log.below(f"{activity_run}/{activity_run}.csv")
     with place.lake.create(place.path) as stream:
-        stream.write(text.getvalue().encode())
+        write_csv(stream, ["Name", "Category", "Status", "Error"], map(row, files))
     return place.address

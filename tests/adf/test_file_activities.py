@@ -102,6 +102,13 @@ def test_a_folder_that_is_deleted_whole_is_gone_and_logged(ran, scratch, storage
     ]
 
 
+def test_a_name_in_the_log_stays_text_in_a_spreadsheet(ran, scratch):
+    scratch.write("raw/=cmd/1.txt", "x")
+    log = {"linkedServiceName": {"referenceName": "Blob"}, "path": "logs/deleted"}
+    _, output = ran("Delete", "=cmd/", enableLogging=True, logStorageSettings=log)
+    assert b"\n'=cmd/1.txt," in scratch.read(output["logPath"].removeprefix("lake:"))
+
+
 def test_delete_shares_many_files_out(ran, scratch):
     for number in range(30):
         scratch.write(f"raw/many/{number}", "x")
