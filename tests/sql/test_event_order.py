@@ -363,6 +363,22 @@ def test_status_files_need_no_key_until_two_are_about_one_thing(own):
     assert (own.load(14), "changed_files" in own.ended.error) == (("Failed", [13, 21]), True)
 
 
+def test_two_daily_feeds_whose_keys_alternate_need_no_setting(own):
+    for state in (1, 2, 3):
+        for path, ids in ((FILE, (1, 3, 5)), (LATER, (2, 4, 6))):
+            land(*({"id": id, "state": state} for id in ids), path=path)
+        assert own.load() == ("Succeeded", [10 * id + state for id in range(1, 7)])
+
+
+@pytest.mark.parametrize("most_values", [0, 100], ids=["by their range", "by their values"])
+def test_a_replaced_file_that_had_the_key_is_still_a_reason_to_ask(own, monkeypatch, most_values):
+    monkeypatch.setattr("shared.samples.events.history._MOST_VALUES", most_values)
+    own.load(11, 31, 51), own.load(22, 32, 62, path=LATER)
+    land(*({"id": id, "state": 4} for id in (2, 4, 6)), path=LATER)
+    status, rows = own.load(13, 33, 53)
+    assert (status, 32 in rows, "changed_files" in own.ended.error) == ("Failed", True, True)
+
+
 def test_two_daily_feeds_that_share_a_key_ask_until_they_are_said_to_be_new(own):
     own.load(11), own.load(12, path=LATER)
     assert (own.load(13), "pipelines.toml" in own.ended.error) == (("Failed", [12]), True)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
+from zlib import crc32
 
 import msgspec
 
@@ -10,10 +11,11 @@ from shared.data.columns import Column, Value
 from shared.sql.base import Row
 from shared.sql.names import fold
 
-Bounds = dict[str, tuple[Any, Any]]
-"""By argument, the least and the greatest value that has been passed."""
+Bounds = dict[str, tuple[Any, ...]]
+"""By argument, the least and greatest value passed and, while they are few, a checksum of each."""
 
 _MOST_SPANS = 20
+_MOST_VALUES = 100
 _TEXT_KEPT = 20
 _INSTANT = 1e-6
 
@@ -95,8 +97,12 @@ def widened(bounds: Bounds, arguments: Sequence[Column], rows: Sequence[Row]) ->
     found = dict(bounds)
     for argument, column in zip(arguments, zip(*rows, strict=True), strict=True):
         if values := _ordered(argument, set(column) - {None}):
-            values += [end for end in bounds.get(argument.name, ()) if type(end) is type(values[0])]
-            found[argument.name] = min(values), max(values)
+            old = bounds.get(argument.name, (None, None, []))
+            ends = values + [end for end in old[:2] if type(end) is type(values[0])]
+            found[argument.name] = min(ends), max(ends)
+            if len(old) > 2 and len(values) <= _MOST_VALUES:
+                checksums = sorted({*old[2], *map(_checksum, values)})
+                found[argument.name] += (checksums,) * (len(checksums) <= _MOST_VALUES)
     return found
 
 
@@ -104,8 +110,18 @@ def is_within(bounds: Bounds, argument: Column, value: Value) -> bool:
     """False only if no call can have had this value."""
     if value is None or argument.name not in bounds:
         return True
-    (least, greatest), (own,) = bounds[argument.name], _ordered(argument, [value])
-    return type(least) is not type(own) or bool(least <= own <= greatest)
+    (least, greatest, *each), (own,) = bounds[argument.name], _ordered(argument, [value])
+    if type(least) is not type(own):
+        return True
+    return least <= own <= greatest and (not each or _checksum(own) in each[0])
+
+
+def as_ranges(bounds: Bounds | None) -> Bounds | None:
+    return bounds and {name: known[:2] for name, known in bounds.items()}
+
+
+def _checksum(value: Any) -> int:
+    return crc32(str(value or 0).encode())  # So that -0.0 is 0.0.
 
 
 def _ordered(argument: Column, values: Iterable[Any]) -> list[Any]:

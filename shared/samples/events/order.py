@@ -20,7 +20,7 @@ from shared.copy.files.series import is_later_by_name
 from shared.errors import PermanentError, TransientError
 from shared.samples.events.call_log import NOT_CALLED, CallLog, Head
 from shared.samples.events.changes import Marks, carried_over, is_in_order, kind_of_change
-from shared.samples.events.history import Bounds, History, Span
+from shared.samples.events.history import Bounds, History, Span, as_ranges
 from shared.samples.events.keys import CallKey
 from shared.samples.events.mapping import ElementMapper
 from shared.samples.events.progress_table import OvertakenError
@@ -111,10 +111,11 @@ class CallOrder:
                 v for k in keys if k.may_be_within(bounds, arguments, row) for v in k.values(row)
             ]
 
+        near = as_ranges(history.bounds)  # A correction may add a key among those that it had.
         own = {
             value: (history.span_at(position).since, row)
             for position, row in self._rows(version, b"\1" * len(version.hashes))
-            for value in values(row, history.bounds)
+            for value in values(row, near)
         }
 
         def differs(call: ElementCall) -> bool:
