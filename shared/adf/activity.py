@@ -55,7 +55,6 @@ class Activity:
     findings: Findings
     body: Callable[[list[Properties]], list[Node]]
     """Compiles the activities that it holds."""
-    is_in_until: bool = False
     datasets: list[Linked] = field(default_factory=list)
     has_policy: bool = True
     """ADF's control activities have no retries and no time-out."""

@@ -1,7 +1,7 @@
 """A factory's pipeline as a `Graph`, with all that stands in its way."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -89,7 +89,6 @@ class _PipelineCompiler:
     pipeline: Resource
     findings: Findings
     replacing: Replacing
-    is_in_until: bool = False
 
     def fill(self, graph: Graph) -> None:
         properties = Properties(self.pipeline.properties)
@@ -137,9 +136,9 @@ class _PipelineCompiler:
         name, kind = properties.get("name"), str(properties.get("type"))
         if not (name and isinstance(name, str)):
             raise PermanentError(f"{properties.path} has no name.")
-        inner = replace(self, is_in_until=True) if kind.lower() == "until" else self
-        around = self.factory, self.pipeline, self.findings
-        activity = Activity(name, kind, properties, *around, inner.body, self.is_in_until)
+        activity = Activity(
+            name, kind, properties, self.factory, self.pipeline, self.findings, self.body
+        )
         node, after = Node(name=name), {}
         try:
             after = _dependencies(properties)

@@ -11,17 +11,14 @@ from shared.adf.copying.rule_pager import RulePager
 from shared.copy import reading
 from tests.support.adf_copies import (
     SERVICES,
-    copy,
     dataset,
     files,
     json_lines,
     landed,
     mapped,
-    reference,
     text,
     write_copy,
 )
-from tests.support.factories import activity, pipeline, write_factory
 
 IDS = mapped(({"path": "id"}, "id"), collectionReference="$.rows")
 JSON_OUT = files("Json", "out/a.json")
@@ -84,68 +81,13 @@ def test_each_kind_of_rule_reads_every_page(scratch, copied, asked, path, rules)
     assert asked[0].path == f"/v1/{path.partition('?')[0]}"
 
 
-@pytest.mark.parametrize(
-    ("more", "rules", "place"),
-    [
-        ({"next": "orders?page=2"}, {}, "next"),
-        ({"@odata.nextLink": "/orders?skip=1"}, {"AbsoluteUrl": "$.nextLink"}, "odata"),
-        ({"_links": {"next": {"href": "/orders/2"}}}, {}, "_links.next.href"),
-        ({"meta": {"nextPageToken": "x1"}}, {}, "meta.nextPageToken"),
-        ({"has_more": True}, {}, "has_more"),
-    ],
-)
-def test_a_first_page_that_no_rule_goes_on_from_fails(scratch, copied, more, rules, place):
-    scratch.api("rest", {"orders": {"rows": [{"id": 1}]} | more})
-    error = copied(
-        resource("orders?page=1"), JSON_OUT, source={"paginationRules": rules}, fails=True
-    )
-    assert (place in error, "MaxRequestNumber" in error, landed(scratch)) == (True, True, {})
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        {"rows": [{"id": 1}], "next": None, "next_episode": {"url": "/episodes/2"}},
-        {"rows": [{"id": 1}], "next_cursor": "x1", "has_more": False},
-        {"rows": [{"id": 1, "next": "/orders/2"}]},
-        {"rows": [], "next": "orders?page=2"},
-        {"id": 1, "tags": ["a"], "next": "/chapters/2"},
-    ],
-)
-def test_a_response_that_is_not_plainly_one_page_of_several_is_copied(scratch, copied, body):
-    scratch.api("rest", {"orders": body})
-    copied(resource(), JSON_OUT)
-    assert json_lines(scratch.read("raw/out/a.json")) == [body]
-
-
-def test_one_page_can_be_asked_for_and_lands_as_it_came(scratch, copied, asked):
-    copied(resource(), JSON_OUT, source={"paginationRules": {"MaxRequestNumber": "1"}})
+def test_a_link_that_no_rule_follows_is_said_and_the_response_lands_as_it_came(
+    scratch, copied, asked
+):
+    output = copied(resource(), JSON_OUT)
     [document] = json_lines(scratch.read("raw/out/a.json"))
     assert (document["rows"], document["token"], len(asked)) == ([{"id": 1}], 2, 1)
-
-
-LOOKUP = activity("Look", "Lookup", source={}, dataset=reference("In"))
-
-
-@pytest.mark.parametrize(
-    ("path", "holder", "status"),
-    [
-        ("orders?page=@{item()}", "ForEach", "Succeeded"),
-        ("orders?shop=@{item()}", "ForEach", "Failed"),
-        ("orders", "Until", "Succeeded"),
-        ("orders", "Lookup", "Succeeded"),
-    ],
-)
-def test_a_pipeline_may_turn_the_pages_itself(scratch, asked, path, holder, status):
-    outer = {
-        "ForEach": activity("Each", "ForEach", items=[1, 2], activities=[copy()]),
-        "Until": activity("Again", "Until", expression="@true", activities=[copy()]),
-        "Lookup": LOOKUP,
-    }[holder]
-    datasets = {"In": resource(path), "Out": JSON_OUT}
-    write_factory({"Main": pipeline(outer)}, dataset=datasets, linkedService=SERVICES)
-    run = scratch.run_adf("Main")
-    assert run.status == status, run.error
+    assert "at next, and no pagination rule follows it" in output["note"]
 
 
 OPEN_RANGE = {"QueryParameters.page": "RANGE:1::1", "EndCondition:$.rows": "Empty"}

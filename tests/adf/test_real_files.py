@@ -134,18 +134,14 @@ def test_only_old_files_are_deleted_and_they_are_logged(scratch, real):
     assert (b"2024-02-15.csv" in log, b"2024-02-16.csv" in log) == (True, False)
 
 
-def test_the_star_wars_sample_fills_its_table_unless_that_would_be_one_page_of_several(
-    scratch, real, hosts
-):
+def test_the_star_wars_sample_fills_its_table(scratch, real, hosts):
     luke = {"name": "Luke", "height": "172", "mass": "77"}
     page = {"next": "https://swapi.dev/api/people/?page=2", "results": [luke | {"films": []}]}
     hosts(lambda _: page, "https://swapi.dev")
-    sample = "fedeoliv+data-factory-workflows-demo", "sample-pipeline"
-    assert "no pagination rule" in real(*sample, status="Failed").error
-    page["next"] = None
-    real(*sample)
+    run = real("fedeoliv+data-factory-workflows-demo", "sample-pipeline")
     [entity] = scratch.entities("Characters")
     assert entity == luke | {"PartitionKey": "DefaultPartitionKey", "RowKey": entity["RowKey"]}
+    assert "no pagination rule" in scratch.steps(run)["Copy Characters"].output["note"]
 
 
 def batch(table, kind):

@@ -29,7 +29,6 @@ from shared.parameters import validate
 
 _OF_REQUESTS = ("requestMethod", "requestBody", "additionalHeaders")
 _OTHER_PARTITION_MARK = re.compile(r"(?i)\?(Adf|Df)\w*Partition\w*")
-_OF_THE_RUN = {"activity", "item", "pipeline", "variables"}
 _OLDER_FORMATS = {"textformat": "DelimitedText", "jsonformat": "Json", "parquetformat": "Parquet"}
 _OLDER_TEXT = {"quoteChar": "", "escapeChar": "", "nullValue": "\\N", "treatEmptyAsNull": True}
 _KEEPS_NAME = ("preserveZipFileNameAsFolder", "preserveCompressionFileNameAsFolder")
@@ -53,8 +52,7 @@ def source_arguments(activity: Activity, dataset: Linked, source: Properties) ->
         return given | {"table": _table(activity, dataset) | options}
     if family == "rest":
         request = _request(activity, dataset, source, "paginationRules", "requestInterval")
-        request |= {"isRest": True, "pagedBy": _paged_by(activity, request)}
-        return given | {"request": request, "format": {"type": "Json"}}
+        return given | {"request": request | {"isRest": True}, "format": {"type": "Json"}}
     given |= _older_json(dataset) | {"format": _format(dataset, source)}
     if family == "http":
         store.ignore("type", "requestTimeout", "recursive", "enablePartitionDiscovery")
@@ -122,14 +120,6 @@ def _request(activity: Activity, dataset: Linked, source: Properties, *more: str
     return (
         dataset.each_scoped(own) | given | {"service": service_arguments(activity, dataset, "api")}
     )
-
-
-def _paged_by(activity: Activity, request: dict[str, Any]) -> str:
-    """A Lookup hands its next link on, and an Until may follow it."""
-    if activity.is_in_until or activity.type.lower() != "copy":
-        return "pipeline"
-    read = references([request.get(name) for name in ("relativeUrl", "requestBody", "service")])
-    return "expression" if read.functions & _OF_THE_RUN else "rules"
 
 
 def _rest_writing(activity: Activity, dataset: Linked, sink: Properties) -> dict[str, Any]:

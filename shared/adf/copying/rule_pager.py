@@ -84,13 +84,12 @@ class RulePager(PagingLoop[NextRequest, RulePage]):
             return RulePage(document, "MaxRequestNumber ended the paging.")
         if not state.ended or rules.ranges or self._error:
             return RulePage(document, None)
-        paged_by = self._request.paged_by
-        if state.pages == 1 and not (met or rules.most_requests == 1 or paged_by == "pipeline"):
-            paging_checks.refuse_one_page_of_several(
-                response, document, self._collection, is_computed=paged_by == "expression"
-            )
         if link := paging_checks.next_link(response, document):
-            return RulePage(document, f"The next link at {link.at} was not followed.")
+            note = (
+                f"The last response links to a next page, at {link.at}, and no pagination rule "
+                "follows it. As in ADF, the later pages were not read."
+            )
+            return RulePage(document, note)
         return RulePage(document, None)
 
     def _ask(self, state: NextRequest) -> Response:

@@ -80,8 +80,6 @@ class HttpRequest(AdfOptions):
     additional_headers: dict[str, Text] | str = {}
     pagination_rules: dict[str, Text] = {}
     request_interval: Text = ""
-    paged_by: Literal["rules", "expression", "pipeline"] = "pipeline"
-    """What could ask for later pages: only its rules, an expression in it, or other activities."""
 
 
 class RestWriting(HttpRequest):
