@@ -110,7 +110,7 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
     load = opening.new_load(copy, stream, _load_id(job))
     _wait_for_lock(job, f"stream {stream.id}", copy, load)
     key, stream = streams.find_stream(copy, source, ends)  # The last load may have changed it.
-    receipt, first = sink.last_commit(stream.id), [*ledger.rerun_chain(job.run.id)][-1]
+    receipt, first = sink.last_commit(stream.id), ledger.first_run(ledger.get_run(job.run.id))
     cleared = runs_that_cleared(job.run.rerun_of, job.position)
     origin = fingerprint(first.id, job.path, job.input_hash, *cleared)
     last = streams.state_of(receipt)

@@ -3,11 +3,11 @@
 from typing import Any
 
 from local.assignments import parse_assignments
-from local.commands.run import RETRY_SECONDS
 from local.deployed import deployed_app
 from local.functions import load_pipelines
 from local.host import embedded_host
 from local.progress import showing_progress
+from local.running import RETRY_SECONDS
 from local.stores_in_use import describe_stores
 from local.terminal import note
 from shared.copy import addresses

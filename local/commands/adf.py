@@ -45,7 +45,7 @@ def run(
 ) -> None:
     """Run one of a factory's pipelines, and wait for it."""
     from local.assignments import parse_assignments, parse_mocks
-    from local.commands.run import run_and_show
+    from local.running import run_and_show
     from shared.adf.parameters import RunOptions
     from shared.copy import addresses
     from shared.parameters import validate

@@ -9,10 +9,6 @@ from local.commands import AppUrl, AsJson, Assignments, PipelineName, app
 
 if TYPE_CHECKING:
     from local.deployed import DeployedApp
-    from shared.runs.catalog import RunRequest
-    from shared.runs.ledger import RunRecord
-
-RETRY_SECONDS = 30  # Someone is waiting.
 
 
 @app.command()
@@ -33,6 +29,7 @@ def run(
         _follow(there, there.post("pipelines", pipeline, "runs", body=given)["id"], as_json)
 
     from local.functions import load_pipelines
+    from local.running import run_and_show
     from shared.copy import addresses
     from shared.runs import catalog
     from shared.runs.requests import checked_request
@@ -60,6 +57,7 @@ def rerun(
         _follow(there, there.post("runs", run_id, "rerun", body={"force": force})["id"], as_json)
 
     from local.functions import load_pipelines
+    from local.running import run_and_show
     from shared.adf.parameters import options_of
     from shared.copy import addresses
     from shared.runs import catalog, ledger
@@ -80,41 +78,3 @@ def _follow(there: "DeployedApp", run_id: str, as_json: bool) -> NoReturn:
     ended = there.wait_for(run_id)
     show_whole_run(there.get("runs", run_id, "steps"), as_json)
     raise typer.Exit(0 if ended.status == "Succeeded" else 1)
-
-
-def run_and_show(request: "RunRequest", as_json: bool) -> None:
-    from local.functions import load_pipelines
-    from local.host import embedded_host
-    from local.progress import showing_progress
-    from local.run_views import show_run
-    from local.stores_in_use import describe_stores
-    from local.terminal import note
-    from shared.runs.ledger import Status
-
-    note(describe_stores())
-    request.retry_seconds = RETRY_SECONDS
-    with embedded_host(load_pipelines()) as host:
-        try:
-            with showing_progress(request.pipeline):
-                ended = host.run(request)
-                host.wait_until_idle()  # For the runs that it started and didn't wait for.
-        except KeyboardInterrupt:
-            note("Stopping after the steps under way. `lakefeed rerun` does the rest.", "yellow")
-            raise
-    show_run(ended, as_json)
-    _tell_of_alert(ended)
-    raise typer.Exit(0 if ended.status == Status.SUCCEEDED else 1)
-
-
-def _tell_of_alert(run: "RunRecord") -> None:
-    from local.terminal import note
-
-    if run.alert is None:
-        return
-    if run.alert.state == "held":
-        note("This pipeline keeps failing, so its alert will be summed up with the next ones.")
-    for each in run.alert.deliveries:
-        if each.trouble:
-            note(each.trouble, "yellow")
-        else:
-            note(f"Alert sent: {each.channel}.")

@@ -10,8 +10,8 @@ from shared.adf.compiling import LANGUAGE, policy_of
 from shared.adf.expressions import ExpressionError, as_text, references
 from shared.adf.expressions.values import kind_of
 from shared.adf.parameters import RunOptions
-from shared.adf.properties import every_value
 from shared.adf.reading import Reading, child_output
+from shared.data.json_values import every_value
 from shared.graph.languages import Evaluated, Language, languages
 from shared.graph.model import Node
 from shared.graph.state import State

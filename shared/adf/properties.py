@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from shared.data.json_values import every_value
 from shared.errors import PermanentError
 
 T = TypeVar("T")
@@ -20,14 +21,6 @@ class Unset:
         if self.name.endswith("()"):
             return f"the ARM function {self.name}, which has a value only in a deployment"
         return f"the ARM parameter {self.name}, which has no value in the parameters file"
-
-
-def every_value(value: Any) -> Iterator[Any]:
-    """`value`, and each one within it."""
-    yield value
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from every_value(each)
 
 
 def unset_in(value: Any) -> list[Unset]:

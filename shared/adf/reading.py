@@ -45,7 +45,7 @@ class Reading:
     @cached_property
     def first_run(self) -> RunRecord:
         """A rerun goes on under its id and time, as the reused steps have written those."""
-        return _first_of_its_reruns(self.state.run)
+        return ledger.first_run(self.state.run)
 
     @cached_property
     def _pipeline(self) -> Mapping[str, Any]:
@@ -174,15 +174,11 @@ class Reading:
         return fingerprint(self.values)
 
 
-def _first_of_its_reruns(run: RunRecord) -> RunRecord:
-    return [run, *ledger.rerun_chain(run.rerun_of)][-1]
-
-
 def child_output(run_id: str) -> tuple[dict[str, Any], bool]:
     """An ExecutePipeline's output, and whether it holds a secret."""
     run = ledger.get_run(run_id)
     returned, is_secret = ledger.get_variable(run_id, RETURN_VALUE, None)
-    output = {"pipelineName": run.pipeline, "pipelineRunId": _first_of_its_reruns(run).id}
+    output = {"pipelineName": run.pipeline, "pipelineRunId": ledger.first_run(run).id}
     return output | ({} if returned is None else {RETURN_VALUE: returned}), is_secret
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from shared import settings
-from shared.adf.properties import every_value, member
+from shared.adf.properties import member
+from shared.data.json_values import every_value
 from shared.errors import UsageError
 
 _VAULT_URL = re.compile(

@@ -153,10 +153,14 @@ def explain(reason: str, before: bytes, after: bytes) -> str:
     return reason[:1].lower() + reason[1:].removesuffix(" at")
 
 
+def every_value(value: Any) -> Iterator[Any]:
+    """`value`, and each one within it."""
+    yield value
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from every_value(each)
+
+
 def strings_in(value: Any) -> Iterator[str]:
     """At any depth. An object's names are not among them."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(each)
+    return (each for each in every_value(value) if isinstance(each, str))

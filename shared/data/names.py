@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 NO_BREAK_SPACES = "[\xa0\u2007\u202f]"
 
@@ -18,6 +18,13 @@ def matching(name: str, names: list[str]) -> str | None:
         return name
     alike = [each for each in names if loose(each) == loose(name)]
     return alike[0] if len(alike) == 1 else None
+
+
+def recased(text: str, change: Callable[[str], str]) -> str:
+    """One character for each, as in .NET and T-SQL, where ß has no capital."""
+    if text.isascii():
+        return change(text)
+    return text.translate({ord(each): change(each) for each in set(text) if len(change(each)) == 1})
 
 
 def tidy(text: str) -> str:

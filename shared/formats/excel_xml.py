@@ -53,7 +53,9 @@ def code_cells(book: zipfile.ZipFile, sheet: str) -> dict[int, dict[int, CodeFor
             if tag == b"row":
                 row, column = int(place[2]) - 1 if place else row + 1, -1
                 continue
-            row, column = (int(place[2]) - 1, _column(place[1])) if place else (row, column + 1)
+            row, column = (
+                (int(place[2]) - 1, column_number(place[1]) - 1) if place else (row, column + 1)
+            )
             style = _STYLE.search(about)
             if code := styles.get(int(style[1]) if style else 0):
                 cells.setdefault(column, {})[row] = code
@@ -61,8 +63,9 @@ def code_cells(book: zipfile.ZipFile, sheet: str) -> dict[int, dict[int, CodeFor
 
 
 @lru_cache(1000)
-def _column(letters: bytes) -> int:
-    return sum((letter - 64) * 26**at for at, letter in enumerate(reversed(letters))) - 1
+def column_number(letters: bytes) -> int:
+    """A is 1."""
+    return sum((letter - 64) * 26**at for at, letter in enumerate(reversed(letters)))
 
 
 def _code_styles(book: zipfile.ZipFile) -> dict[int, CodeFormat]:

@@ -3,6 +3,7 @@
 import re
 from datetime import datetime, timedelta
 
+from shared.data import date_formats
 from shared.data.columns import Column
 from shared.data.dates import add_months, parse_timestamp
 from shared.tsql.parsing import refusal
@@ -52,8 +53,6 @@ _STYLES = {
     126: "yyyy-MM-ddTHH:mm:ss",
     **dict.fromkeys((20, 120, 21, 25, 121), "yyyy-MM-dd HH:mm:ss"),
 }
-_FIELDS = {"yy": "%y", "MM": "%m", "MMM": "%b", "MMMM": "%B", "dd": "%d", "ddd": "%a"}
-_FIELDS |= {"dddd": "%A", "HH": "%H", "hh": "%I", "mm": "%M", "ss": "%S", "tt": "%p", "T": "T"}
 
 
 def ticks_of(value: str) -> int:
@@ -116,16 +115,7 @@ def styled(value: str, type: Column, style: int | None) -> str:
 
 def formatted(value: str, pattern: str) -> str:
     ticks = ticks_of(value)
-    clock = _clock(ticks)
-
-    def field(found: re.Match[str]) -> str:
-        if found[1] == "f":
-            return f"{ticks % SECOND:07d}"[: len(found[0])]
-        if found[0] != "yyyy" and found[0] not in _FIELDS:
-            raise refusal(f"FORMAT with {pattern!r}")
-        return f"{clock.year:04d}" if found[0] == "yyyy" else clock.strftime(_FIELDS[found[0]])
-
-    return re.sub(r"""([A-Za-z\\'"%])\1*""", field, pattern)
+    return date_formats.formatted(_clock(ticks), ticks % SECOND, "", pattern)
 
 
 def unit_of(name: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from shared.data.columns import Column
+from shared.data.names import recased
 from shared.sql.base import RefusedError
 from shared.tsql import dates
 from shared.tsql.operators import calculated
@@ -72,7 +73,7 @@ def _is_date(text: str | None) -> int:
 
 
 def _upper(text: str) -> str:
-    return "".join(c.upper() if len(c.upper()) == 1 else c for c in text)  # ß stays.
+    return recased(text, str.upper)  # ß stays.
 
 
 # A function, its result's type, and its arguments' types.

@@ -11,8 +11,7 @@ from shared.adf.copying.date_reading import date_reader
 from shared.adf.copying.mapping import string_field
 from shared.adf.copying.spec import CopyPlan
 from shared.adf.copying.translator import ConversionSettings
-from shared.adf.expressions.date_formats import format_timestamp
-from shared.adf.expressions.timestamps import read_timestamp
+from shared.adf.expressions.timestamps import format_timestamp, read_timestamp
 from shared.data import casting
 from shared.data.batches import origin_of
 from shared.data.column_texts import cell_texts, plain_array

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from shared.adf.expressions.date_formats import CULTURES
+from shared.data.date_formats import CULTURES
 from shared.errors import UsageError
 
 _TOKEN = re.compile(r"'[^']*'|\"[^\"]*\"|\\.|\.F+|([yMdHhmsfFtzK])\1*|.", re.DOTALL)

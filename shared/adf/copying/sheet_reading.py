@@ -10,6 +10,7 @@ import pyarrow as pa
 from shared.adf.copying.spec import FileFormat
 from shared.errors import UsageError
 from shared.formats.excel import BooleanCell, TimeCell, read_sheet
+from shared.formats.excel_xml import column_number
 from shared.formats.packed import UnpackingLimit
 
 _CELL = re.compile(r"\$?([A-Z]{0,3})\$?(\d{0,7})")
@@ -41,5 +42,4 @@ def _corner(cell: str) -> tuple[int, int]:
     """Its column and row, from 1. Each is 0 if it is left out."""
     if not (found := _CELL.fullmatch(cell)):
         raise UsageError(f"{cell} is not a cell. Write the range as A3:H5, or as A3.")
-    column = sum((ord(letter) - 64) * 26**at for at, letter in enumerate(reversed(found[1])))
-    return column, int(found[2] or 0)
+    return column_number(found[1].encode()), int(found[2] or 0)

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, model_validator
 
-from shared.adf.expressions.date_formats import CULTURES
 from shared.adf.options import AdfOptions, Text, choice
+from shared.data.date_formats import CULTURES
 from shared.data.paths import KeyPath, check_key_count
 from shared.errors import UsageError
 

@@ -8,7 +8,9 @@ from zoneinfo import ZoneInfo
 
 from shared.adf.expressions.errors import ExpressionError
 from shared.adf.properties import member
+from shared.data.date_formats import CULTURES, formatted
 from shared.data.dates import add_months, parse_timestamp
+from shared.errors import UsageError
 
 _TICKS_A_SECOND = 10_000_000
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
@@ -67,6 +69,15 @@ def timestamp_of(timestamp: datetime) -> Timestamp:
     """A time without a zone is taken as UTC."""
     utc = timestamp.astimezone(UTC) if timestamp.tzinfo else timestamp
     return Timestamp(utc.replace(microsecond=0, tzinfo=None), utc.microsecond * 10, "Z")
+
+
+def format_timestamp(timestamp: Timestamp, pattern: str, locale: str = "en-US") -> str:
+    if not (culture := member(CULTURES, locale or "en-US")):
+        raise ExpressionError(f"The locale must be one of {', '.join(CULTURES)}.")
+    try:
+        return formatted(*timestamp, pattern, culture)
+    except UsageError as error:
+        raise ExpressionError(str(error)) from None
 
 
 def round_trip_text(timestamp: datetime | None) -> str | None:

@@ -150,6 +150,11 @@ def rerun_chain(run_id: str | None) -> Iterator[RunRecord]:
         run_id = run.rerun_of
 
 
+def first_run(run: RunRecord) -> RunRecord:
+    """Of its chain of reruns."""
+    return [run, *rerun_chain(run.rerun_of)][-1]
+
+
 def whole_chain(run: RunRecord) -> list[RunRecord]:
     """The first run, then each of its reruns in turn. `run` is one of them."""
     chain = [*reversed(list(rerun_chain(run.rerun_of))), run]

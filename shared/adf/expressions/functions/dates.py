@@ -1,9 +1,13 @@
 """Functions on timestamps, which are strings going in and coming out."""
 
 from shared.adf.expressions.context import Context
-from shared.adf.expressions.date_formats import format_timestamp
 from shared.adf.expressions.functions.registry import function
-from shared.adf.expressions.timestamps import Timestamp, read_timestamp, timestamp_of
+from shared.adf.expressions.timestamps import (
+    Timestamp,
+    format_timestamp,
+    read_timestamp,
+    timestamp_of,
+)
 
 
 def _now(context: Context) -> Timestamp:

@@ -2,30 +2,23 @@
 
 import re
 import uuid
-from collections.abc import Callable
 from typing import Any
 
 from shared.adf.expressions.context import Context
 from shared.adf.expressions.errors import ExpressionError
 from shared.adf.expressions.functions.registry import function
 from shared.adf.expressions.values import as_text, check_length, joined
-
-
-def _recased(text: str, change: Callable[[str], str]) -> str:
-    """One character for each, as in .NET, where ß has no capital. Positions stay as they are."""
-    if text.isascii():
-        return change(text)
-    return text.translate({ord(each): change(each) for each in set(text) if len(change(each)) == 1})
+from shared.data.names import recased
 
 
 @function("toUpper")
 def _upper(text: str) -> str:
-    return _recased(text, str.upper)
+    return recased(text, str.upper)
 
 
 @function("toLower")
 def _lower(text: str) -> str:
-    return _recased(text, str.lower)
+    return recased(text, str.lower)
 
 
 @function("concat")

@@ -1,11 +1,10 @@
-""".NET's standard and custom formats for dates and times."""
+""".NET's standard and custom formats for dates and times, as ADF and T-SQL take them."""
 
 import re
+from datetime import datetime
 from typing import NamedTuple
 
-from shared.adf.expressions.errors import ExpressionError
-from shared.adf.expressions.timestamps import Timestamp
-from shared.adf.properties import member
+from shared.errors import UsageError
 
 
 class Culture(NamedTuple):
@@ -64,22 +63,25 @@ _TOKEN = re.compile(
 _LONGEST_FORMAT = 10_000
 
 
-def format_timestamp(timestamp: Timestamp, pattern: str, locale: str = "en-US") -> str:
-    """One letter is a standard format. Anything longer is a custom one."""
-    if not (culture := member(CULTURES, locale or "en-US")):
-        raise ExpressionError(f"The locale must be one of {', '.join(CULTURES)}.")
+def formatted(
+    clock: datetime, fraction: int, zone: str, pattern: str, culture: Culture = CULTURES["en-US"]
+) -> str:
+    """One letter is a standard format, and anything longer a custom one.
+
+    `fraction` is in ten-millionths of a second, and `zone` is what `K` gives.
+    """
     if pattern in _INVARIANT:
         pattern, culture = _INVARIANT[pattern], CULTURES["en-US"]
     elif len(pattern) <= 1:
         pattern = _standard(pattern or "G", culture)
     elif len(pattern) > _LONGEST_FORMAT:
-        raise ExpressionError(f"The format is longer than {_LONGEST_FORMAT:,} characters.")
+        raise UsageError(f"The format is longer than {_LONGEST_FORMAT:,} characters.")
 
     def written(token: re.Match[str]) -> str:
         if token["broken"]:
-            raise ExpressionError("The format has an unclosed quote, or a stray \\ or %.")
+            raise UsageError("The format has an unclosed quote, or a stray \\ or %.")
         if field := token["field"] or token["single"]:
-            return _field(field, timestamp, culture)
+            return _field(field, clock, fraction, zone, culture)
         return token["escaped"] or re.sub(r"\\(.)", r"\1", token["quoted"] or token["double"] or "")
 
     return _TOKEN.sub(written, pattern)
@@ -100,16 +102,16 @@ def _standard(letter: str, culture: Culture) -> str:
         **dict.fromkeys("yY", culture.year_and_month),
     }
     if letter not in patterns:
-        raise ExpressionError("That letter is not a standard format. For one field, write as %H.")
+        raise UsageError("That letter is not a standard format. For one field, write as %H.")
     return patterns[letter]
 
 
-def _field(field: str, timestamp: Timestamp, culture: Culture) -> str:
-    clock, letter, width = timestamp.clock, field[-1], len(field.lstrip("."))
+def _field(field: str, clock: datetime, fraction: int, zone: str, culture: Culture) -> str:
+    letter, width = field[-1], len(field.lstrip("."))
     if letter in "fF":
         if width > 7:
-            raise ExpressionError("A second has at most seven decimals.")
-        digits = f"{timestamp.fraction:07}"[:width]
+            raise UsageError("A second has at most seven decimals.")
+        digits = f"{fraction:07}"[:width]
         return digits if letter == "f" else (field[:-width] + digits).rstrip("0").rstrip(".")
     if letter == "y":
         return f"{clock.year % 100 if width <= 2 else clock.year:0{width}}"
@@ -124,7 +126,7 @@ def _field(field: str, timestamp: Timestamp, culture: Culture) -> str:
     return {
         "t": ("AM" if clock.hour < 12 else "PM")[:width],
         "z": ("+0", "+00", "+00:00")[min(width, 3) - 1],
-        "K": timestamp.suffix,
+        "K": zone,
         "g": "A.D.",
         "/": culture.date_delimiter,
     }[letter]
