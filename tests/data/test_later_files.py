@@ -136,6 +136,18 @@ def test_a_table_that_holds_an_untidy_key_needs_exact_keys(deliver, db):
     assert db.text("t") == [(" a", "2"), ("a", "3")]
 
 
+@pytest.mark.parametrize("stored", ["p  ", "  p"])
+def test_a_key_that_the_table_pads_differently_is_not_added_beside_it(deliver, db, stored):
+    db.script("CREATE TABLE t (code varchar(9) PRIMARY KEY, n int)")
+    db.script(f"INSERT INTO t VALUES ('{stored}', 1), (' q', 1)")
+    run = deliver("csv", [["code", "n"], ["p ", 2]], key="code", target=db.at("t"))
+    if db.dialect == "tsql" and stored == "p  ":  # There the two are one key.
+        assert run.error is None
+    else:
+        assert f"has the key '{stored}'" in run.error
+    assert len(db.text("t")) == 2
+
+
 def padded(count):
     return [["code", "n"], *([f" k{n:03}  ", n] for n in range(count))]
 

@@ -19,7 +19,7 @@ def same_key(database: Database, load: Load) -> str:
 
 
 def refuse_untidy_keys(database: Database, staging: str, table: str, load: Load) -> None:
-    """Where the table spells a key as the file does, the tidied key would land beside it."""
+    """Where the table has a changed key untidily too, the tidied one would land beside it."""
     for untidy, column in untidy_columns(load).items():
         name = database.quote_column(column.name)
         ours, theirs, spelt = f"s.{name}", f"t.{name}", f"s.{database.quote_column(untidy)}"
@@ -27,16 +27,20 @@ def refuse_untidy_keys(database: Database, staging: str, table: str, load: Load)
             ours, theirs = f"{ours}::text", f"{theirs}::text"
             spelt = f"rtrim({spelt})" if re.match(r"char(acter)?\(", column.declared) else spelt
         shown = f"CAST({theirs} AS nvarchar(4000))" if database.dialect == "tsql" else theirs
-        # Asked for only a first row, a planner expects to meet one soon and may pair every two.
-        query = (
-            f"SELECT MIN({shown}) AS k, COUNT(*) AS n FROM {database.quote(table)} t "
-            f"WHERE {theirs} IN (SELECT {spelt} FROM {staging} s WHERE {spelt} <> {ours})"
-        )
-        if (key := database.bulk.values(query)[0]) is not None:
-            raise PermanentError(
-                f"{table} has the key {key!a}, and the file's row would land beside it as "
-                f"{tidy(key)!a}. Set exact_keys, or correct the table's keys."
-            )
+        if database.dialect == "sqlite":  # A column with no type may hold numbers.
+            shown = f"CAST({theirs} AS text)"
+        trimmed, changed = f"LTRIM(RTRIM({shown}))", f"FROM {staging} s WHERE {spelt} IS NOT NULL"
+        for is_untidy in (
+            f"{theirs} IN (SELECT {spelt} {changed} AND {spelt} <> {ours})",
+            f"{shown} <> {trimmed} AND {trimmed} IN (SELECT {ours} {changed})",
+        ):
+            # Asked for only a first row, a planner expects to meet one soon and may pair every two.
+            found = f"MIN({shown}) AS k, COUNT(*) AS n FROM {database.quote(table)} t"
+            if (key := database.bulk.values(f"SELECT {found} WHERE {is_untidy}")[0]) is not None:
+                raise PermanentError(
+                    f"{table} has the key {key!a}, and the file's row would land beside it as "
+                    f"{tidy(key)!a}. Set exact_keys, or correct the table's keys."
+                )
 
 
 def refuse_padded_keys(database: Database, staging: str, table: str, load: Load) -> None:
