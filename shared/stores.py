@@ -11,7 +11,8 @@ from shared import settings, usage
 from shared.errors import UsageError
 from shared.lake import Lake
 from shared.lake.file_store import FileStore
-from shared.lake.store_settings import account_of, folder_of, open_store, store_settings
+from shared.lake.opening import account_of, folder_of, open_store
+from shared.lake.store_settings import store_settings
 from shared.storage_account import SETTING, Account, configured_account
 from shared.tables import Change, Entity, TableStore
 

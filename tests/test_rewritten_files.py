@@ -161,6 +161,18 @@ def test_copy_takes_the_new_content_over_sftp(run, add_store, tmp_path, source, 
     assert b"cat" in read(paths("cleansed")[-1])
 
 
+@pytest.mark.parametrize("target", ["a.jsonl", "in/"])
+def test_an_archive_over_sftp_needs_no_comparing(run, add_store, tmp_path, monkeypatch, target):
+    monkeypatch.setattr("shared.lake.sftp_versions.MOST_FILES", 0)
+    add_store("sftp")
+    given = {"source": "files:partner/in/*.csv", "target": f"lake:cleansed/{target}"}
+    given |= {"mode": "append", "changed_files": "new"} if "jsonl" in target else {}
+    for name in ("ann", "bob"):
+        deliver(tmp_path / "partner/in/a.csv", f"name\n{name}\n")
+        assert run("copy", archive="files:partner/done/", **given).error is None
+        assert name.encode() in read(paths("cleansed")[-1])
+
+
 def test_only_a_few_of_an_sftp_folders_files_are_read_again(add_store, tmp_path, monkeypatch):
     monkeypatch.setattr("shared.lake.sftp_versions.MOST_FILES", 2)
     store, names = add_store("sftp"), ["day1.csv", "day2.csv", "day3.csv", "stock.csv"]

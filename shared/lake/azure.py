@@ -9,7 +9,7 @@ import math
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import Any, BinaryIO, cast
 from urllib.parse import quote
@@ -24,7 +24,7 @@ from shared.lake.base import ABSENT, File, changed, check_version, missing, quie
 from shared.lake.blobs import WHOLE_SIZE, as_file, is_folder
 from shared.lake.cut_lines import stops_mid_line
 from shared.lake.paths import check_path
-from shared.lake.ranges import BlockWriter, RangeReader
+from shared.lake.ranges import BlockWriter, StatelessReader
 from shared.storage_account import SETTING, Account, connect, error_code, storage_errors
 
 BLOCK_BYTES = 4 * 1024 * 1024
@@ -51,7 +51,6 @@ class AzureLake:
 
     def __init__(self, account: Account) -> None:
         self._account, self._setting = account, account.setting
-        self._errors = partial(_errors, account.setting)
         self.blobs: BlobServiceClient = connect(
             BlobServiceClient,
             account,
@@ -112,7 +111,13 @@ class AzureLake:
         if self._setting == SETTING:
             usage.note_file(path, file.version)
         client = self._data_lake.get_file_client(*path.split("/", 1))
-        return io.BufferedReader(_Download(client, file, self._setting), BLOCK_BYTES)
+
+        def read(start: int, length: int) -> bytes:
+            with self._errors("read", path):
+                download = client.download_file(start, length, **_condition(file.version))
+                return cast(bytes, download.readall())
+
+        return io.BufferedReader(StatelessReader(file.size, read), BLOCK_BYTES)
 
     @contextmanager
     def create(self, path: str, replaces: str | None = None) -> Iterator[BinaryIO]:
@@ -216,6 +221,16 @@ class AzureLake:
             self.delete(draft)
             raise
 
+    @contextmanager
+    def _errors(self, action: str, path: str) -> Iterator[None]:
+        with storage_errors(f"{action} {path}", self._setting):
+            try:
+                yield
+            except HttpResponseError as error:
+                if error_code(error) in _LOST_RACE:
+                    raise changed(path) from error
+                raise
+
     def _send(self, path: str, request: Callable[[], object]) -> None:
         with self._errors("write", path):
             try:
@@ -225,20 +240,6 @@ class AzureLake:
                     raise
                 self.create_container(path.partition("/")[0])
                 request()
-
-
-class _Download(RangeReader):
-    """Each range is read on the condition that the file is still the version opened."""
-
-    def __init__(self, client: Any, file: File, setting: str) -> None:
-        super().__init__(file.size)
-        self._client, self._file, self._setting = client, file, setting
-
-    def read_range(self, start: int, length: int) -> bytes:
-        with _errors(self._setting, "read", self._file.path):
-            condition = _condition(self._file.version)
-            data: bytes = self._client.download_file(start, length, **condition).readall()
-        return data
 
 
 def _container_and_prefix(folder: str) -> tuple[str, str]:
@@ -252,14 +253,3 @@ def _condition(version: str | None) -> dict[str, Any]:
     if version == ABSENT:
         return {"match_condition": MatchConditions.IfMissing}
     return {"etag": f'"{version}"', "match_condition": MatchConditions.IfNotModified}
-
-
-@contextmanager
-def _errors(setting: str, action: str, path: str) -> Iterator[None]:
-    with storage_errors(f"{action} {path}", setting):
-        try:
-            yield
-        except HttpResponseError as error:
-            if error_code(error) in _LOST_RACE:
-                raise changed(path) from error
-            raise

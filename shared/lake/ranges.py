@@ -40,6 +40,17 @@ class RangeReader(io.RawIOBase):
         return data
 
 
+class StatelessReader(RangeReader):
+    """For a store that keeps nothing open between two ranges."""
+
+    def __init__(self, size: int, read: Callable[[int, int], bytes]) -> None:
+        super().__init__(size)
+        self._read = read
+
+    def read_range(self, start: int, length: int) -> bytes:
+        return self._read(start, length)
+
+
 class BlockWriter(io.RawIOBase):
     """Hands on what is written a block at a time, and keeps the rest in `pending`."""
 

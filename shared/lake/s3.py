@@ -1,7 +1,7 @@
 """A bucket in Amazon S3, or in a store that speaks its protocol."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, cast
 
@@ -11,7 +11,7 @@ from botocore.config import Config
 
 from shared.errors import LakefeedError, NotFoundError, PermanentError, TransientError, UsageError
 from shared.lake.base import ABSENT, File, changed, check_version, missing
-from shared.lake.ranges import BlockWriter, RangeReader
+from shared.lake.ranges import BlockWriter, StatelessReader
 from shared.lake.store_settings import StoreSettings
 
 PART_BYTES = 16 * 1024 * 1024
@@ -80,7 +80,7 @@ class S3Store:
             except NotFoundError:
                 raise changed(path) from None
 
-        return io.BufferedReader(_Object(file.size, read), _READ_BYTES)
+        return io.BufferedReader(StatelessReader(file.size, read), _READ_BYTES)
 
     @contextmanager
     def create(self, path: str, replaces: str | None = None) -> Iterator[BinaryIO]:
@@ -176,15 +176,6 @@ class S3Store:
 
 class _UnsupportedError(PermanentError):
     """The store lacks this part of S3."""
-
-
-class _Object(RangeReader):
-    def __init__(self, size: int, read: Callable[[int, int], bytes]) -> None:
-        super().__init__(size)
-        self._read = read
-
-    def read_range(self, start: int, length: int) -> bytes:
-        return self._read(start, length)
 
 
 def _client(given: StoreSettings) -> Any:

@@ -34,12 +34,13 @@ from shared.lake.sftp_requests import (
     file_of,
     is_allowed,
     make_folders,
+    pipelined,
     replace_file,
     stat_file,
 )
 from shared.lake.sftp_uploads import hard_link, is_recent, is_set_aside, reviewed_entries, set_aside
 from shared.lake.sftp_versions import SftpVersions, size_and_time, worth_comparing
-from shared.lake.ssh import SftpConnections, is_refusal, pipelined
+from shared.lake.ssh import SftpConnections, is_refusal
 from shared.lake.store_settings import StoreSettings
 from shared.lake.versions import Notes
 

@@ -9,9 +9,9 @@ from paramiko.sftp import CMD_READ, int64
 from shared.errors import LakefeedError
 from shared.lake.base import File, changed
 from shared.lake.ranges import RangeReader
-from shared.lake.sftp_requests import version_of
+from shared.lake.sftp_requests import pipelined, version_of
 from shared.lake.sftp_versions import MOST_BYTES, SftpVersions
-from shared.lake.ssh import SftpConnections, pipelined
+from shared.lake.ssh import SftpConnections
 
 BLOCK_BYTES = 4 * 1024 * 1024
 REQUEST_BYTES = 32 * 1024  # The most that every server must take.

@@ -1,4 +1,4 @@
-"""Single requests to an SFTP server, whose refusals say little."""
+"""Requests to an SFTP server, whose refusals say little."""
 
 import stat
 from collections.abc import Sequence
@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from posixpath import basename, dirname, join
 from typing import Any
 
-from paramiko.sftp import CMD_CLOSE
+from paramiko.sftp import CMD_CLOSE, CMD_STATUS
 
 from shared.disk import draft_name
 from shared.lake.base import File
-from shared.lake.ssh import is_refusal, pipelined
+from shared.lake.ssh import is_refusal
 
 
 def version_of(found: Any) -> str:
@@ -68,6 +68,26 @@ def is_allowed(client: Any, request: Any, *arguments: Any) -> bool:
             raise
         return False
     return True
+
+
+def pipelined(client: Any, requests: Sequence[tuple[Any, ...]]) -> list[Any]:
+    """Send all the requests, then give their responses: one round trip, not one for each.
+
+    paramiko's own pipelining drops a failed write's error, and waits for ever after a failed read.
+    """
+    responses = _Responses()
+    numbers = [client._async_request(responses, *request) for request in requests]
+    while len(responses) < len(numbers):
+        client._read_response()
+    for kind, message in map(responses.__getitem__, numbers):
+        if kind == CMD_STATUS:
+            client._convert_status(message)
+    return [responses[number][1] for number in numbers]
+
+
+class _Responses(dict[int, tuple[int, Any]]):
+    def _async_response(self, kind: int, message: Any, number: int) -> None:
+        self[number] = kind, message
 
 
 def close_checked(client: Any, handle: Any) -> None:

@@ -178,26 +178,6 @@ def is_refusal(client: Any, error: Exception) -> bool:
     return error.errno in (errno.ENOENT, errno.EACCES) or (not error.errno and _is_open(client))
 
 
-def pipelined(client: Any, requests: Sequence[tuple[Any, ...]]) -> list[Any]:
-    """Send all the requests, then give their responses: one round trip, not one for each.
-
-    paramiko's own pipelining drops a failed write's error, and waits for ever after a failed read.
-    """
-    responses = _Responses()
-    numbers = [client._async_request(responses, *request) for request in requests]
-    while len(responses) < len(numbers):
-        client._read_response()
-    for kind, message in map(responses.__getitem__, numbers):
-        if kind == paramiko.sftp.CMD_STATUS:
-            client._convert_status(message)
-    return [responses[number][1] for number in numbers]
-
-
-class _Responses(dict[int, tuple[int, Any]]):
-    def _async_response(self, kind: int, message: Any, number: int) -> None:
-        self[number] = kind, message
-
-
 def _is_fresh(since: float, client: Any) -> bool:
     return time.monotonic() - since < _IDLE_SECONDS and _is_open(client)
 

@@ -10,8 +10,7 @@ from shared.errors import UsageError
 from shared.sql import sqlite_spellings
 from shared.sql.base import Database, Dialect, Server
 from shared.sql.names import plain_name
-from shared.sql.sqlite_procedures import without_comments
-from shared.sql.statements import batches
+from shared.sql.statements import batches, without_comments
 
 SCRIPTS = Path(__file__).parents[1] / "sql" / "scripts"
 LOG_EVENT = "dbo.LogEvent"

@@ -81,11 +81,12 @@ class Bulk(ABC):
         """Batches of a query's rows. Any column may be asked for as text."""
 
     @abstractmethod
+    def primary_key(self, table: str) -> list[str]: ...
+
     def range_key(self, table: str) -> list[Column]:
         """Columns that are unique, never null and indexed, or none."""
-
-    def primary_key(self, table: str) -> list[str]:
-        return [column.name for column in self.range_key(table)]
+        columns = {column.name: column for column in self.columns(table)}
+        return [columns[name] for name in self.primary_key(table)]
 
     def key_text(self, column: Column) -> str:
         """Selects a key as text that `key_mark` takes back."""

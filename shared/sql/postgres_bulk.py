@@ -86,9 +86,8 @@ class PostgresBulk(Bulk):
                 yield postgres_copy.parsed(data, columns)
         self.database.execute("COMMIT")
 
-    def range_key(self, table: str) -> list[Column]:
-        columns = {column.name: column for column in self.database.columns(table)}
-        return [columns[name] for name in self._of(table, _PRIMARY_KEY)]
+    def primary_key(self, table: str) -> list[str]:
+        return self._of(table, _PRIMARY_KEY)
 
     def open_transactions(self) -> dict[str, float | None] | None:
         return postgres_transactions.open_transactions(self.database)

@@ -41,7 +41,7 @@ def has_writer(database: Database, table: str) -> bool:
     query = _WRITERS.format(
         table="OBJECT_ID(?)" if database.dialect == "tsql" else "to_regclass(?)"
     )
-    name = database.quote(table) if table else "lakefeed_no_table"
+    name = database.quote(table) if table else "lakefeed_no_table"  # ODBC is unsafe with nulls.
     return bool(lasting(lambda: [row["id"] for row in _fresh(database, query, [name])]))
 
 

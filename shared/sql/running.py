@@ -11,7 +11,8 @@ from shared.errors import LakefeedError, TransientError
 from shared.sql.base import BusyError, Database, Dialect, ReturnValues
 from shared.sql.configured import connect, store_name
 from shared.sql.results import Results
-from shared.sql.sqlite_procedures import parse_procedure, split_statements
+from shared.sql.sqlite_procedures import parse_procedure
+from shared.sql.sqlite_scripts import split_statements
 from shared.sql.statements import batches, code_of
 
 AboutTo = Callable[[str | None], None]

@@ -22,13 +22,8 @@ from shared.sql.base import (
 )
 from shared.sql.names import fold, plain_name, split_name
 from shared.sql.results import Results
-from shared.sql.sqlite_procedures import (
-    Procedure,
-    declared_column,
-    parse_procedure,
-    split_statements,
-    without_dbo,
-)
+from shared.sql.sqlite_procedures import Procedure, declared_column, parse_procedure
+from shared.sql.sqlite_scripts import split_statements, without_dbo
 from shared.sql.sqlite_spellings import first_spelling
 
 if TYPE_CHECKING:

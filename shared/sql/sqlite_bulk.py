@@ -17,7 +17,7 @@ from shared.sql.base import BusyError, distinct_names, missing
 from shared.sql.bulk import MADE_MARK, Bulk, ReadColumn, fetched
 from shared.sql.names import quote
 from shared.sql.sqlite import SqliteDatabase, table_name
-from shared.sql.sqlite_procedures import without_dbo
+from shared.sql.sqlite_scripts import without_dbo
 from shared.sql.statements import with_marks
 
 _ROWID = Column("_rowid_", "bigint", "integer", 19)

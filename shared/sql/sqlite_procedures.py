@@ -5,7 +5,6 @@ INSERT INTO Visit VALUES (@page, @seen);
 """
 
 import re
-import sqlite3
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,18 +13,9 @@ from typing import Any
 from shared.data.columns import Column, Value, kind_of
 from shared.errors import PermanentError
 from shared.sql.base import Row
+from shared.sql.sqlite_scripts import split_statements
+from shared.sql.statements import pieces, without_comments
 
-_TEXT_OR_COMMENT = r"'[^']*'|--[^\n]*|/\*.*?\*/"
-_QUOTED_NAME = r'`[^`]*`|"[^"]*"|\[[^]]*\]'
-_NAME = rf"(?:{_QUOTED_NAME}|[^\W\d]\w*)"
-_IN_A_SCHEMA = re.compile(
-    rf"{_TEXT_OR_COMMENT}|{_QUOTED_NAME}|\bDISTINCT\s+FROM\b"
-    r"|(?P<before>\b(?:FROM|JOIN|INTO|UPDATE|TABLE|VIEW|EXISTS|REFERENCES"
-    rf"|(?:INDEX\s+(?:IF\s+NOT\s+EXISTS\s+)?{_NAME}|INSERT|UPDATE|DELETE)\s+ON)\s+)"
-    rf"(?P<in>{_NAME})\.(?P<name>{_NAME})",
-    re.IGNORECASE | re.DOTALL,
-)
-_CREATE_SCHEMA = re.compile(rf"(?i)CREATE\s+SCHEMA\s+(?:IF\s+NOT\s+EXISTS\s+)?{_NAME}\s*;")
 _HEADING = re.compile(
     r"\s*CREATE\s+(?:OR\s+ALTER\s+)?PROC(?:EDURE)?\s+(?P<name>(?:\[[^\]]+\]|[\w.])+)"
     r"(?P<arguments>(?:'[^']*'|[^'])*?)(?<!@)\bAS\b(?:\s+BEGIN\b(?P<block>.*)\bEND[\s;]*|(?P<rest>.*))",
@@ -84,40 +74,6 @@ def declared_column(name: str, declared: str, **facts: Any) -> Column:
     return Column(name, declared, kind, size, scale, "utf-16-le", as_float, **facts)
 
 
-def without_comments(sql: str) -> str:
-    return re.sub(_TEXT_OR_COMMENT, lambda m: m[0] if m[0][0] == "'" else " ", sql, flags=re.DOTALL)
-
-
-def without_dbo(sql: str) -> str:
-    """SQLite has no schemas; this lets one query name dbo.Event on both back ends.
-
-    A table in any other schema has the schema in its name, as `table_name` gives it.
-    """
-    pattern = rf"{_TEXT_OR_COMMENT}|(\bdbo\.|\[dbo\]\.)|{_QUOTED_NAME}"
-    sql = re.sub(pattern, lambda m: "" if m[1] else m[0], sql, flags=re.IGNORECASE | re.DOTALL)
-    return _IN_A_SCHEMA.sub(_as_one_name, sql) if "." in sql else sql
-
-
-def _as_one_name(found: re.Match[str]) -> str:
-    if not found["before"]:
-        return found[0]
-    schema, table = (name[1:-1] if name[0] in '["`' else name for name in found.group("in", "name"))
-    if schema.lower() in ("main", "temp"):
-        return found[0]
-    return found["before"] + (f"`{table}`" if schema.lower() == "dbo" else f"`{schema}.{table}`")
-
-
-def split_statements(sql: str) -> list[str]:
-    statements, pending = [], ""
-    for piece in without_dbo(without_comments(sql)).split(";"):
-        pending += piece + ";"
-        if sqlite3.complete_statement(pending):
-            statements.append(pending.strip())
-            pending = ""
-    found = [statement for statement in [*statements, pending] if statement.strip(";")]
-    return [statement for statement in found if not _CREATE_SCHEMA.fullmatch(statement)]
-
-
 @lru_cache(100)
 def parse_procedure(batch: str) -> Procedure | None:
     """None if the batch is anything but a CREATE PROCEDURE."""
@@ -144,15 +100,16 @@ def _numbered(sql: str, declared: dict[str, str]) -> Statement:
     numbers: dict[str, int] = {}
 
     def number(match: re.Match[str]) -> str:
-        if not match[1]:
-            return match[0]
         if match[1].lower() not in declared:
             raise PermanentError(f"{match[0]} is not among the procedure's arguments.")
         return f"?{numbers.setdefault(declared[match[1].lower()], len(numbers) + 1)}"
 
     if returns := _RETURN.match(sql):
         sql = ("SELECT " if returns["no_value"] is None else "SELECT 0 ") + sql[returns.end() :]
-    sql = re.sub(rf"{_TEXT_OR_COMMENT}|\[[^]]*\]|@(\w+)", number, sql)
+    sql = "".join(
+        re.sub(r"@(\w+)", number, text) if kind == "code" else text
+        for kind, text in pieces(sql, "sqlite")
+    )
     return Statement(sql, list(numbers), returns=bool(returns))
 
 

@@ -111,9 +111,11 @@ class SqlServerBulk(Bulk):
                 yield [types.read_column(*pair) for pair in zip(columns, cells, strict=True)]
             first_rows(cursor)
 
+    def primary_key(self, table: str) -> list[str]:
+        return self._of(table, _PRIMARY_KEY)
+
     def range_key(self, table: str) -> list[Column]:
-        columns = {column.name: column for column in self.columns(table)}
-        key = [columns[name] for name in self._of(table, _PRIMARY_KEY)]
+        key = super().range_key(table)
         is_inexact = any(c.kind in ("float", "binary") or c.declared == "sql_variant" for c in key)
         return [] if is_inexact else key
 

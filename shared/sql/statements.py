@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from typing import Literal, cast
 
 from shared.sql.base import Dialect
-from shared.sql.sqlite_procedures import without_comments
 
 PieceKind = Literal["code", "string", "name", "comment"]
 
@@ -31,6 +30,11 @@ _COMMENT_EDGE = re.compile(r"/\*|\*/")
 def batches(script: str) -> list[str]:
     parts = re.split(r"(?im)^[ \t]*GO[ \t]*(?:--.*)?\r?$", script)
     return [part.strip() for part in parts if without_comments(part).strip()]
+
+
+def without_comments(sql: str) -> str:
+    """By SQLite's rules, which know T-SQL's quotes too. Comments don't nest."""
+    return "".join(" " if kind == "comment" else text for kind, text in pieces(sql, "sqlite"))
 
 
 def pieces(statement: str, dialect: Dialect) -> Iterator[tuple[PieceKind, str]]:

@@ -237,3 +237,12 @@ def test_a_lock_has_one_holder_until_it_expires_or_its_run_ends(server, new_data
         assert third.take(lambda run_id: run_id == "b") == "c"
         third.release()
         assert second.take(alive) == "b"
+
+
+def test_a_quoted_name_may_look_like_a_comment_or_a_string(new_database):
+    db = new_database()
+    db.script(
+        """CREATE TABLE t ([from--to] int, [it's] int); -- Don't drop these; they are used.
+        INSERT INTO t ([from--to], [it's]) VALUES (1, 2);"""
+    )
+    assert db.rows("SELECT * FROM t") == [(1, 2)]

@@ -12,7 +12,7 @@ from shared import sql
 from shared.copy.model import Chunk, Copy, Load, Receipt, Target, Written
 from shared.copy.sinks.sql_commit import TableCommit
 from shared.copy.sinks.sql_receipts import LoadRecords
-from shared.copy.sinks.sql_staging import Refusals, StagingTable, drop_staging, numbered_batches
+from shared.copy.sinks.sql_staging import Refusals, StagingTable, batches_to_stage, drop_staging
 from shared.copy.sinks.sql_tables import can_adopt, key_collations, read_target, stored_columns
 from shared.copy.sources.sql_query import database_and_table
 from shared.data.columns import Column
@@ -96,7 +96,7 @@ class SqlSink:
         return load.columns
 
     def stage(self, load: Load, chunk: Chunk) -> Refusals:
-        batches = numbered_batches(load, chunk)
+        batches = batches_to_stage(load, chunk)
         if self._stages_in_pairs:
             with pooling():
                 return list(self._stage_in_pairs(load, batches))

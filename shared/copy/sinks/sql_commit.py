@@ -1,5 +1,7 @@
 """The one transaction in which a load's staged rows reach its table."""
 
+from bisect import bisect_left
+
 from shared.copy.model import Chunk, Load, Target, Written
 from shared.copy.sinks.sql_keys import (
     refuse_merged_keys,
@@ -233,17 +235,13 @@ class TableCommit:
         def refusal(through: int) -> RefusedError | None:
             return refusal_of(self._database, lambda: self._publish(through))
 
-        low, high = 0, self._rows - 1
+        last = self._rows - 1
         # Such as a foreign key that forbids emptying the table, or is checked only at the commit.
-        if not self._rows or refusal(-1) or not refusal(self._row_at(high)):
+        if not self._rows or refusal(-1) or not refusal(self._row_at(last)):
             return str(error)
-        while low < high:
-            middle = (low + high) // 2
-            if found := refusal(self._row_at(middle)):
-                high, error = middle, found
-            else:
-                low = middle + 1
-        return f"{self._table} refuses {self._described(self._row_at(high))}. {error}"
+        at = bisect_left(range(last), True, key=lambda n: bool(refusal(self._row_at(n))))
+        row = self._row_at(at)
+        return f"{self._table} refuses {self._described(row)}. {refusal(row) or error}"
 
     def _row_at(self, index: int) -> int:
         chunks = ", ".join(f"{chunk.number:d}" for chunk in self._chunks)

@@ -11,7 +11,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from shared.copy.model import Chunk, Load
-from shared.data.batches import UNTIDY
+from shared.data.batches import UNTIDY, without_rows
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
 from shared.errors import PermanentError
@@ -21,7 +21,7 @@ ROW = "lakefeed_row"
 CHUNK_ROWS = 2**32
 """A row's number is its chunk's times this, plus its index: so they sort as the source did."""
 _MOST_REFUSALS = 1000
-_ROW_COLUMN = Column(ROW, "bigint", "integer", 19)
+ROW_COLUMN = Column(ROW, "bigint", "integer", 19)
 
 Refusals = list[tuple[int, str]]
 
@@ -50,7 +50,7 @@ def drop_staging(database: Database, table: str, load: Load) -> None:
                 database.execute(f"DROP TABLE IF EXISTS {staging}")
 
 
-def numbered_batches(load: Load, chunk: Chunk) -> Iterator[pa.RecordBatch]:
+def batches_to_stage(load: Load, chunk: Chunk) -> Iterator[pa.RecordBatch]:
     """Those that have rows, each with the load's columns, its `untidy_columns` and ROW."""
     first = chunk.number * CHUNK_ROWS
     for batch in chunk.batches():
@@ -112,7 +112,7 @@ class StagingTable:
             )
 
     def add(self, rows: pa.RecordBatch) -> Refusals:
-        """Stages one of `numbered_batches`. A refused row is known by its index in the chunk."""
+        """Stages one of `batches_to_stage`. A refused row is known by its index in the chunk."""
         first = rows.columns[-1][0].as_py()
         return [(first % CHUNK_ROWS + at, reason) for at, reason in self._add_batch(rows, first)]
 
@@ -127,9 +127,7 @@ class StagingTable:
                     f"The database refuses over {_MOST_REFUSALS:,} rows of one batch. Check the "
                     f"target's types. The first: {refusals[0][1]}"
                 )
-        lost = dict(refusals)
-        kept = rows.filter(pa.array([at not in lost for at in range(rows.num_rows)]))
-        return self._insert_once(kept, first, refusals)
+        return self._insert_once(without_rows(rows, dict(refusals)), first, refusals)
 
     def _insert_once(self, rows: pa.RecordBatch, first: int, refusals: Refusals) -> Refusals:
         try:
@@ -143,7 +141,7 @@ class StagingTable:
         return refusals
 
     def _write(self, rows: pa.RecordBatch) -> None:
-        self._bulk.write(self.name, [*self._columns, _ROW_COLUMN], rows)
+        self._bulk.write(self.name, [*self._columns, ROW_COLUMN], rows)
 
     def _refused(self, rows: pa.RecordBatch, offset: int) -> Iterator[tuple[int, str]]:
         error = refusal_of(self._database, lambda: self._write(rows))

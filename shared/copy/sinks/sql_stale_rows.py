@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from shared.copy.incremental.watermark import is_stale
 from shared.copy.model import Load
-from shared.copy.sinks.sql_staging import ROW, StagingTable
+from shared.copy.sinks.sql_staging import ROW, ROW_COLUMN, StagingTable
 from shared.data.columns import Column
 from shared.sql.base import Database
 from shared.sql.trigger_code import sets_column
@@ -33,7 +33,7 @@ def drop_stale_rows(
     database.execute(f"CREATE TABLE {database.quote(table)} ({ROW} bigint PRIMARY KEY)")
     numbers = pa.table({ROW: pa.array(sorted(stale), pa.int64())})
     for batch in numbers.to_batches(_BATCH_ROWS):
-        database.bulk.write(table, [Column(ROW, "bigint", "integer", 19)], batch)
+        database.bulk.write(table, [ROW_COLUMN], batch)
     return database.bulk.change(
         f"DELETE FROM {staging.quoted} WHERE {ROW} IN (SELECT {ROW} FROM {database.quote(table)})"
     )

@@ -76,7 +76,11 @@ def can_adopt(database: Database, load: Load, target: Target | None) -> bool:
 
 
 def made_constraint(load: Load) -> str:
-    return f"CONSTRAINT {MADE_MARK}{fingerprint(load.id, load.began.timestamp())} CHECK (1 = 1)"
+    return f"CONSTRAINT {MADE_MARK}{_token(load)} CHECK (1 = 1)"
+
+
+def _token(load: Load) -> str:
+    return fingerprint(load.id, load.began.timestamp())
 
 
 def create_table(database: Database, table: str, load: Load) -> None:
@@ -87,11 +91,10 @@ def create_table(database: Database, table: str, load: Load) -> None:
         + (f" {collations[column.name]} NOT NULL" if column.name in collations else " NULL")
         for column in load.columns
     ]
-    token = fingerprint(load.id, load.began.timestamp())
     parts.append(made_constraint(load))
     if collations:
         parts.append(
-            f"CONSTRAINT lakefeed_key_{token} PRIMARY KEY ({database.bulk.listed(load.key)})"
+            f"CONSTRAINT lakefeed_key_{_token(load)} PRIMARY KEY ({database.bulk.listed(load.key)})"
         )
     database.execute(f"CREATE TABLE {database.quote(table)} ( {', '.join(parts)})")
 
@@ -113,8 +116,7 @@ def fit_table(database: Database, table: str, load: Load, target: Target) -> Non
 
 
 def _table_key(database: Database, table: str) -> list[str]:
-    key = database.bulk.range_key(table) if database.bulk.exists(table) else []
-    return [column.name for column in key]
+    return database.bulk.primary_key(table) if database.bulk.exists(table) else []
 
 
 def _holds(database: Database, table: str, new: Column, old: Column) -> bool:

@@ -10,7 +10,7 @@ from shared.samples.events.history import Bounds, is_within
 from shared.samples.events.mapping import RUN_TIME, Argument
 from shared.sql.base import Database, Row
 from shared.sql.names import argument_name, fold, plain_name
-from shared.sql.sqlite_procedures import without_comments
+from shared.sql.statements import without_comments
 
 _SHIPPED_KEY = ["process", "start_time"]
 # The app's login may only execute dbo.LogEvent, and on databases that release 0.1 set up nothing
