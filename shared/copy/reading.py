@@ -29,6 +29,8 @@ class PartRead(BaseModel):
     profile: Profile = Field(default_factory=Profile)
     origins: dict[str, str] = {}
     """Each column's: `typed`, `csv` or `json`."""
+    is_sheet: bool = False
+    """A sheet's numbers have the origin `json` too."""
     rejected: int = 0
     skipped: int = 0
     rejects: list[str] = []
@@ -42,6 +44,11 @@ class PartRead(BaseModel):
     @property
     def rows(self) -> int:
         return sum(chunk.rows for chunk in self.chunks)
+
+    @property
+    def has_header(self) -> bool:
+        """Whether it declares its columns. In JSON, an absent key is a null."""
+        return self.is_sheet or any(origin != "json" for origin in self.origins.values())
 
 
 def read_part(
@@ -88,6 +95,7 @@ def _take(
     rows = with_added_columns(batch.rows, copy) if batch.rows.num_columns else batch.rows
     shown = visible(rows)
     read.profile.observe(shown)
+    read.is_sheet |= "sheet" in batch.where
     for field in shown.schema:
         origin = origin_of(field)
         read.origins.setdefault(field.name, origin if origin in ("typed", "csv") else "json")

@@ -144,10 +144,10 @@ class LoadColumns:
         before = [column.name for column in remembered if has_rows and column.name in in_table]
         names = {alias: name for name, aliases in self.sources.items() for alias in aliases}
         for read in (read for read in self._reads if read.rows):
-            own = {names[n]: o for n, o in read.origins.items() if n not in params.add_columns}
+            own = [names[name] for name in read.origins if name not in params.add_columns]
             gained = [name for name in own if name not in in_table and name not in before]
             lost = [name for name in before if name not in own and name not in params.add_columns]
-            if gained and lost and "json" not in own.values():  # In JSON, an absent key is a null.
+            if gained and lost and read.has_header:
                 where = (
                     f"in {params.target} too" if in_table.issuperset(lost) else "in the other files"
                 )
@@ -170,11 +170,7 @@ class LoadColumns:
             may_be_null = (c for c in known if c.nullable and not (c.has_default or c.generated))
             return [column for column in may_be_null if column.name in before]
         origins = {origin for read in self._reads for origin in read.origins.values()}
-        is_flat = any(
-            origin != "json" and name not in self._params.add_columns
-            for read in self._reads
-            for name, origin in read.origins.items()
-        )
+        is_flat = any(read.has_header for read in self._reads)
         has_rows = any(read.rows for read in self._reads)
         if (
             origins
@@ -245,7 +241,7 @@ class LoadColumns:
         """Under upsert, the files that lack each column. In JSON, an absent key is a null."""
         lacking: dict[str, set[int]] = {}
         for part, read in enumerate(self._reads if self._load.mode == "upsert" else []):
-            if read.rows and set(read.origins.values()) != {"json"}:
+            if read.rows and read.has_header:
                 for name in (c.name for c in self.columns if c.name in self.sources):
                     if read.origins.keys().isdisjoint(self.sources[name]):
                         lacking.setdefault(name, set()).add(part)

@@ -103,3 +103,18 @@ def test_day_numbers_with_no_epoch_fail_until_they_have_a_type(copy, copied, scr
     assert not copy(text, target="lake:out/a.csv").error
     assert scratch.read("out/a.csv").split() == text.encode().split()
     assert copied(text, types="joined=integer") == [[1, 45730], [2, None]]
+
+
+@pytest.mark.parametrize("account", [4000, "rent"])
+def test_a_workbook_of_numbers_is_a_partial_update_or_a_rename_as_csv_is(copy, copied, account):
+    copied(workbook([["id", "Jan", "Feb"], [account, 1, 2]]), key="id")
+    assert copied(workbook([["id", "Feb"], [account, 3]]), key="id") == [[account, 1, 3]]
+    renamed = copy(workbook([["id", "January", "Feb"], [account, 5, 3]]), key="id")
+    assert "has January in place of Jan" in renamed.error
+
+
+def test_workbooks_of_numbers_keep_each_other_s_columns_in_one_load(scratch):
+    scratch.write("raw/in/1.xlsx", workbook([["id", "Jan", "Feb"], [4000, 1, 2]]))
+    scratch.write("raw/in/2.xlsx", workbook([["id", "Feb"], [4000, 3]]))
+    assert not scratch.run("copy", source="lake:raw/in", target="sql:dw/t", key="id").error
+    assert scratch.query("dw", "SELECT * FROM t") == [{"id": 4000, "Jan": 1, "Feb": 3}]
