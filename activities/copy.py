@@ -132,7 +132,7 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
         old = mark.value if mark else None
         receipt = before_lost_load(job, copy, stream, receipt)
         load, state, window = opening.starting_point(copy, stream, load, receipt, sink, old)
-        dated_loads.follow_last_date(copy, stream, load, state)
+        dated_loads.follow_last_date(copy, stream, load, state, sink)
         if load.follows and _is_whole_pipeline(job):
             dated_loads.refuse_earlier_date(copy, stream)
         note_staging(job, copy, state, sink)

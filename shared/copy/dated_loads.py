@@ -6,9 +6,11 @@ from heapq import nlargest
 
 from pydantic import BaseModel
 
-from shared.copy.model import Copy, Load
-from shared.copy.streams import Delivered, Stream, StreamState
+from shared.copy.model import Copy, Load, Sink
+from shared.copy.streams import Delivered, Stream, StreamState, state_of
+from shared.data.dates import DateOrder
 from shared.data.digests import fingerprint
+from shared.data.numbers import DecimalMark
 from shared.documents import Documents
 from shared.errors import PermanentError
 
@@ -22,17 +24,32 @@ class DatedLoad(BaseModel):
     recent_rows: list[int]
     newest: Delivered = Delivered()
     """Of appended files: a few of its rows, which another date's file must not repeat."""
+    decimal_marks: dict[str, set[DecimalMark]] = {}
+    date_orders: dict[str, set[DateOrder]] = {}
 
 
 _last_loads = Documents("dated-load", DatedLoad)
 
 
-def follow_last_date(copy: Copy, stream: Stream, load: Load, state: StreamState) -> None:
-    """The last date's rows are this copy's own, and its counts are what `max_drop` goes by."""
+def follow_last_date(
+    copy: Copy, stream: Stream, load: Load, state: StreamState, sink: Sink
+) -> None:
+    """The last date's rows are this copy's own, and so are its counts, formats and columns."""
     if last := _last_load(copy, stream):
         load.follows = last.stream if load.mode == last.mode == "replace" else ""
         if copy.params.expect.max_drop is not None:
             state.recent_rows = state.recent_rows or last.recent_rows
+        if last.stream == stream.id:
+            return
+        state.decimal_marks |= last.decimal_marks
+        state.date_orders |= last.date_orders
+        shares_table = (
+            copy.params.target_address.kind == "sql" and "{run_" not in copy.params.target
+        )
+        if shares_table and load.mode == last.mode == "upsert":
+            earlier = state_of(sink.last_commit(last.stream))  # Empty if the table was dropped.
+            state.columns = list({c.name: c for c in [*state.columns, *earlier.columns]}.values())
+            state.key_examples |= earlier.key_examples
 
 
 def refuse_earlier_date(copy: Copy, stream: Stream) -> None:
@@ -51,6 +68,7 @@ def note_date(copy: Copy, stream: Stream, state: StreamState) -> None:
     if name := _name(copy, stream):
         day, mode = copy.params.run_date, copy.params.write_mode
         last = DatedLoad(stream=stream.id, run_date=day, mode=mode, recent_rows=state.recent_rows)
+        last.decimal_marks, last.date_orders = state.decimal_marks, state.date_orders
         params, delivered = copy.params, state.delivered
         if mode == "append" and params.source_address.holds_files and "{run_" not in params.target:
             ranked = (row for row in delivered.rows if row[0])

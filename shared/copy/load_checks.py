@@ -49,6 +49,7 @@ class CheckedLoad(BaseModel):
     sources: dict[str, list[str]] = {}
     decimal_marks: dict[str, set[DecimalMark]] = {}
     date_orders: dict[str, set[DateOrder]] = {}
+    key_examples: dict[str, list[str]] = {}
     may_reject: bool = False
     added: list[str] = []
     ignored: list[str] = []
@@ -83,10 +84,13 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     layout = LoadColumns(copy, load, reads, remembered, target, formats)
     if not sink.keeps_text("csv"):
         layout.refuse_day_numbers()
+    checked.key_examples = {} if load.empties else dict(opened.state.key_examples)
     for key in layout.inferred_fractional_keys():
-        earlier = next((column for column in remembered if column.name == key.name), None)
+        scales = [c.scale for c in remembered if c.name == key.name and c.scale]
+        known = checked.key_examples.get(key.name) or [f"1.{'1' * scale}" for scale in scales]
         batches = (rows for chunk in chunks for rows, _ in wanted_rows(chunk))
-        refuse_dotted_key(key, layout.sources.get(key.name, []), earlier, batches)
+        spellings = layout.sources.get(key.name, [])
+        checked.key_examples[key.name] = refuse_dotted_key(key, spellings, known, batches)
     load.columns, load.key, load.replaces = layout.columns, layout.key, opened.plan.replaces
     checked.found, checked.sources, checked.may_reject = (
         layout.columns,
@@ -102,6 +106,7 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     if opened.keeps_newer_rows:
         load.version_column = _watermark_column(copy.params, layout)
     load.has_exact_keys = _has_exact_keys(opened)
+    load.converts_distinct_keys = _converts_distinct_keys(opened, reads, layout)
     if target and not target.is_empty:
         load.untidy_keys = sorted({n for read in reads for n in read.facts.get("_untidy", [])})
     load.columns = sink.prepare(load)
@@ -120,6 +125,18 @@ def _has_exact_keys(opened: Opened) -> bool:
     if opened.copy_.extension or address.holds_files:
         return False
     return address.kind != "sql" or plan.is_unordered or plan.has_one_row_per_key
+
+
+def _converts_distinct_keys(opened: Opened, reads: list[PartRead], layout: LoadColumns) -> bool:
+    if opened.copy_.extension or opened.plan.is_unordered or not opened.plan.has_one_row_per_key:
+        return False
+    kinds = {column.name: column.kind for read in reads for column in read.profile.columns()}
+    return opened.copy_.params.allow_rounding or any(
+        kinds.get(name) != column.kind
+        for column in layout.columns
+        if column.name in layout.key
+        for name in layout.sources.get(column.name, [])
+    )
 
 
 def _new_files(opened: Opened, checked: CheckedLoad) -> dict[int, str]:

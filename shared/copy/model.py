@@ -225,6 +225,8 @@ class Load(BaseModel):
     """A target's row at or above this watermark rank was dated ahead, so any row replaces it."""
     has_exact_keys: bool = False
     """Keys that are spelt differently are different rows, whatever the target's collation says."""
+    converts_distinct_keys: bool = False
+    """No two of the source's rows have one key, but the target's type may give two the same."""
     untidy_keys: list[int] = []
     """The positions in `key` that have a `batches.UNTIDY` column, if the table has rows."""
 

@@ -76,6 +76,8 @@ class StreamState(BaseModel):
     decimal_marks: dict[str, set[DecimalMark]] = {}
     date_orders: dict[str, set[DateOrder]] = {}
     """Those that each column's values have shown."""
+    key_examples: dict[str, list[str]] = {}
+    """For each key of fractions, values that show how its decimals are spelt."""
     recent_rows: list[int] = []
     request: str = ""
     """The last of the operator's requests that has been carried out."""

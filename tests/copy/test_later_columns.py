@@ -175,6 +175,23 @@ def test_rows_with_a_blank_key_are_rejected_and_not_merged_into_one(scratch, nam
     assert scratch.query("dw", "SELECT n FROM t") == [{"n": 3}]
 
 
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(("first", "last"), [("1.10", "1.1"), ("1.1", "1.10")])
+def test_a_key_s_spelling_is_remembered_whatever_came_beside_it(load, db, first, last):
+    assert load(f"id,n\n{first},1\n1.25,1\n").error is None
+    assert load("id,n\n2.75,1\n").error is None
+    assert "set types to id=text" in load(f"id,n\n{last},2\n").error
+    assert db.rows("SELECT n FROM t") == [(1,)] * 3
+
+
+def test_two_keys_of_a_table_that_are_one_number_in_the_target_fail(load, db):
+    db.script("CREATE TABLE s (id varchar(9) PRIMARY KEY, n int)")
+    db.script("CREATE TABLE t (id int PRIMARY KEY, n int)")
+    db.script("INSERT INTO s VALUES ('7', 1), ('007', 2)")
+    assert "have the key 7 in t" in load(source=db.at("s")).error
+    assert db.rows("SELECT n FROM t") == []
+
+
 @pytest.mark.parametrize(
     "files", [["id,n\n1.1,1\n1.10,2\n"], ["id,n\n1.1,1\n", "id,n\n1.10,2\n"]], ids=["one", "two"]
 )

@@ -59,8 +59,8 @@ def refuse_padded_keys(database: Database, staging: str, table: str, load: Load)
 
 
 def refuse_merged_keys(database: Database, staging: str, table: str, load: Load) -> None:
-    """Two of the source's rows, which differ, and whose keys the table's collation equates."""
-    if not (load.has_exact_keys and _text_keys(load)):
+    """Two different rows of the source, whose keys the table's type or collation equates."""
+    if not (load.converts_distinct_keys or (load.has_exact_keys and _text_keys(load))):
         return
     names, group = [column.name for column in load.columns], f"{ROW}_group"
     listed, by_key = database.bulk.listed(names), f"PARTITION BY {database.bulk.listed(load.key)}"
@@ -72,13 +72,18 @@ def refuse_merged_keys(database: Database, staging: str, table: str, load: Load)
         for one, other in pairwise(list(row.values()) for row in rows):
             pairs = dict(zip(names, zip(one[1:], other[1:], strict=True), strict=True))
             keys = [pairs.pop(name) for name in load.key]
-            if one[0] == other[0] and _differ(keys) and _differ(pairs.values()):
+            are_two = load.converts_distinct_keys or _differ(keys)
+            if one[0] == other[0] and are_two and _differ(pairs.values()):
                 first, second = (", ".join(map(repr, key)) for key in zip(*keys, strict=True))
+                cause = (
+                    f"The source's keys {first} and {second} are one key to {table}"
+                    if _differ(keys)
+                    else f"Two of the source's rows would have the key {first} in {table}"
+                )
                 raise PermanentError(
-                    f"The source's keys {first} and {second} are one key to {table}, so one row "
-                    "would replace the other. Give the key a type or collation that tells them "
-                    "apart. If they are the same key, spell them alike in a query. Nothing was "
-                    "written."
+                    f"{cause}, so one row would replace the other. Give the key a type or "
+                    "collation that tells them apart. If they are the same key, spell them alike "
+                    "in a query. Nothing was written."
                 )
 
 
