@@ -1,22 +1,19 @@
 """The steps that list JSON files and convert them."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any, BinaryIO
 
+from activities.converting import convert_once
 from activities.file_items import add_files
 from activities.job import Job, Outcome
 from activities.steps import step
-from shared import stores
 from shared.convert import ConvertOptions, convert, is_lines_name, output_name
 from shared.copy.converted import conversions
 from shared.copy.converted.mirroring import is_json, target_stem
 from shared.copy.files.source_files import FileSource
-from shared.lake import finished
 from shared.runs import ledger
 
-_WAIT_SECONDS = 2
 _TABLES_DESCRIBED = 50
 
 
@@ -62,34 +59,3 @@ def convert_json_file(
         return Outcome(rows_read=result.rows, rows_written=result.rows, output=output)
 
     return convert_once(job, path, output_name(stem, "", options), options.recorded(), write)
-
-
-def convert_once(
-    job: Job,
-    path: str,
-    main: str,
-    options: dict[str, Any],
-    write: Callable[[BinaryIO, conversions.HeldTarget], Outcome],
-) -> Outcome:
-    """Have `write` make the target `main` from the file at `path`, unless that has been done."""
-    lake = stores.lake()
-    source = finished(lake, path)
-    if done := conversions.up_to_date(main, source, options):
-        return _skipped(done)
-    try:
-        with conversions.holding(main, source, job.run.id, ledger.is_running) as held:
-            if done := conversions.up_to_date(main, source, options):  # A duplicate has finished.
-                return _skipped(done)
-            with lake.open(path, source.version) as stream:
-                outcome = write(stream, held)
-            outcome.files = held.finish(options, outcome.rows_written)
-            return outcome
-    except conversions.TargetBusyError as busy:
-        return Outcome(more=True, pause=_WAIT_SECONDS, output={"note": str(busy)})
-
-
-def _skipped(done: conversions.ConversionRecord) -> Outcome:
-    note = "Unchanged since it was converted."
-    return Outcome(
-        rows_read=done.rows, rows_skipped=done.rows, files=done.files, output={"note": note}
-    )

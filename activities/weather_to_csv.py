@@ -2,9 +2,9 @@
 
 from typing import BinaryIO
 
+from activities.converting import convert_once
 from activities.file_items import add_files
 from activities.job import Job, Outcome
-from activities.json_to_csv import convert_once
 from activities.steps import step
 from shared.convert import write_csv
 from shared.copy.converted import conversions

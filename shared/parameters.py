@@ -2,8 +2,9 @@
 
 import math
 import re
+from collections.abc import Callable
 from datetime import date, datetime
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -65,10 +66,25 @@ def _comma_list(value: Any) -> Any:
     return value
 
 
+def _pairs(value: Any, form: str, split: Callable[[str, str], tuple[str, str, str]]) -> Any:
+    if not isinstance(value, str):
+        return value
+    parts = [split(part, "=") for part in re.split(r",(?![^(]*\))", value) if part.strip()]
+    if not all(equals for _, equals, _ in parts):
+        raise ValueError(f"write it as {form}, or as an object")
+    return {name.strip(): text.strip() for name, _, text in parts}
+
+
 Date = Annotated[date, BeforeValidator(_iso_date)]
 RunDate = Annotated[Date, Field(default_factory=settings.today)]
 Concurrency = Annotated[int, Field(ge=1, le=64)]
 CommaList = BeforeValidator(_comma_list)  # Lets `a,b` stand for ["a", "b"].
+Pairs = BeforeValidator(partial(_pairs, form="name=value,name=value", split=str.partition))
+_TYPES = "COLUMN=TYPE, such as price=decimal(18,2),id=text"
+# A column's name may hold an equals sign, and a type can't.
+TypeNames = Annotated[
+    dict[str, str], BeforeValidator(partial(_pairs, form=_TYPES, split=str.rpartition))
+]
 
 
 @cache

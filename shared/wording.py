@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -40,3 +41,8 @@ def shortened_json(value: Any, longest: int) -> Any:
     """The value itself or, if its JSON is too long, the start of that."""
     text = json.dumps(value, ensure_ascii=False)
     return value if len(text) <= longest else shortened(text, longest)
+
+
+def percent_encoded(text: str, characters: re.Pattern[str]) -> str:
+    """With %XX in place of each of those characters."""
+    return characters.sub(lambda found: f"%{ord(found[0]):02X}", text)

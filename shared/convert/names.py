@@ -6,6 +6,7 @@ from collections import Counter
 from shared.convert.tables import OutputTable
 from shared.data.paths import ANY_KEY
 from shared.disk import folded
+from shared.wording import percent_encoded
 
 _UNSAFE = re.compile(
     r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*%~.]|^ | $|^(?=(?:con|prn|aux|nul|com\d|lpt\d)$).',
@@ -28,4 +29,4 @@ def table_names(tables: list[OutputTable]) -> dict[OutputTable, str]:
 def _safe(key: str | None) -> str:
     if key is ANY_KEY:
         return "_key"
-    return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", key) or "_"
+    return percent_encoded(key, _UNSAFE) or "_"

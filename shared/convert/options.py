@@ -1,14 +1,12 @@
 """The converter's options, shared by the command line and the pipelines."""
 
-import re
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from shared.data.paths import keys_of, parse_path
 from shared.data.text import Encoding
-
-_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(]*\))")
+from shared.parameters import TypeNames
 
 
 class ConvertOptions(BaseModel):
@@ -28,7 +26,7 @@ class ConvertOptions(BaseModel):
     encoding: Encoding | None = Field(
         None, description="Such as cp1252. Default: by the byte-order mark, else UTF-8"
     )
-    types: dict[str, str] = Field(
+    types: TypeNames = Field(
         {}, description="Parquet types by column, such as price=decimal(18,2),id=text"
     )
 
@@ -36,16 +34,6 @@ class ConvertOptions(BaseModel):
         """What an output depends on. Leaving out what is unset keeps older records valid."""
         unused = {"encoding": not self.encoding, "types": self.format == "csv"}
         return self.model_dump(exclude={name for name, is_unused in unused.items() if is_unused})
-
-    @field_validator("types", mode="before")
-    @classmethod
-    def _as_pairs(cls, types: Any) -> Any:
-        if not isinstance(types, str):
-            return types
-        parts = [part for part in _COMMA_OUTSIDE_BRACKETS.split(types) if part.strip()]
-        if not all("=" in part for part in parts):
-            raise ValueError("write it as COLUMN=TYPE, such as price=decimal(18,2),id=text")
-        return {name.strip(): kind.strip() for name, _, kind in (p.rpartition("=") for p in parts)}
 
     @field_validator("types")
     @classmethod

@@ -14,20 +14,10 @@ from shared.csvfile import Delimiter
 from shared.data.dates import DateOrder
 from shared.data.numbers import DecimalMark
 from shared.data.text import Encoding
-from shared.parameters import CommaList, Concurrency, Parameters, starting
+from shared.parameters import CommaList, Concurrency, Pairs, Parameters, TypeNames, starting
 from shared.rest.source import Columns, JsonPath, RestOptions
 
 Mode = Literal["append", "replace", "upsert"]
-
-
-def _pairs(value: Any) -> Any:
-    """Lets `a=x,b=decimal(18,2)` stand for an object."""
-    if not isinstance(value, str):
-        return value
-    parts = [part.partition("=") for part in re.split(r",(?![^(]*\))", value) if part.strip()]
-    if not all(equals for _, equals, _ in parts):
-        raise ValueError("write it as name=value,name=value, or as an object")
-    return {name.strip(): text.strip() for name, _, text in parts}
 
 
 def _share(text: str) -> str:
@@ -41,7 +31,6 @@ def _duration(text: str) -> str:
     return text
 
 
-Pairs = BeforeValidator(_pairs)
 Text = Annotated[str, BeforeValidator(lambda v: v.isoformat() if hasattr(v, "year") else str(v))]
 Duration = Annotated[Text, AfterValidator(_duration)]
 AddressText = Annotated[str, AfterValidator(lambda text: str(parse_address(text)))]
@@ -82,7 +71,7 @@ class CopyParameters(RestOptions):
     """The columns to copy, each perhaps renamed: a,b,zone=ship.zone. Default: all."""
     add_columns: Annotated[dict[str, str | int | float | bool], Pairs] = {}
     """Constants or placeholders to add to every row: loaded_on={run_date}."""
-    types: Annotated[dict[str, str], Pairs] = {}
+    types: TypeNames = {}
     """Types to use instead of those found: amount=decimal(18,2)."""
     new_columns: Literal["add", "ignore", "fail"] | None = None
     """A column that the target lacks. Default: add if this pipeline made the target, else fail."""

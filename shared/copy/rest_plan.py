@@ -10,8 +10,8 @@ from pydantic import AfterValidator, ValidationInfo, model_validator
 
 from shared.copy.addresses import parse_address
 from shared.copy.incremental.watermark import overlap_amount, rank
-from shared.copy.parameters import CopyParameters, Pairs, Text
-from shared.parameters import CommaList, starting, validate
+from shared.copy.parameters import CopyParameters, Text
+from shared.parameters import CommaList, TypeNames, starting, validate
 from shared.redaction import redact
 from shared.rest.api import named_api
 from shared.rest.placeholders import Placeholders
@@ -48,7 +48,7 @@ class RestCopyParameters(RestSource):
     """Where to start while there is no watermark yet. Default: everything."""
     reload: bool = False
     """Load everything again. Appended files are replaced; a table loses no entity."""
-    types: Annotated[dict[str, str], Pairs] = {}
+    types: TypeNames = {}
     """Types to use instead of those found: amount=decimal(18,2)."""
     allow_empty: bool = False
     """Let a response with no records replace the target."""

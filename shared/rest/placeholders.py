@@ -13,6 +13,7 @@ from shared.data.json_values import is_json, text_of, to_json
 from shared.errors import UsageError
 from shared.lake import check_path
 from shared.rest.links import check_relative
+from shared.wording import percent_encoded
 
 MAX_TEXT = 64_000_000
 _MAX_PATH = 1_000_000
@@ -51,7 +52,7 @@ class Placeholders:
         return self._in_names(template, _NOT_ONE_NAME if literal else _NOT_IN_A_NAME)
 
     def _in_names(self, template: str, awkward: re.Pattern[str]) -> str:
-        name = partial(_name, awkward=awkward)
+        name = partial(percent_encoded, characters=awkward)
         return self._fill(template.strip().replace("\\", "/"), name, str, strict=True).strip("/")
 
     def in_target(self, template: str) -> str:
@@ -162,7 +163,3 @@ def _quoted(text: str) -> str:
 
 def _in_cdata(text: str) -> str:
     return text.replace("]]>", "]]]]><![CDATA[>")
-
-
-def _name(text: str, awkward: re.Pattern[str]) -> str:
-    return awkward.sub(lambda found: f"%{ord(found[0]):02X}", text)

@@ -1,7 +1,5 @@
 """What it means for a step when another step of its run empties the table that it fills."""
 
-import json
-import re
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
@@ -10,7 +8,8 @@ from typing import NamedTuple
 from shared.errors import PermanentError
 from shared.runs import ledger
 from shared.runs.ledger import Item, Status
-from shared.sql.emptying import may_read, table_keys, takes_no_rows, with_procedures
+from shared.runs.table_readers import may_have_read, reads
+from shared.sql.emptying import table_keys
 
 _MOST_TABLES = 1000
 
@@ -91,7 +90,7 @@ def was_cleared_away(run_id: str, step: Item) -> bool:
             return True
         has_failed |= each.status == Status.FAILED
         if each.status == Status.SUCCEEDED:
-            tables = {table for table in tables if not _may_have_read(each, table[-1])}
+            tables = {table for table in tables if not may_have_read(each, table[-1])}
     return False
 
 
@@ -114,14 +113,14 @@ def unread_load(run_id: str, path: str, began: datetime, table: str) -> UnreadLo
             steps = _steps_around(each.id, path)
             earlier |= {step.path for step in steps if step.started and step.started <= began}
             for step in (step for step in steps if step.path not in earlier):
-                if step.status == Status.FAILED and _reads(step, table):
+                if step.status == Status.FAILED and reads(step, table):
                     missed.add(step.path)
                 if step.status != Status.SUCCEEDED:
                     continue
                 missed.discard(step.path)
                 if _handles_a_failure(step, steps):
                     was_emptied |= bool(wanted & emptied_or_cleared(step))
-                elif any(_may_have_read(step, name) for *_, name in wanted):
+                elif any(may_have_read(step, name) for *_, name in wanted):
                     read_by = read_by or step.path
         if read_by:
             is_partial = missed and chain[-1].status != Status.SUCCEEDED
@@ -171,34 +170,3 @@ def _emptied_addresses(step: Item) -> list[str]:
     if step.status != Status.SUCCEEDED:
         return []
     return [*step.files * replaces(step), *step.output_fields.get("tables_emptied", [])]
-
-
-def _code_of(step: Item) -> str:
-    """Of an `sql` step, with its procedures' code. Empty if the ledger doesn't show it all."""
-    given, procedure = step.input, step.input.get("procedure")
-    database, script = given.get("database"), given.get("query") or given.get("script")
-    text = f"EXEC {procedure}" if procedure else script
-    if not (isinstance(database, str) and isinstance(text, str)) or "{" in database:
-        return ""
-    is_hidden = "…" in text or text.startswith("{") or text.endswith(".sql")
-    return "" if is_hidden else with_procedures(database, text)
-
-
-def _reads(step: Item, table: str) -> bool:
-    code = re.sub(r"(?i)\b(EXEC|EXECUTE|CALL)\b", "", _code_of(step))
-    names = [name for *_, name in table_keys([table])]
-    return may_read(code, table) and not any(takes_no_rows(code, name) for name in names)
-
-
-def _may_have_read(step: Item, table: str) -> bool:
-    if (
-        "rows_affected" in step.output_fields
-        and (code := _code_of(step))
-        and takes_no_rows(code, table)
-    ):
-        return False
-    if step.kind != "step" or not step.input or "procedure" in step.input:
-        return True
-    shown = {name: value for name, value in step.input.items() if name != "target"}
-    text = json.dumps(shown, ensure_ascii=False).replace("\\n", " ").replace("\\t", " ")
-    return bool(re.search(rf"(?i)\b{re.escape(table)}\b|…", text))  # A long input is cut short.

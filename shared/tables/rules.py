@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from shared.errors import PermanentError, UsageError
 from shared.tables.base import Change, EdmValue, Entity, Value
+from shared.wording import percent_encoded
 
 MAX_BATCH_ENTITIES = 100
 MAX_ENTITY_BYTES = 1024 * 1024
@@ -22,7 +23,7 @@ _TABLE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9]{2,62}")
 
 def encode_key(text: str) -> str:
     """Percent-encode what a key may not hold, and `%` itself so that it can be undone."""
-    return _ENCODED_IN_KEY.sub(lambda found: f"%{ord(found[0]):02X}", text)
+    return percent_encoded(text, _ENCODED_IN_KEY)
 
 
 def decode_key(key: str) -> str:
