@@ -130,7 +130,7 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
         if job.run.backfill:  # What the operator has asked of the watermark waits for a real load.
             stream.request = None
         old = mark.value if mark else None
-        receipt = before_lost_load(job, copy, stream, receipt)
+        receipt = before_lost_load(job, copy, stream, receipt, sink)
         load, state, window = opening.starting_point(copy, stream, load, receipt, sink, old)
         dated_loads.follow_last_date(copy, stream, load, state, sink)
         if load.follows and _is_whole_pipeline(job):

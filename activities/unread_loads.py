@@ -12,11 +12,11 @@ from shared.copy.sources.file_archive import is_in_archive
 from shared.copy.sources.sql_query import target_table
 from shared.copy.streams import Staging, Stream, StreamState, state_of
 from shared.errors import PermanentError
-from shared.runs.shared_tables import last_emptying, unread_load
+from shared.runs.shared_tables import UnreadLoad, last_emptying, unread_load
 
 
 def before_lost_load(
-    job: Job, copy: Copy, stream: Stream, receipt: Receipt | None
+    job: Job, copy: Copy, stream: Stream, receipt: Receipt | None, sink: Sink
 ) -> Receipt | None:
     """The stream's last commit. Its `staging` stays only while those rows wait in the table."""
     table, state = _table(copy), state_of(receipt)
@@ -26,24 +26,45 @@ def before_lost_load(
         return receipt
     state.staging = None
     if table and (unread := unread_load(last.run_id, last.path, last.began, table)):
-        emptying = last_emptying(job.run.id, job.path, table)
+        params, emptying = copy.params, last_emptying(job.run.id, job.path, table)
         is_lost = unread.was_emptied or emptying not in (None, last.emptying)
-        if unread.read_by and copy.params.watermark:
-            if is_lost and not stream.accepts_change:
-                raise PermanentError(
-                    f"In run {last.run_id}, {unread.read_by} read the rows of "
-                    f"{copy.params.target}, but another step that needs them failed, and the "
-                    "table has since been emptied. "
-                    f"Run `lakefeed watermark {copy.pipeline}` with --reset to stage "
-                    "everything again, or with --keep to go on without those rows."
-                )
-        elif is_lost:
+        by_hand = not is_lost and unread.was_missed and _has_lost_rows(copy, state, last, sink)
+        loads_all = params.reload or (emptying and not (params.watermark or params.archive))
+        if (unread.read_by or by_hand) and (params.watermark or not params.archive):
+            if (is_lost or by_hand) and not (stream.accepts_change or loads_all):
+                raise _in_doubt(copy, last, unread)
+        elif is_lost or by_hand:
             state.delivered, state.memory = last.delivered, _memory_before(copy, state, last)
             if not last.delivered.watermark:  # Or they would pass for loads that had none.
                 state.recent_rows = []
         elif not unread.read_by:
             state.staging = last
     return receipt._replace(state=state.packed())
+
+
+def _has_lost_rows(copy: Copy, state: StreamState, last: Staging, sink: Sink) -> bool:
+    """Whether it staged some, and the table is empty. An upsert refills its own table itself."""
+    has_staged = state.delivered.watermark != last.delivered.watermark
+    if copy.params.source_address.holds_files:
+        has_staged |= next_place(files_in(state.memory)) > last.first_file
+    if not (has_staged and (target := sink.target()) and target.is_empty):
+        return False
+    return not (target.made_by and copy.params.write_mode == "upsert" and not copy.params.archive)
+
+
+def _in_doubt(copy: Copy, last: Staging, unread: UnreadLoad) -> PermanentError:
+    """Staged again, the rows could be merged twice. Passed over, they could be lost."""
+    target, command = copy.params.target, f"lakefeed watermark {copy.pipeline}"
+    cause = f"a step that needs the rows of {target} failed"
+    if unread.read_by:
+        cause = (
+            f"{unread.read_by} read the rows of {target}, but another step that needs them failed"
+        )
+    again = f"run `{command} --reset`" if copy.params.watermark else "set reload for one run"
+    return PermanentError(
+        f"In run {last.run_id}, {cause}, and the table has since been emptied. To stage everything "
+        f"again, {again}. To go on without those rows, run `{command} --keep`."
+    )
 
 
 def note_staging(job: Job, copy: Copy, state: StreamState, sink: Sink) -> None:
@@ -65,7 +86,7 @@ def _table(copy: Copy) -> str | None:
     params = copy.params
     if copy.extension or params.target_address.kind != "sql" or params.write_mode == "replace":
         return None
-    if not (params.watermark or params.archive):
+    if not (params.watermark or params.source_address.holds_files):
         return None
     return target_table(copy)
 

@@ -47,7 +47,7 @@ def _listed(chosen: dict[str, Stream]) -> list[dict[str, Any]]:
 
 def change_watermarks(pipeline: str, change: WatermarkChange) -> list[dict[str, Any]]:
     """The next load carries the change out, in the commit that holds its data."""
-    chosen = _chosen(pipeline, change.step, with_upserts=change.keep)
+    chosen = _chosen(pipeline, change.step, with_files=change.keep)
     if not chosen:
         raise UsageError(
             f"{pipeline} has no watermark yet. To choose where its first load starts, set `since`."
@@ -64,17 +64,17 @@ def change_watermarks(pipeline: str, change: WatermarkChange) -> list[dict[str, 
             streams.accept_change(key)
         else:
             streams.ask_to_move(key, change.set, request_id)
-    return _listed(_chosen(pipeline, change.step, with_upserts=change.keep))
+    return _listed(_chosen(pipeline, change.step, with_files=change.keep))
 
 
-def _chosen(pipeline: str, step: str | None, *, with_upserts: bool = False) -> dict[str, Stream]:
-    """An upsert of files has no watermark, but may ask whether to keep its record of them."""
+def _chosen(pipeline: str, step: str | None, *, with_files: bool = False) -> dict[str, Stream]:
+    """A copy of files may have no watermark, but may ask whether to keep its record of them."""
     described = catalog.pipeline(pipeline)
     known = streams.streams_of(pipeline).items()
     found = {
         key: each
         for key, each in known
-        if each.watermark or each.request or (with_upserts and each.mode == "upsert")
+        if each.watermark or each.request or (with_files and each.mode in ("upsert", "append"))
     }
     marks = legacy_watermarks.watermarks_in(pipeline)
     for key, mark in marks.items():

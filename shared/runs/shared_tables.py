@@ -99,6 +99,8 @@ class UnreadLoad(NamedTuple):
     """By a step that handled the failure."""
     read_by: str = ""
     """A step that did read the rows, although another that reads them failed."""
+    was_missed: bool = False
+    """Whether a step that reads them failed."""
 
 
 def unread_load(run_id: str, path: str, began: datetime, table: str) -> UnreadLoad | None:
@@ -124,9 +126,9 @@ def unread_load(run_id: str, path: str, began: datetime, table: str) -> UnreadLo
                     read_by = read_by or step.path
         if read_by:
             is_partial = missed and chain[-1].status != Status.SUCCEEDED
-            return UnreadLoad(was_emptied, read_by) if is_partial else None
+            return UnreadLoad(was_emptied, read_by, True) if is_partial else None
         if not run.parent:
-            return UnreadLoad(was_emptied) if has_failed else None
+            return UnreadLoad(was_emptied, "", bool(missed)) if has_failed else None
         run_id, path = run.parent, _calling_path(run.parent, run_id)
     return None
 

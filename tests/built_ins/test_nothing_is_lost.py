@@ -6,6 +6,7 @@ import pytest
 from werkzeug import Request, Response
 
 from shared.copy import streams
+from shared.monitor.watermarks import WatermarkChange, change_watermarks
 
 STAGED = """
 [empty]
@@ -121,3 +122,65 @@ def test_two_items_that_write_one_file_fail_their_loop(scratch, steps):
     scratch.write("raw/c.csv", "id,name\n1,Li\n2,Li\n3,Bo\n")
     run = steps(loop)
     assert "1 and 2 would both replace lake:raw/out/Li.csv" in run.error
+
+
+MERGED = """
+[load]
+uses = "copy"
+target = "sql:dw/Stg"
+%s
+[merge]
+uses = "sql"
+database = "dw"
+query = "INSERT INTO Fact SELECT id FROM Stg WHERE abs({params.n}) >= 0"
+[clear]
+uses = "sql"
+on = "%s"
+database = "dw"
+query = "DELETE FROM Stg"
+"""
+FILES = 'source = "lake:raw/in"\nmode = "append"'
+KEYED_FILES = 'source = "lake:raw/in"\nkey = "id"'
+TABLE = 'source = "sql:dw/Src"\nwatermark = "id"'
+
+
+@pytest.fixture
+def night(scratch, steps, staged):
+    def run(copy, clears_on, new_id, n=0):
+        scratch.execute("dw", f"INSERT OR IGNORE INTO Src VALUES ({new_id})")
+        scratch.write(f"raw/in/{new_id}.csv", f"id\n{new_id}\n")
+        return steps(MERGED % (copy, clears_on), "{ n = 0 }", n=n)
+
+    return run
+
+
+@pytest.mark.parametrize("copy", [FILES, KEYED_FILES], ids=["append", "upsert"])
+def test_files_that_were_cleared_away_unmerged_are_staged_again(night, staged, copy):
+    assert night(copy, "always", 1).error is None
+    for new_id in (2, 3):
+        assert night(copy, "always", new_id, OVERFLOWS).status == "Failed"
+    for new_id in (4, 5):
+        assert night(copy, "always", new_id).error is None
+    assert staged.ids("Fact") == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("copy", [FILES, TABLE], ids=["files", "table"])
+def test_a_table_that_is_emptied_by_hand_after_a_failed_merge_is_asked_about(
+    scratch, night, staged, copy
+):
+    night(copy, "success", 1)
+    assert night(copy, "success", 2, OVERFLOWS).status == "Failed"
+    scratch.execute("dw", "DELETE FROM Stg")
+    for _ in range(2):
+        assert "has since been emptied" in night(copy, "success", 3).error
+    change_watermarks("p", WatermarkChange(keep=True))
+    assert (night(copy, "success", 3).error, staged.ids("Fact")) == (None, [1, 3])
+
+
+@pytest.mark.parametrize("copy", [FILES, TABLE], ids=["files", "table"])
+def test_a_merge_that_failed_with_nothing_to_merge_holds_nothing_up(night, staged, scratch, copy):
+    night(copy, "success", 1)
+    scratch.execute("dw", "ALTER TABLE Fact RENAME TO Away")
+    assert night(copy, "success", 1).status == "Failed"
+    scratch.execute("dw", "ALTER TABLE Away RENAME TO Fact")
+    assert (night(copy, "success", 2).error, staged.ids("Fact")) == (None, [1, 2])
