@@ -35,7 +35,9 @@ class Opened(BaseModel):
         params = self.copy_.params
         has_loaded = self.load.previous or self.old_key
         delivered = self.state.delivered  # A backfill gives it a shape, but no watermark.
-        is_afresh = has_loaded and not (delivered.watermark or delivered.shape)
+        is_afresh = has_loaded and not (
+            delivered.watermark or delivered.shape or self.window.refills
+        )
         is_upsert = self.load.mode == "upsert" and bool(params.watermark)
         return is_upsert and not (params.reload or is_afresh)
 

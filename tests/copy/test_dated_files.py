@@ -55,3 +55,23 @@ def test_files_of_dates_that_go_to_files_share_their_formats_too(load):
 def test_a_later_date_s_key_is_not_merged_with_one_that_is_equal_only_as_a_number(load, scratch):
     load("id,n\n1.1,1\n")
     assert "set types to id=text" in load("id,n\n1.10,2\n")
+
+
+@pytest.mark.parametrize("watermark", [None, "n"])
+@pytest.mark.parametrize("order", ["12", "21", "312"])
+def test_every_date_loads_again_into_a_table_that_was_emptied_by_hand(scratch, order, watermark):
+    params = {"source": "lake:raw/{run_date}.csv", "target": "sql:dw/t", "key": "id"}
+    params |= {"watermark": watermark} if watermark else {}
+
+    def written(days):
+        runs = [scratch.run("copy", run_date=f"2025-03-0{day}", **params) for day in days]
+        assert [run.error for run in runs] == [None] * len(days)
+        return sum(run.rows_written for run in runs)
+
+    for day in "123":
+        scratch.write(f"raw/2025-03-0{day}.csv", f"id,n\n0,{day}\n{day},{day}\n")
+    written("12")
+    scratch.execute("dw", "DELETE FROM t")
+    written(order)
+    assert rows(scratch) == [(0, len(order)), *((n, n) for n in range(1, len(order) + 1))]
+    assert written(order) == 0

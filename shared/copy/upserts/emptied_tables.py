@@ -23,7 +23,13 @@ class Emptying(BaseModel):
         return not (self.at and time) or self.at >= time
 
 
+class _FoundEmpty(BaseModel):
+    at: datetime
+
+
 _emptyings = Documents("staging-table", Emptying)
+_found_empty = Documents("found-empty", _FoundEmpty)
+"""Each date has its own record of its loads, and only the first to run sees the empty table."""
 
 
 def note_emptied(addresses: list[str], step: str) -> None:
@@ -44,12 +50,17 @@ def was_emptied_by_hand(
     params = copy.params
     if copy.extension or load.mode != "upsert" or params.archive:
         return False
-    if not (target and target.is_empty and target.made_by in (load.owner, owner_of(copy))):
+    if not (target and target.made_by in (load.owner, owner_of(copy))):
         return False
-    if not (state.delivered.rows or state.memory.get("files")):
-        return False
+    has_loaded = bool(state.delivered.rows or state.memory.get("files"))
+    if not target.is_empty:
+        found = _found_empty.get(load.owner) if has_loaded else None
+        return bool(found and state.filled and found.at > state.filled)
     if (last := last_emptied(target_table(copy))) is None:
-        return True
+        _found_empty.update(load.owner, lambda _: _FoundEmpty(at=load.began))
+        return has_loaded
+    if not has_loaded:
+        return False
     if stream.accepts_change:
         state.filled = None
     if not last.is_since(state.filled):
