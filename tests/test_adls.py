@@ -153,6 +153,9 @@ def test_institutes_merges_no_balance_that_is_half_flushed(adls, run, new_databa
     adls.flush("raw/institutes/a.csv", half)
     assert "a.csv is still being written" in run("institutes", database=staging).error
     assert north.text("Institute") == []
+    adls.flush("raw/institutes/a.dat", half)
+    other = {"source": "raw/institutes/a.dat", "database": staging}
+    assert "middle of a line" in run("institutes", **other).error
     adls.flush("raw/institutes/a.csv", half + b"50.00\r\n")
     assert run("institutes", database=staging).status == "Succeeded"
     assert [float(row[-1]) for row in north.text("Institute")] == [1250]

@@ -13,6 +13,8 @@ from shared import settings, sql, stores
 from shared.copy.sources import files
 from shared.lake import writers
 from shared.samples.institutes.registry import register_institute
+from tests.support.adf_copies import text as delimited
+from tests.support.adf_copies import write_copy
 from tests.support.file_stores import contents
 from tests.support.helpers import items, paths, read
 
@@ -272,3 +274,42 @@ def test_a_text_file_of_one_line_is_not_held_back(run, upload):
     stall(Path("partner/in/done.txt"), "OK")
     assert run("copy", source="files:partner/in", target="lake:raw/in/").status == "Succeeded"
     assert read("raw/in/done.txt") == b"OK"
+
+
+@pytest.mark.parametrize("target", ["lake:cleansed/all.csv", "lake:cleansed/in/"])
+@pytest.mark.parametrize("cut", ["in a number", "at the end of a buffer"])
+def test_an_upload_that_broke_off_long_ago_is_refused(run, upload, monkeypatch, cut, target):
+    upload(STALLED[cut], 25 * 3600)
+    given = {"source": "files:partner/in", "target": target}
+    assert "CSV_LAST_LINE_BREAK=optional" in run("copy", **given).error
+    assert paths("cleansed") == []
+    monkeypatch.setenv("CSV_LAST_LINE_BREAK", "optional")
+    assert run("copy", **given).status == "Succeeded"
+
+
+def test_a_file_that_is_read_as_csv_is_checked_whatever_its_name(load, upload):
+    upload(STALLED["in a number"], 100)
+    Path("partner/in/a.csv").rename("partner/in/a.dat")
+    given = {"source": "files:partner/in", "format": "csv"}
+    assert "middle of a line" in load("append", **given)
+    upload("50.00\n", 50)
+    assert not load("append", **given)
+    assert [float(row[0]) for row in select("SELECT balance FROM Sales WHERE id = 4")] == [1250]
+
+
+def test_so_is_one_that_a_factory_reads_as_delimited_text(scratch, add_store):
+    add_store("sftp", SETTLE_SECONDS="20")
+    source = delimited("", service="partner")
+    source["typeProperties"]["location"] = {"type": "SftpLocation", "folderPath": "in"}
+    services = {"partner": {"type": "Sftp"}, "Blob": {"type": "AzureBlobStorage"}}
+    write_copy(source, delimited("out/all.csv"), services=services)
+    stall(Path("partner/in/a.dat"), STALLED["in a number"])
+    assert "middle of a line" in scratch.run_adf("Main").error
+    stall(Path("partner/in/a.dat"), BALANCES, 50)
+    assert scratch.run_adf("Main").status == "Succeeded"
+
+
+def test_on_disk_the_error_blames_the_open_file_and_not_its_line_break(load):
+    stall(in_lake("raw/in/a.csv"), WHOLE[:IN_A_VALUE])
+    with in_lake("raw/in/a.csv").open("a"):
+        assert load("upsert", source="lake:raw/in").endswith("close it, then run again.")

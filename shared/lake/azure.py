@@ -101,6 +101,9 @@ class AzureLake:
         is_open = file.locked or self._has_blocks_coming(file) or stops_mid_line(self, file)
         return math.inf if is_open else 0
 
+    def hides_writer(self, file: File) -> bool:
+        return not file.whole
+
     def check_spelling(self, path: str) -> None:
         """Azure tells letter cases apart."""
 

@@ -49,6 +49,9 @@ class Lake(Hashable, Protocol):
         """0 if the file is finished. Else the seconds for which it must yet stay unchanged, or
         infinity while a writer holds it."""
 
+    def hides_writer(self, file: File) -> bool:
+        """Whether the file would look the same if its upload had stalled or broken off."""
+
     def check_spelling(self, path: str) -> None:
         """Refuse a path that this store might take for one in another letter case."""
 

@@ -37,6 +37,9 @@ class FileStore:
     def settles_in(self, file: File) -> float:
         return self._inner.settles_in(replace(file, path=join(self.root, file.path)))
 
+    def hides_writer(self, file: File) -> bool:
+        return self._inner.hides_writer(replace(file, path=join(self.root, file.path)))
+
     def check_spelling(self, path: str) -> None:
         self._inner.check_spelling(self._full(path))
 

@@ -82,6 +82,9 @@ class Folder:
                 self._versions.remember(on_disk, found, file.version)
         return 0
 
+    def hides_writer(self, file: File) -> bool:
+        return False
+
     def check_spelling(self, path: str) -> None:
         """The disk's own rule holds."""
 

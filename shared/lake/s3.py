@@ -63,6 +63,9 @@ class S3Store:
         """An object is never seen before it is whole."""
         return 0
 
+    def hides_writer(self, file: File) -> bool:
+        return False
+
     def check_spelling(self, path: str) -> None:
         """S3 tells letter cases apart."""
 

@@ -105,7 +105,11 @@ class SftpStore:
             return 0 if file in self._recent else wait
         if self._was_overwritten(file):
             return _LIST_AGAIN_SECONDS
-        return math.inf if self._may_be_open(file) and stops_mid_line(self, file) else 0
+        return math.inf if stops_mid_line(self, file) else 0
+
+    def hides_writer(self, file: File) -> bool:
+        """A settling time of 0 says that every file appears whole."""
+        return self._given.settle_seconds != 0 and file not in self._recent
 
     def _was_overwritten(self, file: File) -> bool:
         """A file that was never read is left alone: some servers allow only one download."""
@@ -174,7 +178,7 @@ class SftpStore:
             remote = self._locate(client, path)
             if version and (file := stat_file(client, remote, path)):
                 _check_version(path, file, version)
-                if self._may_be_open(file) and set_aside(client, remote, file):
+                if self.hides_writer(file) and is_recent(file) and set_aside(client, remote, file):
                     return
             client.remove(remote)
 
@@ -190,7 +194,7 @@ class SftpStore:
             self._prepared(client, dirname(target))
             _check_version(file.path, stat_file(client, source, file.path), file.version)
             check_version(path, stat_file(client, target, path), ABSENT)
-            if not self._may_be_open(file):
+            if not (self.hides_writer(file) and is_recent(file)):
                 return is_allowed(client, client.rename, source, target)
             is_linked = hard_link(client, source, target)
         if is_linked:
@@ -199,10 +203,6 @@ class SftpStore:
 
     def create_container(self, name: str) -> None:
         """Writing a file makes its folders."""
-
-    def _may_be_open(self, file: File) -> bool:
-        """A settling time of 0 says that every file appears whole."""
-        return self._given.settle_seconds != 0 and is_recent(file) and file not in self._recent
 
     def _locate(self, client: Any, path: str) -> str:
         """The path on the server, if no link on the way leads out of the root."""

@@ -23,6 +23,8 @@ class FileToRead(BaseModel):
     version: str
     size: int
     modified: datetime
+    whole: bool = False
+    """It was published in one step, or this version has loaded before."""
     skip: int = 0
     """The rows that it had when it was last loaded, if it has only grown since."""
     refusal: str | None = None
@@ -121,6 +123,7 @@ class FilePlanner:
         spec = FileToRead(
             path=file.path, version=file.version, size=file.size, modified=file.modified
         )
+        spec.whole = file.whole or bool(old and old.rows and old.version == file.version)
         name = old.name if old else self._new_name(file)
         if old is None or params.watermark or not old.rows or not may_skip:
             pass

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from shared.copy.addresses import parse_address
 from shared.copy.files import replaced_files
 from shared.copy.files.file_digests import DigestingReader, digest_of_file
+from shared.copy.files.file_endings import format_of
 from shared.copy.files.file_stores import Place, locate, locate_source
 from shared.copy.files.listing import list_source, own_output, refuse_if_taken_again
 from shared.copy.files.loaded_files import Comparison, LoadedFile, compare, next_place
@@ -25,6 +26,7 @@ from shared.data.batches import NUMBER
 from shared.data.digests import fingerprint
 from shared.errors import ConflictError, NotFoundError, PermanentError
 from shared.lake import File, fixed_part
+from shared.lake.cut_lines import check_last_line
 from shared.lake.finding import note_listing
 from shared.wording import count_of
 
@@ -103,6 +105,9 @@ class FilesSource:
         if file.refusal:
             raise PermanentError(file.refusal)
         try:
+            if not file.whole and format_of(file.path, self._params, is_named=True) == "csv":
+                listed = File(file.path, file.size, file.version, file.modified)
+                check_last_line(self._place.lake, listed)
             with self._place.lake.open(file.path, file.version) as stream:
                 digesting = DigestingReader(stream, file.size)
                 buffered = cast(IO[bytes], io.BufferedReader(digesting))

@@ -11,6 +11,7 @@ from shared.documents import Documents
 from shared.errors import ConflictError, NotFoundError, PermanentError
 from shared.lake import ABSENT, File, finished
 from shared.lake.base import changed
+from shared.lake.cut_lines import check_last_line, is_named_csv
 from shared.redaction import redact
 
 _ERRORS_KEPT = 3
@@ -86,6 +87,8 @@ class _FileWorker:
             return task.file if is_ours else None
         if not is_copied or ((self._work.reload or self._archive) and not is_ours):
             try:
+                if is_named_csv(file.path):  # Its copy will count as whole.
+                    check_last_line(source, file)
                 copy_file(source, file, target, task.target, there.version if there else ABSENT)
             except NotFoundError:  # Another run may have just archived it, so look again.
                 raise changed(file.path) from None

@@ -26,6 +26,7 @@ from shared.data.rejects import Rejects
 from shared.data.text import open_text, unpacked
 from shared.errors import PermanentError
 from shared.lake import File
+from shared.lake.cut_lines import check_last_line
 from shared.samples.institutes.merged_keys import leave_out_replaced
 from shared.samples.institutes.plan import StagingPlan
 from shared.sql.arrow_text import bound_values
@@ -60,6 +61,7 @@ class StagingRows:
 
     def add(self, part: int, file: File, rejects: Rejects) -> None:
         try:
+            check_last_line(stores.lake(), file)
             for number, rows in enumerate(self._good_rows(file, rejects)):
                 self.digest.update(b"" if number else _encode(rows.schema.names))
                 self.digest.update(b"".join(map(_encode, self._values(rows))))
