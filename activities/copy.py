@@ -25,7 +25,7 @@ from shared.copy.incremental import legacy_watermarks
 from shared.copy.model import Copy, Extension, Load
 from shared.copy.opening import Opened
 from shared.copy.parameters import CopyParameters
-from shared.copy.sources.sql_query import database_and_table
+from shared.copy.sql_addresses import database_and_table
 from shared.copy.upserts import waiting_files
 from shared.copy.whole_files.binary import is_binary
 from shared.copy.whole_files.plans import with_listed_address

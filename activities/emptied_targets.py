@@ -4,7 +4,7 @@ from activities.job import Job
 from shared import usage
 from shared.copy.files.file_stores import locate_source
 from shared.copy.model import Copy
-from shared.copy.sources.sql_query import target_table
+from shared.copy.sql_addresses import target_table
 from shared.copy.streams import StreamState
 from shared.errors import PermanentError
 from shared.runs.reuse import EarlierRuns

@@ -10,7 +10,8 @@ from activities.arguments import checked_arguments
 from activities.job import Job
 from activities.steps import step
 from shared.copy.addresses import Address
-from shared.copy.sources.sql_query import bound_query, database_and_table
+from shared.copy.sources.sql_query import bound_query
+from shared.copy.sql_addresses import database_and_table
 from shared.data.outputs import rows_output
 from shared.data.text import read_text_file
 from shared.errors import PermanentError, UsageError

@@ -9,7 +9,7 @@ from shared.copy.files.file_stores import locate, locate_source
 from shared.copy.files.loaded_files import files_in, next_place
 from shared.copy.model import Copy, Receipt, Sink
 from shared.copy.sources.file_archive import is_in_archive
-from shared.copy.sources.sql_query import target_table
+from shared.copy.sql_addresses import target_table
 from shared.copy.streams import Staging, Stream, StreamState, state_of
 from shared.errors import PermanentError
 from shared.runs.shared_tables import UnreadLoad, last_emptying, unread_load

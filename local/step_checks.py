@@ -12,7 +12,7 @@ from shared.copy import connectors
 from shared.copy.addresses import Address, parse_address
 from shared.copy.model import Copy, outside_a_run
 from shared.copy.parameters import CopyParameters
-from shared.copy.sources.sql_query import database_and_table
+from shared.copy.sql_addresses import database_and_table
 from shared.copy.whole_files.plans import find_files
 from shared.graph.languages import languages
 from shared.graph.model import Graph, Node

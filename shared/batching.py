@@ -1,6 +1,7 @@
 """Cutting a sequence into batches, by count and by size."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -18,3 +19,10 @@ def in_batches(sized: Iterable[tuple[T, int]], *, count: int, size: int) -> Iter
         filled += its_size
     if batch:
         yield batch
+
+
+def batched(members: Iterable[T], count: int) -> Iterator[list[T]]:
+    """`itertools.batched`, which Python 3.11 lacks."""
+    remaining = iter(members)
+    while chunk := list(islice(remaining, count)):
+        yield chunk

@@ -11,7 +11,7 @@ from shared.adf.expressions.evaluation import step_into
 from shared.adf.expressions.functions import function_of
 from shared.adf.expressions.syntax import Access, Constant, Invocation, Term, parse_expression
 from shared.adf.expressions.values import as_text
-from shared.adf.file_reading import read_json
+from shared.adf.factory_json import read_json
 from shared.adf.properties import ByName, Unset, key_of, member, object_at, objects_at, unset_in
 from shared.errors import PermanentError
 

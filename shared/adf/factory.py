@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shared.adf.arm import ArmTemplate, parameter_values
-from shared.adf.file_reading import read_json
+from shared.adf.factory_json import read_json
 from shared.adf.finding import KINDS, entries, find_factory, json_files
 from shared.adf.gallery import read_manifest
 from shared.adf.properties import ByName, Unset, member, object_at

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from shared.adf.file_reading import read_json
+from shared.adf.factory_json import read_json
 from shared.adf.properties import member, objects_at
 from shared.errors import NotFoundError, PermanentError, UsageError
 

@@ -7,10 +7,11 @@ and no loop.
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import groupby, islice
+from itertools import groupby
 from types import NoneType
 from typing import IO, Any
 
+from shared.batching import batched
 from shared.data.json_values import Number, encode, text_of
 from shared.errors import PermanentError
 
@@ -47,8 +48,8 @@ def write_csv(
     """Write a header and rows of parsed values. Return how many formulas got a `'`."""
     cells = Cells(guard)
     out.write(cells.header(header))
-    remaining, only = iter(rows), OnlyColumn()
-    while batch := list(islice(remaining, 500)):
+    only = OnlyColumn()
+    for batch in batched(rows, 500):
         columns = zip(*batch, strict=True)
         data = cells.rows((values, set(map(type, values))) for values in columns)
         out.write(only.without_blank_lines(data) if len(header) == 1 else data)

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from shared import settings, sql
 from shared.copy.addresses import parse_address
 from shared.copy.model import Copy, Receipt, Source
-from shared.copy.sources.sql_query import database_and_table
+from shared.copy.sql_addresses import database_and_table
 from shared.data.columns import Column
 from shared.data.dates import DateOrder
 from shared.data.digests import fingerprint

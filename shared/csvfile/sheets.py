@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
+from shared.batching import batched
 from shared.csvfile.batches import SetAside, TextBatch
 from shared.csvfile.below_table import without_notes
 from shared.csvfile.checks import is_units_row, row_above_header
@@ -44,7 +45,7 @@ def sheet_batches(sheet: Sheet, has_header: bool | None = True) -> Iterator[Text
     data = without_totals(body, aside.skip, aside.reject)
     types: list[set[type]] = [set() for _ in header]
     held = []
-    while some := list(islice(data, _BATCH_CELLS // len(header) + 1)):
+    for some in batched(data, _BATCH_CELLS // len(header) + 1):
         columns = list(zip(*(cells for _, cells, _ in some), strict=True))
         for seen, column in zip(types, columns, strict=True):
             seen.update(map(type, filled(column)))

@@ -6,7 +6,7 @@ from typing import Any
 
 from shared.data.json_values import strings_in
 from shared.errors import UsageError
-from shared.sql.emptying import NO_CODE
+from shared.sql.statements import without_text
 from shared.wording import nearest
 
 _OF_THE_RUN = r"run_(?:date|id)\b[^{}]*"
@@ -38,7 +38,7 @@ def refuse_other_syntax(key: str, template: Any) -> None:
 def refuse_bare_names(key: str, template: Any, parameters: Collection[str]) -> None:
     """In a built-in step. Only an address or SQL has no other use for braces."""
     for text in strings_in(template):
-        code = NO_CODE.sub("", text) if key in _SQL and text is template else ""
+        code = without_text(text) if key in _SQL and text is template else ""
         names = _BARE.findall(text if key in _ADDRESSES else code)
         names += [name for name in parameters if text == f"{{{name}}}" and name != "run_date"]
         for name in names:
@@ -51,7 +51,7 @@ def refuse_bare_names(key: str, template: Any, parameters: Collection[str]) -> N
 
 def placeholder_as_table(script: str) -> str | None:
     """What to say, if a placeholder stands where SQL needs a table's name."""
-    found = _AS_A_NAME.search(_FROM_A_VALUE.sub(" ", NO_CODE.sub("''", script)))
+    found = _AS_A_NAME.search(_FROM_A_VALUE.sub(" ", without_text(script, "''")))
     return found and (
         f"{found[1]} is bound as a value, so it can't be a table's name. To choose a table, put "
         "it in the address of a copy or a lookup, sql:NAME/{…}, or pass it to a procedure."

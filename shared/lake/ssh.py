@@ -1,33 +1,25 @@
 """Connections to an SFTP server: its host key, signing in, reuse, and errors."""
 
-import base64
 import errno
-import hashlib
-import io
 import logging
-import re
 import socket
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote
 
 import paramiko
 from paramiko.ssh_exception import IncompatiblePeer
 
-from shared.disk import disk_errors
 from shared.errors import PermanentError, TransientError, UsageError
+from shared.lake.ssh_keys import fingerprint_of, fingerprints_in, private_key_of
 from shared.lake.store_settings import StoreSettings
 
 _CONNECT_SECONDS, _READ_SECONDS = 15, 120
 _IDLE_SECONDS = 60  # A firewall may drop an idle connection without a word.
 _WINDOW_BYTES = 16 * 1024 * 1024
-_FINGERPRINT = re.compile(r"SHA256:[A-Za-z0-9+/]{43}")
-_PUBLIC_KEY = re.compile(r"\bAAAA[A-Za-z0-9+/]{40,}=*")
-_ONE_LINE_KEY = re.compile(r"(-----BEGIN [A-Z ]+-----)([^:]+?)(-----END [A-Z ]+-----)")
 
 # It logs a traceback for each dropped connection, which we report ourselves.
 logging.getLogger("paramiko").setLevel(logging.CRITICAL)
@@ -85,7 +77,7 @@ class SftpConnections:
     def _connect(self) -> Any:
         setting, transport = self._given.setting, None
         try:
-            key = _private_key(self._given)
+            key = private_key_of(self._given)
             transport = self._trusted_transport()
             self._sign_in(transport, key)
             client = paramiko.SFTPClient.from_transport(transport, _WINDOW_BYTES)
@@ -105,7 +97,7 @@ class SftpConnections:
 
     def _trusted_transport(self) -> Any:
         """A server has a key of each of several types, and its owner may have given any of them."""
-        trusted, setting = _fingerprints(self._given.host_key), f"{self._given.setting}__HOST_KEY"
+        trusted, setting = fingerprints_in(self._given.host_key), f"{self._given.setting}__HOST_KEY"
         offered: list[str] = []
         tried: list[str] = []
         while trusted or not offered:
@@ -115,7 +107,7 @@ class SftpConnections:
                 if offered:
                     break
                 raise
-            offered.append(_fingerprint(transport.get_remote_server_key().asbytes()))
+            offered.append(fingerprint_of(transport.get_remote_server_key().asbytes()))
             if offered[-1] in trusted:
                 return transport
             tried.append(transport.host_key_type)
@@ -193,32 +185,3 @@ def _close(client: Any) -> None:
 
 def _told(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error).rstrip(".") or type(error).__name__
-
-
-def _fingerprint(public_key: bytes) -> str:
-    return f"SHA256:{base64.b64encode(hashlib.sha256(public_key).digest()).decode().rstrip('=')}"
-
-
-def _fingerprints(setting: str) -> set[str]:
-    """Of fingerprints, or of public keys as `ssh-keyscan` prints them."""
-    keys = [key for key in _PUBLIC_KEY.findall(setting) if len(key) % 4 == 0]
-    return {*_FINGERPRINT.findall(setting), *(_fingerprint(base64.b64decode(key)) for key in keys)}
-
-
-def _private_key(given: StoreSettings) -> Any:
-    text, setting = given.private_key, f"{given.setting}__PRIVATE_KEY"
-    if not text:
-        return None
-    if "-----BEGIN" not in text:
-        with disk_errors(f"read the file that {setting} names"):
-            text = Path(text).expanduser().read_text("ascii", "replace")
-    text = text.replace("\\n", "\n")
-    if found := _ONE_LINE_KEY.search(text):  # An app setting loses its line breaks.
-        text = "\n".join([found[1], *found[2].split(), found[3], ""])
-    for kind in (paramiko.Ed25519Key, paramiko.ECDSAKey, paramiko.RSAKey):
-        with suppress(paramiko.SSHException, ValueError, TypeError, IndexError):
-            return kind.from_private_key(io.StringIO(text), given.passphrase or None)
-    raise UsageError(
-        f"{setting} is not a private key in OpenSSH's format, or {given.setting}__PASSPHRASE "
-        "doesn't open it."
-    )

@@ -1,10 +1,9 @@
 """The interface that every back end gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from shared import usage
 from shared.data.columns import Column, Value, find
@@ -23,7 +22,6 @@ Dialect = Literal["tsql", "postgres", "sqlite"]
 Row = Sequence[Value]
 ReturnValues = Sequence[int | Literal["any"]]
 """What a procedure may RETURN, besides 0, without its call having failed."""
-Item = TypeVar("Item")
 
 
 class RefusedError(PermanentError):
@@ -189,12 +187,6 @@ def check_returned(procedure: str, value: int | None, ok: ReturnValues) -> None:
             f"{procedure} returned {value}. If that does not mean a failure, add it to the "
             "parameter ok_return_values."
         )
-
-
-def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, size)):
-        yield chunk
 
 
 def distinct_names(names: Sequence[str]) -> Sequence[str]:

@@ -7,6 +7,7 @@ from functools import cache
 from shared import sql
 from shared.errors import LakefeedError, PermanentError
 from shared.sql.names import split_name
+from shared.sql.statements import without_text
 
 _PART = r'(?:\[[^\]]+\]|"[^"]+"|\w+)'
 _TABLE = rf"((?>{_PART}(?:\.{_PART})?))"
@@ -30,13 +31,12 @@ _DEFINITION = re.compile(r"(?i)\b(?:CREATE|ALTER|REPLACE)\s+(?:PROC|FUNCTION|TRI
 _CALL = r"(?i)\b(?:EXEC|EXECUTE|CALL)\b"
 _CALLING = re.compile(rf"{_CALL}\s+(?:@\w+\s*=\s*)?{_TABLE}")
 _DEEPEST_CALL = 4
-NO_CODE = re.compile(r"'[^']*'|--[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 
 
 def emptied_tables(database: str, script: str) -> list[str]:
     """Of a script that has run. The database is asked, as the statement may be under an IF."""
     found = []
-    for table in dict.fromkeys(_EMPTYING.findall(NO_CODE.sub(" ", script))):
+    for table in dict.fromkeys(_EMPTYING.findall(without_text(script))):
         with suppress(LakefeedError), sql.connect(database) as connection:
             if not (connection.bulk.exists(table) and connection.bulk.has_rows(table)):
                 found.append(f"sql:{database}/{table}")
@@ -45,21 +45,21 @@ def emptied_tables(database: str, script: str) -> list[str]:
 
 def always_empties(script: str, address: str) -> bool:
     """Of a script that has yet to run, and the table at a `sql:` address."""
-    code, database = NO_CODE.sub(" ", script), address.partition("/")[0]
+    code, database = without_text(script), address.partition("/")[0]
     named = table_keys([f"{database}/{table}" for table in _EMPTYING.findall(code)])
     return bool(named & table_keys([address])) and not _CONDITION.search(code)
 
 
 def cleared_tables(database: str, script: str) -> list[str]:
     """Those whose every row a script deletes, whatever it then puts in them."""
-    code = NO_CODE.sub(" ", script).replace("`", '"')
+    code = without_text(script).replace("`", '"')
     is_sure = not (_CONDITION.search(code) or _DEFINITION.search(code))
     return [f"sql:{database}/{table}" for table in _EMPTYING.findall(code) if is_sure]
 
 
 def may_read(script: str, address: str) -> bool:
     """Whether a script selects from the table at a `sql:` address, or calls a procedure."""
-    code, database = NO_CODE.sub(" ", script).replace("`", '"'), address.partition("/")[0]
+    code, database = without_text(script).replace("`", '"'), address.partition("/")[0]
     named = table_keys([f"{database}/{table}" for table in _READING.findall(code)])
     return bool(named & table_keys([address]) or re.search(_CALL, code))
 
@@ -79,10 +79,10 @@ def with_procedures(database: str, script: str) -> str:
     @cache
     def body(procedure: str) -> str:
         with suppress(PermanentError), sql.connect(database) as connection:
-            return _DEFINITION.sub(" ", NO_CODE.sub(" ", connection.definition(procedure)))
+            return _DEFINITION.sub(" ", without_text(connection.definition(procedure)))
         return ""
 
-    code = NO_CODE.sub(" ", script)
+    code = without_text(script)
     for _ in range(_DEEPEST_CALL):
         code = _CALLING.sub(lambda call: f";{body(call[1])};" if body(call[1]) else call[0], code)
     return code
@@ -101,7 +101,7 @@ def deletes_from(database: str, script: str, table: str) -> bool:
 
 
 def filled_tables(database: str, script: str) -> list[str]:
-    tables = dict.fromkeys(_FILLING.findall(NO_CODE.sub(" ", script)))
+    tables = dict.fromkeys(_FILLING.findall(without_text(script)))
     return [f"sql:{database}/{table}" for table in tables]
 
 

@@ -22,7 +22,7 @@ from shared.sql.base import (
 )
 from shared.sql.names import fold, plain_name, split_name
 from shared.sql.results import Results
-from shared.sql.sqlite_procedures import Procedure, declared_column, parse_procedure
+from shared.sql.sqlite_procedures import Procedure, as_in_sql_server, parse_procedure
 from shared.sql.sqlite_scripts import split_statements, without_dbo
 from shared.sql.sqlite_spellings import first_spelling
 
@@ -145,7 +145,7 @@ class SqliteDatabase(Database):
             raise missing(self.name, "table", table)
         numbered = [row["type"].upper() for row in rows if row["pk"]] == ["INTEGER"]
         return [
-            declared_column(
+            as_in_sql_server(
                 row["name"],
                 row["type"],
                 nullable=not row["notnull"] and not row["pk"],

@@ -56,7 +56,7 @@ class Procedure:
         return lambda row: list(map([*row, *defaults].__getitem__, positions))
 
 
-def declared_column(name: str, declared: str, **facts: Any) -> Column:
+def as_in_sql_server(name: str, declared: str, **facts: Any) -> Column:
     """SQLite enforces no type, so a declaration is taken to mean what it does in SQL Server."""
     declared = declared.lower().replace(" ", "")
     kind = kind_of(declared)
@@ -90,7 +90,7 @@ def parse_procedure(batch: str) -> Procedure | None:
     body = heading["block"] or heading["rest"] or ""
     return Procedure(
         heading["name"],
-        [declared_column(name, type_, output=bool(output)) for name, type_, _, output in found],
+        [as_in_sql_server(name, type_, output=bool(output)) for name, type_, _, output in found],
         {name: _literal(default) for name, _, default, output in found if default or output},
         [_numbered(sql, declared) for sql in split_statements(body)],
     )

@@ -6,17 +6,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from shared import usage
+from shared.batching import batched
 from shared.data.columns import Column, Value
-from shared.sql import odbc
-from shared.sql.base import (
-    Database,
-    ReturnValues,
-    Row,
-    check_returned,
-    chunks,
-    distinct_names,
-    missing,
-)
+from shared.sql import odbc_errors
+from shared.sql.base import Database, ReturnValues, Row, check_returned, distinct_names, missing
 from shared.sql.names import argument_name, database_name, double_quoted, quote, split_name
 from shared.sql.odbc_cursors import bind_and_run, first_rows, run_as_text
 from shared.sql.results import Results
@@ -86,7 +79,7 @@ class SqlServerDatabase(Database):
             with closing(self._connection.cursor()) as cursor:
                 yield cursor
         except pyodbc.Error as error:
-            raise odbc.translate(error, self.name) from None
+            raise odbc_errors.translate(error, self.name) from None
 
     @contextmanager
     def exact_cursor(self) -> Iterator["pyodbc.Cursor"]:
@@ -161,7 +154,7 @@ class SqlServerDatabase(Database):
         names = ", ".join(self.quote_column(column.name) for column in columns)
         values = ", ".join(map("CAST({} AS {})".format, expressions, map(variable_type, columns)))
         count = 0
-        for chunk in chunks(rows, _INSERT_ROWS):
+        for chunk in batched(rows, _INSERT_ROWS):
             for source, bound in row_sources(columns, chunk):
                 insert = f"INSERT INTO {self.quote(table)} ({names}) SELECT {values} FROM {source}"
                 self._send_text(insert, bound)

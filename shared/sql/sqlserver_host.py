@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from shared.errors import NotFoundError, UsageError
-from shared.sql import odbc
+from shared.sql import odbc, odbc_errors
 from shared.sql.base import SHARED_SETTING, Server
 from shared.sql.sqlserver import SqlServerDatabase
 
@@ -38,7 +38,7 @@ class SqlServer(Server):
 
     def create(self, database: str) -> bool:
         # A login that may use the database need not be let into master.
-        with suppress(odbc.CannotOpenError, NotFoundError), self.connect(database):
+        with suppress(odbc_errors.CannotOpenError, NotFoundError), self.connect(database):
             return False
         if ".database." in self._settings.get("server", "").lower():
             raise UsageError(

@@ -8,8 +8,9 @@ from typing import Any
 
 from msgspec.json import encode
 
+from shared.batching import batched
 from shared.data.columns import Column, Value, kind_of
-from shared.sql.base import Row, chunks
+from shared.sql.base import Row
 
 TIMESTAMP, TIME, DATETIMEOFFSET = 93, -154, -155
 """ODBC's numbers for the types whose seventh decimal pyodbc would drop."""
@@ -67,7 +68,7 @@ def row_sources(columns: Sequence[Column], rows: Sequence[Row]) -> Iterator[tupl
         longest = max((len(str(row[n])) for n in roomy for row in part), default=0)
         return 2 * longest < JSON_TEXT and b"\\" not in encode(part)
 
-    parts = chunks(rows, min(_BOUND_ROWS, _MAX_BOUND_VALUES // len(columns)))
+    parts = batched(rows, min(_BOUND_ROWS, _MAX_BOUND_VALUES // len(columns)))
     for as_json, run in groupby(parts, suits_json):
         if as_json:
             yield f"OPENJSON(?) WITH ({fields})", [encode([*chain(*run)]).decode()]

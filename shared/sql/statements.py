@@ -37,6 +37,12 @@ def without_comments(sql: str) -> str:
     return "".join(" " if kind == "comment" else text for kind, text in pieces(sql, "sqlite"))
 
 
+def without_text(sql: str, string: str = " ") -> str:
+    """Without its comments either, and with `string` in place of each string."""
+    blanks = {"comment": " ", "string": string}
+    return "".join(blanks.get(kind, text) for kind, text in pieces(sql, "sqlite"))
+
+
 def pieces(statement: str, dialect: Dialect) -> Iterator[tuple[PieceKind, str]]:
     at = 0
     while found := _PIECE[dialect].search(statement, at):

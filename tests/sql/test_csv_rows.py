@@ -14,7 +14,7 @@ from shared.data.columns import Column
 from shared.errors import PermanentError
 from shared.samples.institutes.plan import StagingPlan
 from shared.samples.institutes.rows import StagingRows
-from shared.sql.sqlite_procedures import declared_column
+from shared.sql.sqlite_procedures import as_in_sql_server
 from tests.support.helpers import put
 
 MONEY = "DECIMAL_TEXT(12,3)"
@@ -22,9 +22,9 @@ MONEY = "DECIMAL_TEXT(12,3)"
 
 def load(declared, *cells, separator=";", **options):
     """The column's stored values, and the reasons for rejection."""
-    column = declared if isinstance(declared, Column) else declared_column("V", declared)
+    column = declared if isinstance(declared, Column) else as_in_sql_server("V", declared)
     text = f"n{separator}v\n" + "".join(f'1{separator}"{cell}"\n' for cell in cells)
-    columns = [replace(c, dialect="sqlite") for c in (declared_column("n", "INT"), column)]
+    columns = [replace(c, dialect="sqlite") for c in (as_in_sql_server("n", "INT"), column)]
     put("raw/a.csv", text)
     reasons = []
     rejects = SimpleNamespace(add=lambda row, place, reason: reasons.append(reason))
@@ -109,7 +109,7 @@ def test_an_ambiguous_column_fails_the_file(declared, cells, parameter):
         ("INT", "100 KGS", "not a number"),
         ("INT", "$5€", "not a number"),
         ("DATETIME", "1700-01-01", "out of range"),
-        (declared_column("V", "INT", nullable=False), "", "is empty"),
+        (as_in_sql_server("V", "INT", nullable=False), "", "is empty"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -7,7 +7,7 @@ import pytest
 
 from shared.data.dates import parse_iso, parse_timestamp
 from shared.samples.events.mapping import Argument, ElementMapper
-from shared.sql.sqlite_procedures import declared_column
+from shared.sql.sqlite_procedures import as_in_sql_server
 
 TIMES = ["2025-03-14T01:00:00Z", "2024-02-29T23:59:59", "1700-01-01T00:00:00"]
 ODD = [
@@ -27,7 +27,7 @@ def outcome(read):
 @pytest.mark.parametrize("declared", ["nvarchar(20)", "datetime2(3)", "datetime", "smalldatetime"])
 @pytest.mark.parametrize("rule", [{}, {"optional": True}, {"type": "json"}, {"type": "datetime"}])
 def test_a_batch_is_mapped_as_its_elements_are(declared, rule):
-    arguments = [declared_column("at", declared)]
+    arguments = [as_in_sql_server("at", declared)]
     mapper = ElementMapper("P", arguments, {"at": Argument(**rule)}, datetime.now(UTC), None)
     usual = [{"at": time} for time in TIMES]
     for odd in [*usual, *({"at": value} for value in ODD), {}, {"A_T": TIMES[0]}, None]:

@@ -19,7 +19,7 @@ from shared.errors import PermanentError, TransientError, UsageError
 from shared.samples import setup_script, sql_objects
 from shared.samples.events.progress_table import OvertakenError, ProgressRow, ProgressTable
 from shared.samples.institutes.lock import StagingLock
-from shared.sql import RefusedError, bulk, odbc
+from shared.sql import RefusedError, bulk, odbc, odbc_errors
 from shared.sql.base import DuplicateKeyError
 from shared.sql.sqlserver_host import SqlServer
 from shared.sql.sqlserver_types import described, read_datetimeoffset
@@ -271,7 +271,7 @@ def test_an_error_behind_result_sets_stops_the_commit(driver):
     ],
 )
 def test_an_error_is_known_by_its_number(error, kind):
-    assert type(odbc.translate(error, "db")) is kind
+    assert type(odbc_errors.translate(error, "db")) is kind
 
 
 def test_a_paused_database_is_given_two_minutes_to_wake(driver):

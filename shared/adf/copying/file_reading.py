@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from itertools import islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -12,6 +11,7 @@ from shared.adf.copying.api_requests import download
 from shared.adf.copying.compression import holds_rows, unpacked_files
 from shared.adf.copying.mapping import Mapper, string_field
 from shared.adf.copying.spec import CopyPlan, FileFormat, InputFile
+from shared.batching import batched
 from shared.convert.records import RecordReader
 from shared.copy.model import Batch, Part, Rejected
 from shared.csvfile.stated import Dialect, read_stated
@@ -64,7 +64,7 @@ def _has_lines(given: FileFormat | None) -> bool:
 
 def document_batches(documents: Iterator[Any], mapper: Mapper, where: Any) -> Iterator[Batch]:
     yield Batch(mapper.documents([]), where)
-    while some := list(islice(documents, _BATCH_ROWS)):
+    for some in batched(documents, _BATCH_ROWS):
         yield Batch(mapper.documents(some), where)
     if note := mapper.note():
         yield Batch(mapper.documents([]), where, facts={"note": note})

@@ -4,11 +4,11 @@ import gzip
 import time
 from contextlib import suppress
 from hashlib import sha256
-from itertools import islice
 
 from shared.adf.copying.api_requests import first_url, headers_of, send_checked
 from shared.adf.copying.file_writing import json_records
 from shared.adf.copying.spec import CopyPlan
+from shared.batching import batched
 from shared.copy.model import Chunk, Copy, Load, Receipt, Target, Written
 from shared.data.batches import visible
 from shared.data.columns import Column
@@ -46,7 +46,7 @@ class RestSink:
         records = (line for b in batches for line in json_records(self._plan, b).splitlines())
         runs = [run.id for run in ledger.rerun_chain(self._run_id)]
         count = size = 0
-        while some := list(islice(records, self._request.write_batch_size)):
+        for some in batched(records, self._request.write_batch_size):
             body = b"[" + b",".join(some) + b"]"
             about = f"{self._plan.origin} {self._url} {count} ".encode()
             key = f"adf-sent-{sha256(about + body).hexdigest()}"

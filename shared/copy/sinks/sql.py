@@ -14,7 +14,7 @@ from shared.copy.sinks.sql_commit import TableCommit
 from shared.copy.sinks.sql_receipts import LoadRecords
 from shared.copy.sinks.sql_staging import Refusals, StagingTable, batches_to_stage, drop_staging
 from shared.copy.sinks.sql_tables import can_adopt, key_collations, read_target, stored_columns
-from shared.copy.sources.sql_query import database_and_table
+from shared.copy.sql_addresses import database_and_table
 from shared.data.columns import Column
 from shared.errors import NotFoundError, PermanentError
 from shared.sql.pool import pooled, pooling

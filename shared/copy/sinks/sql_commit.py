@@ -1,7 +1,5 @@
 """The one transaction in which a load's staged rows reach its table."""
 
-from bisect import bisect_left
-
 from shared.copy.model import Chunk, Load, Target, Written
 from shared.copy.sinks.sql_keys import (
     refuse_merged_keys,
@@ -10,7 +8,8 @@ from shared.copy.sinks.sql_keys import (
     same_key,
 )
 from shared.copy.sinks.sql_receipts import LoadRecords, Maker
-from shared.copy.sinks.sql_staging import CHUNK_ROWS, ROW, StagingTable, refusal_of
+from shared.copy.sinks.sql_refused_rows import StagedRows, first_refused
+from shared.copy.sinks.sql_staging import CHUNK_ROWS, ROW, StagingTable
 from shared.copy.sinks.sql_stale_rows import drop_stale_rows
 from shared.copy.sinks.sql_tables import (
     can_adopt,
@@ -19,11 +18,8 @@ from shared.copy.sinks.sql_tables import (
     made_constraint,
     read_target,
 )
-from shared.data.fitting import shown
 from shared.errors import ConflictError, PermanentError
 from shared.sql.base import Database, DuplicateKeyError, RefusedError
-
-_COLUMNS_SHOWN = 8
 
 
 class TableCommit:
@@ -50,6 +46,13 @@ class TableCommit:
             cause = self._other_key(error) or self._name_the_row(error)
             raise PermanentError(f"{cause} Nothing was written.") from None
         return written
+
+    def _name_the_row(self, error: RefusedError) -> str:
+        rows = StagedRows(
+            self._database, self._staging.quoted, self._load, self._chunks, self._rows
+        )
+        found = first_refused(rows, self._publish)
+        return f"{self._table} refuses {found}" if found else str(error)
 
     def _other_key(self, error: RefusedError) -> str | None:
         """The cause, if a table that Copy made for one key is now loaded by another, or by none."""
@@ -228,34 +231,3 @@ class TableCommit:
         return self._bulk.change(
             f"UPDATE {self._quoted} AS t SET {changes} FROM {staging} s WHERE {self._same_key}"
         )
-
-    def _name_the_row(self, error: RefusedError) -> str:
-        """Finds the first row that can't be added to those before it, by trials that are undone."""
-
-        def refusal(through: int) -> RefusedError | None:
-            return refusal_of(self._database, lambda: self._publish(through))
-
-        last = self._rows - 1
-        # Such as a foreign key that forbids emptying the table, or is checked only at the commit.
-        if not self._rows or refusal(-1) or not refusal(self._row_at(last)):
-            return str(error)
-        at = bisect_left(range(last), True, key=lambda n: bool(refusal(self._row_at(n))))
-        row = self._row_at(at)
-        return f"{self._table} refuses {self._described(row)}. {refusal(row) or error}"
-
-    def _row_at(self, index: int) -> int:
-        chunks = ", ".join(f"{chunk.number:d}" for chunk in self._chunks)
-        (number,) = self._bulk.values(
-            f"SELECT {ROW} FROM (SELECT {ROW}, ROW_NUMBER() OVER (ORDER BY {ROW}) AS n FROM "
-            f"{self._staging.quoted} WHERE {ROW} / CAST({CHUNK_ROWS} AS bigint) IN ({chunks})) d "
-            f"WHERE n = {index + 1:d}"
-        )
-        return int(number)
-
-    def _described(self, number: int) -> str:
-        names = self._bulk.listed(self._load.key or self._names[:_COLUMNS_SHOWN])
-        query = f"SELECT {names} FROM {self._staging.quoted} WHERE {ROW} = {number:d}"
-        (row,) = self._database.select(query)
-        values = (f"{name}={'null' if v is None else shown(str(v))}" for name, v in row.items())
-        part = next(chunk.part for chunk in self._chunks if chunk.number == number // CHUNK_ROWS)
-        return f"the row of {part} with {', '.join(values)}"

@@ -3,12 +3,13 @@
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice, repeat
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from shared import stores
+from shared.batching import batched
 from shared.copy import receipts
 from shared.copy.entities import EntityMaker, UnfitRowError
 from shared.copy.model import Chunk, Copy, Load, Receipt, Target, Written
@@ -118,7 +119,7 @@ class TableSink:
         keys, refused, stale = bytearray(), [], 0
         numbered = enumerate(self._entities(load, chunk, maker))
         with writer:
-            while group := list(islice(numbered, _COMPARED_AT_A_TIME)):
+            for group in batched(numbered, _COMPARED_AT_A_TIME):
                 refused += [(index, each) for index, each in group if isinstance(each, str)]
                 entities = [each for _, each in group if not isinstance(each, str)]
                 stale += len(entities)

@@ -17,15 +17,10 @@ from shared.copy.model import Batch, Copy, Part, Plan, Rejected, Window
 from shared.copy.selection import chosen_columns
 from shared.copy.sources import sql_ranges
 from shared.copy.sources.picked_days import shares_watermark
-from shared.copy.sources.sql_query import (
-    WATERMARK_MARK,
-    bound_query,
-    can_be_filtered,
-    database_and_table,
-    is_ordered,
-)
+from shared.copy.sources.sql_query import WATERMARK_MARK, bound_query, can_be_filtered, is_ordered
 from shared.copy.sources.sql_ranges import Condition, KeyRanges, where
 from shared.copy.sources.sql_transactions import uncommitted
+from shared.copy.sql_addresses import database_and_table
 from shared.data.batches import WATERMARK, typed_field
 from shared.data.column_types import parse_column, plain_column, type_text
 from shared.data.columns import Column

@@ -1,20 +1,17 @@
-"""Placeholders in SQL. In a query each is a bound value, and in an address it is part of a name."""
+"""A user's query: its placeholders as bound values, and what it can be made part of."""
 
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from shared.copy.addresses import Address
-from shared.copy.model import Copy
+from shared.copy.sql_addresses import BRACES
 from shared.data.json_values import to_json
 from shared.errors import UsageError
 from shared.rest.placeholders import Placeholders
 from shared.sql.base import Dialect
-from shared.sql.names import database_name, join_name, split_name
 from shared.sql.statements import code_of, pieces
 
 WATERMARK_MARK = "{watermark}"
-_BRACES = re.compile(r"\{\w[^{}]*\}")
 _IN_CODE = re.compile(r"\?|\{(?!(?:fn|d|t|ts|oj|escape)\s)\w[^{}]*\}")  # The others are ODBC's.
 _SURELY_OURS = re.compile(r"\{(?:(?:item|params|parent)\.[^{}]*|watermark(?::[^{}]*)?)\}")
 _MARKS_AND_BRACKETS = re.compile(r"\?\??|\)|(?:\bIN\s*)?\((?:\s*(?:SELECT|WITH)\b)?", re.I)
@@ -33,33 +30,6 @@ class BoundQuery(NamedTuple):
             watermark if template == WATERMARK_MARK else _value(placeholders, template)
             for template in self.templates
         ]
-
-
-def target_table(copy: Copy) -> str:
-    """As the ledger names it."""
-    return "sql:{}/{}".format(*database_and_table(copy.params.target_address, copy.placeholders))
-
-
-def database_and_table(address: Address, placeholders: Placeholders) -> tuple[str, str]:
-    """Whatever a placeholder holds, even a dot or a bracket, stays within its one name."""
-    templates: list[str] = []
-
-    def held_out(found: re.Match[str]) -> str:
-        templates.append(found[0])
-        return f"_placeholder{len(templates) - 1}_"
-
-    def filled(part: str) -> str:
-        def text(found: re.Match[str]) -> str:
-            return str(placeholders.in_json(templates[int(found[1])], strict=True))
-
-        return re.sub(r"_placeholder(\d+)_", text, part)
-
-    database = database_name(filled(_BRACES.sub(held_out, address.name)))
-    table = _BRACES.sub(held_out, address.path.strip())
-    parts = split_name(table, "") if table else ()
-    if "_placeholder" in table:
-        split_name(table := join_name(*map(filled, parts)))
-    return database, table
 
 
 def bound_query(
@@ -127,7 +97,7 @@ def _quoted(kind: str, piece: str, placeholders: Placeholders, mark: Callable[[s
         return piece
     ours = [
         braces
-        for braces in _BRACES.findall(piece)
+        for braces in BRACES.findall(piece)
         if _SURELY_OURS.fullmatch(braces) or placeholders.in_json(braces) != braces
     ]
     if not ours:
@@ -139,7 +109,7 @@ def _quoted(kind: str, piece: str, placeholders: Placeholders, mark: Callable[[s
         )
     content = piece[piece.find("'") + 1 : -1].replace("''", "'")
     is_plain = piece[0] in "'Nn" and (content == WATERMARK_MARK or "{watermark" not in content)
-    if not is_plain or len(ours) < len(_BRACES.findall(content)):
+    if not is_plain or len(ours) < len(BRACES.findall(content)):
         raise UsageError(f"Write {ours[0]} outside the quotes: it is bound as a value.")
     return mark(content)
 

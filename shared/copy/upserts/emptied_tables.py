@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from shared import settings
 from shared.copy.model import Copy, Load, Target
-from shared.copy.sources.sql_query import target_table
+from shared.copy.sql_addresses import target_table
 from shared.copy.streams import Stream, StreamState, owner_of
 from shared.data.digests import fingerprint
 from shared.documents import Documents

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from shared.batching import batched
 from shared.data.samples import SAMPLE_ROWS
 from shared.errors import PermanentError
 from shared.samples.events.call_log import NOT_CALLED, CallLog
@@ -13,7 +14,7 @@ from shared.samples.events.mapping import ElementMapper
 from shared.samples.events.order import CallOrder
 from shared.samples.events.progress_table import OvertakenError
 from shared.samples.events.versions import FileVersion
-from shared.sql.base import Database, RefusedError, ReturnValues, Row, chunks
+from shared.sql.base import Database, RefusedError, ReturnValues, Row
 
 Reject = Callable[[Any, int, str], None]
 """Given the element, its number in the file (from 1) and the reason."""
@@ -46,7 +47,7 @@ class Caller:
     def call_for_each(self, version: FileVersion) -> None:
         if NOT_CALLED in self.log.called:
             self._prepare_order(version)
-            for batch in chunks(enumerate(version.elements()), self.batch_size):
+            for batch in batched(enumerate(version.elements()), self.batch_size):
                 self._commit(self._not_called(batch), version.fingerprint)
 
     def _prepare_order(self, version: FileVersion) -> None:

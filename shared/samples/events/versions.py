@@ -16,11 +16,11 @@ from typing import IO, Any
 import msgspec
 
 from shared import stores
+from shared.batching import batched
 from shared.copy.files.loaded_files import Content
 from shared.data.json_values import Number, has_minus_zero, to_json
 from shared.disk import disk_errors
 from shared.lake import File, finished
-from shared.sql.base import chunks
 
 HASH_BYTES = 12
 
@@ -81,7 +81,7 @@ def fingerprint_of(hashes: Iterable[bytes]) -> str:
 def hashes_of(elements: Iterable[Any]) -> list[bytes]:
     """Equal for elements that differ only in layout, order of keys, or the form of a number."""
     hashes: list[bytes] = []
-    for batch in chunks(elements, 500):
+    for batch in batched(elements, 500):
         text = _in_key_order.encode_lines(batch)
         if has_minus_zero(text) or any(form.search(text) for form in _LONG_FORMS):
             text = _in_key_order.encode_lines(map(_with_plain_numbers, batch))
