@@ -118,7 +118,9 @@ class Database(ABC):
         self, procedure: str, arguments: Mapping[str, Value], ok_return_values: ReturnValues = ()
     ) -> dict[str, Any]:
         """Returns the OUTPUT arguments and the first row, by name."""
-        return self._call(procedure, *self._fitted(procedure, arguments), ok_return_values)
+        results = Results(keeps_all_rows=False)
+        self.run_procedure(procedure, arguments, ok_return_values, results)
+        return results.outputs | next((rows[0] for rows in results.sets if rows), {})
 
     @abstractmethod
     def run(self, statement: str, values: Row, results: Results) -> None:
@@ -128,7 +130,7 @@ class Database(ABC):
     def run_procedure(
         self, procedure: str, arguments: Mapping[str, Value], ok: ReturnValues, results: Results
     ) -> None:
-        """As `call`, likewise."""
+        """Adds its rows and its OUTPUT arguments to `results`."""
 
     def _fitted(
         self, procedure: str, arguments: Mapping[str, Value]
@@ -140,11 +142,6 @@ class Database(ABC):
             argument = find(declared, argument_name(name), procedure, "Check the argument's name.")
             values[argument.name] = refitter(argument)(value)
         return values, [a for a in declared if a.output]
-
-    @abstractmethod
-    def _call(
-        self, procedure: str, values: dict[str, Value], outputs: list[Column], ok: ReturnValues
-    ) -> dict[str, Any]: ...
 
     @abstractmethod
     def call_many(

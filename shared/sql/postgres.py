@@ -209,14 +209,6 @@ class PostgresDatabase(Database):
     def arguments(self, procedure: str) -> list[Column]:
         return [argument for argument, _ in self._routine(procedure)[1]]
 
-    def _call(
-        self, procedure: str, values: dict[str, Value], outputs: list[Column], ok: ReturnValues
-    ) -> dict[str, Any]:
-        statement, given = self._call_statement(procedure, list(values))
-        with self.cursor() as cursor:
-            cursor.execute(statement, list(map(as_input, given, values.values())))
-            return next(_by_name(cursor, cursor if cursor.description else ()), {})
-
     def run(self, statement: str, values: Row, results: Results) -> None:
         usage.note_statement(self.name, statement)
         with self.cursor() as cursor:

@@ -6,7 +6,9 @@ from shared.data.outputs import RowLimit
 
 
 class Results:
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_all_rows: bool = True) -> None:
+        """Otherwise it keeps the first row of each result, which may then have any number."""
+        self._keeps_all_rows = keeps_all_rows
         self.sets: list[list[dict[str, Any]]] = []
         self.outputs: dict[str, Any] = {}
         self.rows_affected = 0
@@ -26,6 +28,8 @@ class Results:
 
     def add(self, description: Any, rows: list[Any]) -> None:
         """To the last result. A column with no name of its own is named by its position."""
+        if not self._keeps_all_rows:
+            rows = [] if self.sets[-1] else rows[:1]
         names: list[str] = []
         for number, (name, *_) in enumerate(description, 1):
             names.append(name if name and name not in names else f"{name or 'column'}_{number}")

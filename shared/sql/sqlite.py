@@ -170,11 +170,6 @@ class SqliteDatabase(Database):
     def arguments(self, procedure: str) -> list[Column]:
         return self._procedure(procedure).arguments
 
-    def _call(
-        self, procedure: str, values: dict[str, Value], outputs: list[Column], ok: ReturnValues
-    ) -> dict[str, Any]:
-        return self._run(self._procedure(procedure), list(values), [list(values.values())], ok)
-
     def run(self, statement: str, values: Row, results: Results) -> None:
         usage.note_statement(self.name, statement)
         with self.driver():
@@ -208,14 +203,12 @@ class SqliteDatabase(Database):
                 with self.driver():
                     self._connection.executemany(only.sql, map(found.binder(only, given), rows))
             case _:
-                self._run(found, given, rows, ok_return_values)
+                self._run_each(found, given, rows, ok_return_values)
 
-    def _run(
+    def _run_each(
         self, procedure: Procedure, given: list[str], rows: Sequence[Row], ok: ReturnValues
-    ) -> dict[str, Any]:
-        """Calls it for each of `rows`, and returns the first row that it selects."""
+    ) -> None:
         steps = [(each, procedure.binder(each, given)) for each in procedure.statements]
-        first: dict[str, Any] = {}
         with self.driver():
             for values in rows:
                 for statement, bind in steps:
@@ -224,10 +217,6 @@ class SqliteDatabase(Database):
                     if selected and statement.returns:
                         check_returned(procedure.name, selected[0][0], ok)
                         break
-                    if selected and not first:
-                        names = [column[0] for column in cursor.description]
-                        first = dict(zip(names, selected[0], strict=True))
-        return first
 
     def run_batch(self, batch: str) -> None:
         if procedure := parse_procedure(batch):

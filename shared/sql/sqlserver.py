@@ -212,13 +212,6 @@ class SqlServerDatabase(Database):
             raise missing(self.name, "procedure", procedure)
         return arguments
 
-    def _call(
-        self, procedure: str, values: dict[str, Value], outputs: list[Column], ok: ReturnValues
-    ) -> dict[str, Any]:
-        rows = self._send_text(*self._call_statement(procedure, values, outputs))
-        check_returned(procedure, rows.pop()["returned"], ok)
-        return (rows.pop() if outputs else {}) | (rows[0] if rows else {})
-
     def run(self, statement: str, values: Row, results: Results) -> None:
         usage.note_statement(self.name, statement)
         with self.exact_cursor() as cursor:

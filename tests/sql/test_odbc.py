@@ -90,7 +90,7 @@ class Driver:
     def setinputsizes(self, sizes):
         self.sizes = sizes
 
-    close = add_output_converter = lambda *_: None
+    close = add_output_converter = clear_output_converters = lambda *_: None
 
 
 @pytest.fixture
