@@ -51,6 +51,10 @@ class NotSentError(TransientError):
     """No connection was made, so even a POST may be tried again."""
 
 
+class NoResponseError(TransientError):
+    """The request was sent, and the server stayed silent."""
+
+
 @dataclass(frozen=True)
 class Endpoint:
     """What messages say in place of a URL, any part of which may be a secret."""
@@ -263,6 +267,8 @@ def _no_response(endpoint: Endpoint, error: BaseException) -> LakefeedError:
         cause = deeper
         if isinstance(cause, urllib3.exceptions.ConnectTimeoutError):  # Or any failure to connect.
             kind = NotSentError
+    if isinstance(error, requests.ReadTimeout):
+        kind = NoResponseError
     certificate_error = getattr(cause, "verify_message", None)
     if certificate_error == "certificate has expired":
         return PermanentError(

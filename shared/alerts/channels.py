@@ -1,5 +1,6 @@
 """The channels in ALERT_URLS. Each URL is a secret, so messages name a channel by its number."""
 
+import json
 import logging
 import re
 from collections.abc import Container
@@ -19,6 +20,7 @@ from shared.setting_secrets import split_urls
 
 _TIMEOUT_SECONDS = 10
 _RETRY_WAITS = (0.5, 2)
+_JSON = {"Content-Type": "application/json"}
 _KINDS = {  # The first that matches the start of a URL.
     "Slack": r"slack\+https?://|https://hooks\.slack\.com/",
     "Teams": r"teams\+https?://|https://[^/]+\.(powerplatform|webhook\.office)\.com[:/]",
@@ -32,7 +34,7 @@ _FINAL = re.compile(r"^Sent |\(5\d\d, b")
 _PAYLOADS = {"Slack": payloads.slack, "Teams": payloads.teams, "webhook": payloads.plain_json}
 
 
-class _NoResponseError(PermanentError):
+class _UnconfirmedError(PermanentError):
     """The alert may have arrived, so it isn't sent again."""
 
 
@@ -78,7 +80,7 @@ def _deliver(channel: Channel, alert: Alert, last_try: bool) -> Delivery:
     send = _post if channel.kind in _PAYLOADS else _notify
     try:
         retried(lambda: send(channel, alert), TransientError, _RETRY_WAITS)
-    except _NoResponseError as error:
+    except _UnconfirmedError as error:
         return Delivery(channel=channel.name, error=str(error), unconfirmed=True)
     except LakefeedError as error:
         if isinstance(error, TransientError) and not last_try:
@@ -92,18 +94,16 @@ def _deliver(channel: Channel, alert: Alert, last_try: bool) -> Delivery:
 
 
 def _post(channel: Channel, alert: Alert) -> None:
-    import requests
+    from shared import http  # Importing requests would slow the start of every command.
 
     url = re.sub(r"^\w+\+", "", channel.url)
-    payload = _PAYLOADS[channel.kind](alert)
+    body = json.dumps(_PAYLOADS[channel.kind](alert)).encode()
     try:
-        response = requests.post(url, json=payload, timeout=_TIMEOUT_SECONDS, allow_redirects=False)
-    except requests.ReadTimeout:
-        raise _NoResponseError(f"It gave no response in {_TIMEOUT_SECONDS} s.") from None
-    except requests.RequestException as error:
-        message = f"Can't reach it ({type(error).__name__}). Check the URL and the network."
-        raise TransientError(message) from None
-    if (status := response.status_code) >= 300:
+        with http.waiting_up_to(_TIMEOUT_SECONDS):
+            response = http.send("POST", url, _JSON, body, http.Endpoint("it"))
+    except http.NoResponseError:
+        raise _UnconfirmedError(f"It gave no response in {_TIMEOUT_SECONDS} s.") from None
+    if (status := response.status) >= 300:  # Its body is left out, as it may quote the URL.
         kind = TransientError if status == 429 or status >= 500 else PermanentError
         raise kind(f"It answered {status}. Check the URL, and that the webhook is turned on.")
 
