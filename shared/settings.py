@@ -84,14 +84,15 @@ def time_zone() -> ZoneInfo:
 
 def zone_named(name: str) -> ZoneInfo:
     """By its IANA name or its Windows name."""
-    return ZoneInfo(name if "/" in name else _from_windows(name))
+    return ZoneInfo(name) if "/" in name else windows_zone(name) or ZoneInfo(name)
 
 
-def _from_windows(name: str) -> str:
+def windows_zone(name: str) -> ZoneInfo | None:
     from tzlocal.windows_tz import win_tz
 
-    zone: str = win_tz.get(name, name)
-    return zone.replace("Calcutta", "Kolkata")  # Windows' table still has the old name.
+    known = (zone for each, zone in win_tz.items() if each.lower() == name.strip().lower())
+    zone = next(known, "").replace("Calcutta", "Kolkata")  # Windows' table has the old name.
+    return ZoneInfo(zone) if zone else None
 
 
 def now() -> datetime:

@@ -15,8 +15,8 @@ from shared.copy.reading import PartRead, place_of
 from shared.copy.spool import Spooled, ahead, read_chunk
 from shared.data.batches import HIDDEN, NUMBER, WATERMARK, origin_of, visible, without_rows
 from shared.data.casting import fit
+from shared.data.column_texts import cell_texts, json_values
 from shared.data.columns import Column
-from shared.data.json_values import parse
 from shared.data.names import matching
 from shared.data.settling import AmbiguousError
 from shared.errors import LakefeedError
@@ -201,12 +201,10 @@ def _row_at(rows: pa.RecordBatch, index: int) -> dict[str, Any]:
 
 
 def _as_json(values: pa.Array, field: pa.Field) -> Any:
-    if pa.types.is_binary(values.type):
-        return values[0].as_py() and values[0].as_py().hex()
+    """A decimal stays text, as a reader of JSON might round it."""
     if pa.types.is_integer(values.type) or pa.types.is_boolean(values.type):
         return values[0].as_py()
-    text = values.cast(pa.string())[0].as_py()
-    if text and origin_of(field) == "literal":
+    if origin_of(field) == "literal":
         with suppress(LakefeedError):
-            return parse(text.encode())
-    return text
+            return json_values(field, values)[0]
+    return cell_texts(field, values)[0].as_py()

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from shared.graph.model import Node
 from shared.graph.stored import find_graph
 from shared.monitor.diagram import Box, boxes_of
+from shared.monitor.pages import FAILURES_FIRST
 from shared.monitor.step_views import details_of, summary_of
 from shared.monitor.tree import tree_of
 from shared.runs import ledger
@@ -26,10 +27,7 @@ MOST_BOXES = 150
 """A Python pipeline with more steps in one place, as one that polls may have, gets a list."""
 
 _FAILURES = (Status.FAILED, Status.INTERRUPTED)
-_ORDER = [
-    *(*_FAILURES, Status.CANCELLED, Status.RUNNING),
-    *(Status.SUCCEEDED, REUSED, Status.SKIPPED, Status.PENDING),
-]
+_ORDER = [*FAILURES_FIRST[:-1], REUSED, Status.SKIPPED, Status.PENDING]
 _CHOICE = rf"(-|{POSITION})(?:~({'|'.join(_ORDER)}|)~([0-9]{{1,7}}))?"
 
 

@@ -4,8 +4,8 @@ import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
+from shared import settings
 from shared.adf.expressions.errors import ExpressionError
 from shared.adf.properties import member
 from shared.data.date_formats import CULTURES, formatted
@@ -104,12 +104,10 @@ def read_timestamp(text: str) -> Timestamp:
 @lru_cache(maxsize=256)
 def windows_zone(name: str) -> tzinfo:
     """The zone that Windows knows by `name`, with its daylight saving."""
-    from tzlocal.windows_tz import win_tz
-
     if name.strip().lower() in ("utc", "coordinated universal time"):
         return UTC
-    if zone := member(win_tz, name.strip()):
-        return ZoneInfo(zone)
+    if zone := settings.windows_zone(name):
+        return zone
     raise ExpressionError(
         "The time zone is not one of Windows' names, such as UTC or W. Europe Standard Time."
     )
