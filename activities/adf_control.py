@@ -20,9 +20,10 @@ from shared.adf.parameters import options_of
 from shared.adf.properties import ByName
 from shared.adf.replacing import FAILURE
 from shared.errors import PermanentError, UsageError
-from shared.runs import catalog, ledger
-from shared.runs.catalog import RunRequest
+from shared.runs import ledger
+from shared.runs.pipeline import GRAPH
 from shared.runs.requests import checked_request
+from shared.runs.run_request import RunRequest
 from shared.runs.sealing import sealed, unsealed
 
 
@@ -98,7 +99,7 @@ async def start_pipeline(call: dict, client: Client) -> dict:  # type: ignore[ty
 
     async def start_once(run_id: str, request: RunRequest) -> None:
         if (await client.get_status(run_id)).runtime_status is None:
-            await client.start_new(catalog.GRAPH, run_id, request.model_dump(mode="json"))
+            await client.start_new(GRAPH, run_id, request.model_dump(mode="json"))
 
     def start(run_id: str, request: RunRequest) -> None:
         asyncio.run_coroutine_threadsafe(start_once(run_id, request), loop).result()

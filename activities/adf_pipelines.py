@@ -23,7 +23,8 @@ from shared.errors import PermanentError, UsageError
 from shared.graph.model import Graph, every_node
 from shared.parameters import Parameters, validate
 from shared.runs import catalog
-from shared.runs.catalog import Catalog, Orchestrator, Pipeline
+from shared.runs.catalog import Catalog
+from shared.runs.pipeline import GRAPH, Orchestrator, Pipeline
 from shared.runs.sealing import sealed
 from shared.wording import suggestion
 
@@ -169,7 +170,7 @@ def _pipeline(name: str, properties: dict[str, Any], table: Any) -> FactoryPipel
     texts = {"description": member(properties, "description")}
     texts["folder"] = member(properties, "folder", "name")
     given = {key: text for key, text in texts.items() if isinstance(text, str)}
-    return validate(FactoryPipeline, given | table | {"name": name, "uses": catalog.GRAPH}, subject)
+    return validate(FactoryPipeline, given | table | {"name": name, "uses": GRAPH}, subject)
 
 
 def load_factory(path: Path) -> LoadedFactory:

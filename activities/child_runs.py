@@ -15,10 +15,11 @@ from shared.graph.languages import languages
 from shared.graph.stored import find_graph
 from shared.redaction import MASK, redact
 from shared.runs import catalog, ledger
-from shared.runs.catalog import RunRequest
 from shared.runs.ledger import Item, Status
+from shared.runs.pipeline import GRAPH
 from shared.runs.requests import checked_request, refuse_if_running
 from shared.runs.reuse import EarlierRuns
+from shared.runs.run_request import RunRequest
 from shared.runs.sealing import is_sealed, sealed
 
 MAX_DEPTH = 20
@@ -37,7 +38,7 @@ def begin_child(job: Job, place: StepRef, pipeline: str, parameters: dict[str, A
     """A child that failed before is rerun, so that it too reuses what it can."""
     given = stored_values.prepared(job.run, parameters)
     parameters = given.arguments
-    is_graph = _uses(pipeline) == catalog.GRAPH
+    is_graph = _uses(pipeline) == GRAPH
     secure = [name for name, shown in (given.shown or {}).items() if shown == MASK and is_graph]
     parameters = parameters | {n: sealed(parameters[n]) for n in secure if n != "run_date"}
     unique = fingerprint(job.run.id, place.path)[:12]

@@ -14,9 +14,9 @@ from shared import alerts, settings
 from shared.errors import UsageError
 from shared.redaction import redact, redact_json
 from shared.runs import catalog, ledger
-from shared.runs.catalog import RunRequest
 from shared.runs.ledger import RunRecord, Status
 from shared.runs.reuse import is_overtaken
+from shared.runs.run_request import RunRequest
 
 _TIME_TO_CLEAN_UP = timedelta(seconds=5)
 _POLL_SECONDS = 0.25

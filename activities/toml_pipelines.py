@@ -35,7 +35,7 @@ from shared.graph.state import State
 from shared.graph.toml_steps import StepsReader, Usable
 from shared.parameters import CommaList, Date, Parameters, RunDate, fields_of, validate
 from shared.runs import catalog, catalog_file
-from shared.runs.catalog import Orchestrator, Pipeline
+from shared.runs.pipeline import GRAPH, Orchestrator, Pipeline, known_orchestrators
 
 _FIELDS = "row"
 
@@ -78,7 +78,7 @@ def _usable(entries: dict[str, Any], name: str) -> Usable | None:
     if name not in _pipeline_names(entries):
         return None
     entry: dict[str, Any] = entries[name] if isinstance(entries.get(name), dict) else {}
-    known = catalog.orchestrators.get(entry.get("uses", name))
+    known = known_orchestrators.get(entry.get("uses", name))
     parameters = None if known is None else list(known.model.model_fields)
     if "steps" in entry:
         parameters = ["run_date", *entry.get("params", {})]
@@ -138,7 +138,7 @@ def _own_steps() -> dict[str, Step]:
 
 
 def _pipeline_names(entries: dict[str, Any]) -> list[str]:
-    return [name for name in {**catalog.orchestrators, **entries} if name != catalog.GRAPH]
+    return [name for name in {**known_orchestrators, **entries} if name != GRAPH]
 
 
 def _arguments(node: Node, state: State) -> Evaluated:

@@ -9,7 +9,7 @@ from activities.job import log
 from shared.errors import LakefeedError
 from shared.lake.finding import LONGEST_SLEEP_SECONDS
 from shared.redaction import redact
-from shared.runs.catalog import Trigger
+from shared.runs.run_request import Trigger
 from shared.scheduling import sweeps, watch
 from shared.scheduling.readiness import watched_folder
 

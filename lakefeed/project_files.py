@@ -16,6 +16,7 @@ from lakefeed.packages import PACKAGE, PACKAGES, advice, make_importable
 from shared.errors import LakefeedError, UsageError
 from shared.redaction import redact
 from shared.runs import catalog
+from shared.runs.pipeline import known_orchestrators
 
 # The names in triggers/, which `lakefeed run` doesn't import. A test holds the two together.
 TRIGGER_FUNCTIONS = {
@@ -53,7 +54,7 @@ def _all_or_nothing(reserved: set[str]) -> Iterator[None]:
     # The SDK has no public way to list a blueprint's functions, or to take one back.
     registries = [layer.blueprint._function_builders for layer in (activities, orchestrators)]
     counts = [len(registry) for registry in registries]
-    known, known_steps, modules = dict(catalog.orchestrators), dict(steps), set(sys.modules)
+    known, known_steps, modules = dict(known_orchestrators), dict(steps), set(sys.modules)
     taken = reserved | {_name(each) for registry in registries for each in registry}
     try:
         yield
@@ -64,8 +65,8 @@ def _all_or_nothing(reserved: set[str]) -> Iterator[None]:
     except BaseException:
         for registry, count in zip(registries, counts, strict=True):
             del registry[count:]
-        catalog.orchestrators.clear()
-        catalog.orchestrators.update(known)
+        known_orchestrators.clear()
+        known_orchestrators.update(known)
         steps.clear()
         steps.update(known_steps)
         _forget_modules(sys.modules.keys() - modules)

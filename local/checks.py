@@ -27,7 +27,8 @@ from shared.redaction import redact
 from shared.rest import client, links
 from shared.rest.api import built_in as built_in_apis
 from shared.rest.api import configured_names, named_api
-from shared.runs.catalog import Catalog, Pipeline
+from shared.runs.catalog import Catalog
+from shared.runs.pipeline import Pipeline
 from shared.samples.sql_objects import is_shipped
 from shared.sql.inspection import check_database
 from shared.sql.needs import SqlParameters

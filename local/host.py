@@ -14,8 +14,8 @@ from local.scheduler import Scheduler
 from shared import alerts
 from shared.errors import LakefeedError, PermanentError
 from shared.runs import catalog, ledger, presence
-from shared.runs.catalog import RunRequest
 from shared.runs.ledger import RunRecord, Status
+from shared.runs.run_request import RunRequest
 
 
 @cache

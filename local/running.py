@@ -8,8 +8,8 @@ from local.progress import showing_progress
 from local.run_views import show_run
 from local.stores_in_use import describe_stores
 from local.terminal import note
-from shared.runs.catalog import RunRequest
 from shared.runs.ledger import RunRecord, Status
+from shared.runs.run_request import RunRequest
 
 RETRY_SECONDS = 30  # Someone is waiting.
 

@@ -10,8 +10,8 @@ from activities.built_ins import BUILT_INS
 from shared.copy.parameters import CopyParameters
 from shared.graph.toml_steps import StepEntry
 from shared.parameters import fields_of
-from shared.runs.catalog import Pipeline
 from shared.runs.catalog_file import FileOptions
+from shared.runs.pipeline import Pipeline
 
 FILE = Path(__file__).parents[1] / "lakefeed" / "pipelines.schema.json"
 

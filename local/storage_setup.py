@@ -13,7 +13,7 @@ from shared.copy.rest_plan import RestCopyParameters
 from shared.data.json_values import strings_in
 from shared.lake import LakePath
 from shared.runs import ledger
-from shared.runs.catalog import Pipeline
+from shared.runs.pipeline import Pipeline
 from shared.scheduling import readiness
 
 

@@ -19,8 +19,9 @@ from orchestrators.retries import Flow, sleep
 from orchestrators.scope import Scope
 from shared.errors import PermanentError, message_of
 from shared.parameters import Parameters, validate
-from shared.runs import catalog
 from shared.runs.ledger import Status
+from shared.runs.pipeline import Orchestrator, known_orchestrators
+from shared.runs.run_request import RunRequest
 
 __all__ = ["Flow", "Items", "Run", "pipeline"]
 
@@ -151,7 +152,7 @@ def pipeline(steps: Callable[[Run, P], Flow[None]]) -> Callable[[Run, P], Flow[N
     model: type[P] = get_type_hints(steps)[list(inspect.signature(steps).parameters)[1]]
     summary = (inspect.getdoc(steps) or "").partition("\n")[0]
     is_built_in = steps.__module__.startswith(f"{__package__}.")
-    catalog.orchestrators[name] = catalog.Orchestrator(model, summary, is_built_in=is_built_in)
+    known_orchestrators[name] = Orchestrator(model, summary, is_built_in=is_built_in)
 
     @blueprint.function_name(name)
     @blueprint.orchestration_trigger("context")
@@ -179,7 +180,7 @@ def pipeline(steps: Callable[[Run, P], Flow[None]]) -> Callable[[Run, P], Flow[N
 
 def _begin(context: Context, orchestrator: str) -> Flow[tuple[Scope, Begun]]:
     given = {"pipeline": orchestrator} | (context.get_input() or {})
-    request = validate(catalog.RunRequest, given, "Wrong input for the orchestration")
+    request = validate(RunRequest, given, "Wrong input for the orchestration")
     started = context.current_utc_datetime
     ref = RunRef(id=context.instance_id, started=started, **request.model_dump())
     arguments = {"request": request.model_dump(exclude_none=True), "orchestrator": orchestrator}

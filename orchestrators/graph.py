@@ -18,8 +18,8 @@ from shared.errors import PermanentError
 from shared.graph.order import LONGEST_SEQUENCE
 from shared.graph.state import Frame, round_name
 from shared.parameters import Parameters
-from shared.runs import catalog
 from shared.runs.ledger.model import step_path, step_position
+from shared.runs.pipeline import GRAPH, describers
 
 _MOST_ROUNDS = 100_000
 _LONGEST_PAUSE_SECONDS = 300
@@ -50,7 +50,7 @@ def run_graph(run: Run, params: AnyParameters) -> Flow[None]:
         raise failure
 
 
-catalog.describers[catalog.GRAPH] = describe_steps
+describers[GRAPH] = describe_steps
 
 
 @step

@@ -16,6 +16,7 @@ from local.functions import load_functions
 from local.host import embedded_host
 from local.web_server import serving
 from shared.runs import catalog
+from shared.runs.pipeline import known_orchestrators
 from tests.support import azurite as azurite_server
 from tests.support.helpers import LAKEFEED, PROJECT
 from tests.support.loopback_only import sitecustomize
@@ -102,9 +103,8 @@ def extended_app(monkeypatch):
     for layer in (activities, orchestrators):
         builders = layer.blueprint._function_builders
         monkeypatch.setattr(layer.blueprint, "_function_builders", list(builders))
-    monkeypatch.setattr(catalog, "orchestrators", dict(catalog.orchestrators))
     monkeypatch.setattr(catalog, "broken_files", {})
-    with patch.dict(steps):
+    with patch.dict(steps), patch.dict(known_orchestrators):
         yield load_functions.__wrapped__
     for name in [name for name in sys.modules if name.partition(".")[0] == "pipelines"]:
         del sys.modules[name]

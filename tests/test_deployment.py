@@ -19,6 +19,7 @@ from shared.data import rejects
 from shared.redaction import is_credential
 from shared.rest.api import Api
 from shared.runs import catalog
+from shared.runs.pipeline import Pipeline
 from shared.setting_secrets import tokens_in_path
 from shared.sql.odbc import parse_settings
 from shared.storage_account import Account, configured_account
@@ -287,7 +288,7 @@ def test_the_hook_knows_the_shipped_folders_and_every_key_of_an_entry():
     assert subscribe.watches(Path("absent.toml"), "app") == subscribe.watches(
         PROJECT / "pipelines.toml", "app"
     )
-    assert catalog.Pipeline.model_fields.keys() <= subscribe.KEYS
+    assert Pipeline.model_fields.keys() <= subscribe.KEYS
 
 
 def test_a_watched_folder_may_be_an_address_in_the_lake():

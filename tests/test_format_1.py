@@ -14,8 +14,8 @@ from shared.copy.incremental import legacy_watermarks
 from shared.errors import UsageError
 from shared.monitor.watermarks import WatermarkChange, change_watermarks, watermarks_of
 from shared.runs import ledger
-from shared.runs.catalog import RunRequest
 from shared.runs.requests import rerun_request
+from shared.runs.run_request import RunRequest
 from shared.samples import sql_objects
 from shared.samples.institutes.registry import register_institute
 from tests.support import format_1

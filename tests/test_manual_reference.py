@@ -12,6 +12,7 @@ from shared.discovery import import_modules
 from shared.graph.toml_steps import StepEntry
 from shared.runs import catalog
 from shared.runs.catalog_file import FileOptions
+from shared.runs.pipeline import Pipeline
 from tests.support.helpers import PROJECT
 from tests.support.parameter_tables import section, table_faults
 
@@ -30,7 +31,7 @@ def test_a_built_in_steps_table_matches_its_model(name):
     ("title", "model", "not_written"),
     [
         ("The keys of the file", FileOptions, ()),
-        ("The keys of a pipeline", catalog.Pipeline, ("name", "triggers")),
+        ("The keys of a pipeline", Pipeline, ("name", "triggers")),
         ("The keys of a step", StepEntry, ()),
     ],
 )

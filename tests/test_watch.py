@@ -13,6 +13,7 @@ from shared.errors import UsageError
 from shared.parameters import Parameters
 from shared.runs import catalog, ledger
 from shared.runs.ledger import RunRecord, Status
+from shared.runs.pipeline import Orchestrator, known_orchestrators
 from shared.scheduling import readiness, watch
 from shared.scheduling.folders import WatchedFolder
 from tests.support.helpers import items, paths, put, read
@@ -196,7 +197,7 @@ def test_any_pipeline_with_a_source_can_watch(monkeypatch):
         source: str = "raw/in/**/*.txt"
         target: str = "raw/in/done/{run_date}"
 
-    monkeypatch.setitem(catalog.orchestrators, "copy", catalog.Orchestrator(Copy, ""))
+    monkeypatch.setitem(known_orchestrators, "copy", Orchestrator(Copy, ""))
     configure('[copy]\nwatch = "raw/in"\n')
     for name in ["a.txt", "b.csv", "done/2027-01-31/a.txt"]:
         put(f"raw/in/{name}", "text")

@@ -12,7 +12,8 @@ from shared import settings
 from shared.errors import UsageError
 from shared.lake import fixed_part
 from shared.runs import catalog
-from shared.runs.catalog import Pipeline, Trigger
+from shared.runs.pipeline import Pipeline
+from shared.runs.run_request import Trigger
 from shared.scheduling import liveness, readiness, sweeps, watch
 from shared.scheduling.folders import WatchedFolder
 from shared.scheduling.triggered import folders_of

@@ -14,8 +14,9 @@ from azure.durable_functions import DurableOrchestrationClient as Client
 
 from shared import alerts, settings
 from shared.runs import catalog
-from shared.runs.catalog import Pipeline, RunRequest
+from shared.runs.pipeline import Pipeline
 from shared.runs.requests import checked_request
+from shared.runs.run_request import RunRequest
 from shared.runs.triggers import TimedTrigger
 from shared.scheduling import readiness
 from shared.scheduling.claims import (

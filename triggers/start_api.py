@@ -8,8 +8,8 @@ from azure.durable_functions import DurableOrchestrationClient as Client
 
 from shared.errors import TransientError, UsageError
 from shared.runs import ledger
-from shared.runs.catalog import RunRequest
 from shared.runs.requests import checked_request, rerun_request
+from shared.runs.run_request import RunRequest
 from triggers.lost_runs import current_run
 from triggers.starting import start_run
 from triggers.web import json_body, json_response, pipeline_name, route

@@ -6,7 +6,7 @@ from azure.durable_functions import DurableOrchestrationClient as Client
 from azure.durable_functions import OrchestrationRuntimeStatus as RuntimeStatus
 
 from shared.runs import catalog, ledger
-from shared.runs.catalog import RunRequest
+from shared.runs.run_request import RunRequest
 
 _UNDER_WAY = (RuntimeStatus.Pending, RuntimeStatus.Running, RuntimeStatus.ContinuedAsNew)
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, TypeAdapter
 from shared import settings
 from shared.errors import LakefeedError
 from shared.redaction import redact, redact_json
-from shared.runs.catalog import Pipeline
+from shared.runs.pipeline import Pipeline
 from shared.runs.schedules import occurrences
 from shared.scheduling import liveness, readiness
 from shared.scheduling.folders import WatchedFolder

@@ -12,8 +12,8 @@ from shared.monitor.overview import Overview, overview, overviews
 from shared.monitor.tree import tree_of
 from shared.monitor.watermarks import watermarks_of
 from shared.runs import catalog, ledger
-from shared.runs.catalog import Pipeline
 from shared.runs.ledger import RunRecord
+from shared.runs.pipeline import Pipeline
 
 CHARTED_RUNS = 30
 

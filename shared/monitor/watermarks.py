@@ -16,6 +16,7 @@ from shared.copy.streams import Stream
 from shared.errors import LakefeedError, UsageError
 from shared.redaction import redact_json
 from shared.runs import catalog, ledger
+from shared.runs.pipeline import Pipeline
 
 _OLD = "release 0.1"
 """In place of a stream's id, for a watermark that no load has taken over yet."""
@@ -90,7 +91,7 @@ def _chosen(pipeline: str, step: str | None, *, with_files: bool = False) -> dic
 
 
 def _plans(
-    pipeline: catalog.Pipeline, key: str, mark: LegacyWatermark, *, is_only: bool
+    pipeline: Pipeline, key: str, mark: LegacyWatermark, *, is_only: bool
 ) -> Iterator[RestCopyParameters]:
     """Release 0.1 kept only a hash of the copy: the pipeline's own, or else its last run's.
 

@@ -4,52 +4,28 @@ import difflib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 from urllib.parse import unquote
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, InstanceOf
-
-from shared import documents
 from shared.copy.parameters import CopyParameters
 from shared.data.digests import fingerprint
 from shared.errors import NotFoundError, PermanentError, UsageError
-from shared.parameters import Parameters, check_storable, describes_fields, validate
+from shared.parameters import validate
 from shared.runs import catalog_file
 from shared.runs.catalog_triggers import (
     asks_for_a_schedule,
-    check_watch,
     function_names,
     watched_copy,
     watched_source,
 )
-from shared.runs.schedules import check_schedule
-from shared.runs.sealing import is_sealed, sealed, unsealed
-from shared.runs.triggers import FileTrigger, TimedTrigger
+from shared.runs.pipeline import GRAPH, Pipeline, describers, known_orchestrators
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")
 _MOST_NAMED = 20
 
-Trigger = Literal["manual", "http", "schedule", "blob", "sweep", "rerun", "pipeline", "backfill"]
 
-
-@dataclass(frozen=True)
-class Orchestrator:
-    model: type[Parameters]
-    summary: str
-    graph: Callable[[dict[str, Any]], Any] | None = None
-    """Given a run's parameters, its steps: for a pipeline that is data, and not Python."""
-    is_built_in: bool = False
-    dates_in_turn: bool = False
-    """Whether runs for two dates overwrite the same rows, so that their order matters."""
-
-
-orchestrators: dict[str, Orchestrator] = {}  # Filled by the @pipeline decorator.
-GRAPH = "run_graph"
 FACTORY = "adf"
-describers: dict[str, Callable[["Pipeline"], Orchestrator]] = {}
-"""For an orchestrator whose parameters differ with each pipeline that uses it."""
 project_folder = Path()  # Holds pipelines.toml and pipelines/. In Azure it is the app's folder.
 other_factory: Path | None = None  # Named on the command line, in place of the project's.
 factory_readers: list[Callable[[Path, dict[str, Any]], "Catalog"]] = []  # A higher layer adds it.
@@ -64,97 +40,6 @@ class BrokenFile:
 
 
 broken_files: dict[str, BrokenFile] = {}  # By path in the project.
-
-
-class Pipeline(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=describes_fields())
-
-    name: str
-    uses: str
-    """The orchestrator to run. Default: the one of the pipeline's own name."""
-    description: str | None = None
-    folder: str | None = None
-    """Groups it with others in the monitor."""
-    enabled: bool = True
-    """False turns its triggers off. It can still be run by hand."""
-    schedule: Annotated[str, AfterValidator(check_schedule)] | None = None
-    """Six fields, from seconds to weekday: "0 30 7 * * *" is 07:30 each day in TIME_ZONE."""
-    watch: Annotated[str, AfterValidator(check_watch)] | None = None
-    """A folder of the lake, or files:NAME/FOLDER. A file that lands there starts a run."""
-    params: dict[str, Any] = {}
-    """The defaults of its parameters."""
-    steps: dict[str, Any] | None = None
-    """Instead of `uses`: its steps, each a table."""
-
-    triggers: list[InstanceOf[TimedTrigger] | InstanceOf[FileTrigger]] = []
-    """A factory's."""
-
-    @cached_property
-    def orchestrator(self) -> Orchestrator:
-        if self.uses in describers:
-            return describers[self.uses](self)
-        if self.uses not in orchestrators:
-            raise UsageError(
-                f"[{self.name}] in pipelines.toml uses {self.uses!r}, which is not an "
-                f"orchestrator. Set `uses` to one of: {', '.join(sorted(orchestrators))}."
-            )
-        return orchestrators[self.uses]
-
-    @property
-    def trigger_functions(self) -> dict[str, str]:
-        """The names of the app's functions that start it, by the key that asks for each."""
-        return function_names(self.name, vars(self))
-
-    @property
-    def timed_triggers(self) -> list[TimedTrigger]:
-        return [each for each in self.triggers if isinstance(each, TimedTrigger)]
-
-    @property
-    def file_triggers(self) -> list[FileTrigger]:
-        return [each for each in self.triggers if isinstance(each, FileTrigger)]
-
-    @property
-    def takes_date(self) -> bool:
-        return "run_date" in self.orchestrator.model.model_fields
-
-    def check(self) -> None:
-        """UsageError if it can't run, whatever its parameters."""
-
-    def resolve(self, overrides: dict[str, Any]) -> dict[str, Any]:
-        """Every parameter of a run, checked, with "today" and the other defaults fixed."""
-        subject = f"Wrong parameters for {self.name}"
-        model, given = self.orchestrator.model, self.params | overrides
-        secure = {name.lower() for name in given if is_sealed(given[name]) and self.uses == GRAPH}
-        opened = {name: unsealed(v) if name.lower() in secure else v for name, v in given.items()}
-        resolved = validate(model, opened, subject)
-        check_storable(resolved, subject)
-        if len(resolved.model_dump_json()) > documents.MAX_CHARACTERS:
-            raise UsageError(
-                f"{subject}: they are over {documents.MAX_CHARACTERS:,} characters. "
-                "Put a long list in a lake file, and pass its path."
-            )
-        secure |= {
-            (each.alias or name).lower()
-            for name, each in model.model_fields.items()
-            if each.json_schema_extra == {"writeOnly": True} and self.uses == GRAPH
-        }
-        values = resolved.model_dump(mode="json", by_alias=True)
-        return {name: sealed(v) if name.lower() in secure else v for name, v in values.items()}
-
-
-class RunRequest(BaseModel):
-    """The input of a pipeline's orchestration."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    pipeline: str
-    parameters: dict[str, Any] = {}
-    trigger: Trigger = "http"
-    rerun_of: str | None = None
-    parent: str | None = None
-    backfill: bool = False
-    forced: bool = False
-    retry_seconds: int = 3600
 
 
 @dataclass
@@ -179,7 +64,7 @@ def read() -> Catalog:
         return Catalog(errors={catalog_file.NAME: str(error)})
     found = _factory(file)
     taken = {name.lower() for name in found.pipelines | found.errors}
-    included = orchestrators.keys() - describers.keys() - file.left_out
+    included = known_orchestrators.keys() - describers.keys() - file.left_out
     entries: dict[str, Any] = {name: {} for name in included} | file.entries
     for name in sorted(entries):
         if name.lower() in taken:  # The factory's comes before a sample, or the table adds to it.
@@ -205,7 +90,8 @@ def _factory(file: catalog_file.CatalogFile) -> Catalog:
         )
     except (PermanentError, OSError) as error:
         return Catalog(errors={FACTORY: f"The factory can't be read. {error}"})
-    for name in found.pipelines.keys() & orchestrators.keys() - file.entries.keys() - file.left_out:
+    in_python = known_orchestrators.keys() - file.entries.keys() - file.left_out
+    for name in found.pipelines.keys() & in_python:
         if not other_factory and name != "copy":
             del found.pipelines[name]
             found.errors[name] = f"{name} is both in the factory and in Python. Rename one of them."
@@ -248,8 +134,8 @@ def pipeline(name: str) -> Pipeline:
         return known.pipelines[name]
     if error := known.errors.get(name) or known.errors.get(catalog_file.NAME):
         raise UsageError(error)
-    if name in orchestrators.keys() - describers.keys():  # Left out of lists by `samples = false`.
-        return Pipeline(name=name, uses=name)
+    if name in known_orchestrators.keys() - describers.keys():
+        return Pipeline(name=name, uses=name)  # Left out of lists by `samples = false`.
     causes = "".join(f" {broken.error}" for broken in broken_files.values())
     causes += f" {known.errors[FACTORY]}" if FACTORY in known.errors else ""
     listed = list(known.pipelines)

@@ -12,6 +12,7 @@ from shared.errors import UsageError
 from shared.lake.finding import LISTED
 from shared.runs import catalog, ledger
 from shared.runs.ledger import Item, RunRecord, Status
+from shared.runs.pipeline import known_orchestrators
 from shared.runs.reuse import changed_files
 
 
@@ -67,7 +68,7 @@ def _own_steps(
 ) -> Iterator[tuple[str, Item]]:
     """By path, with those of child runs. Built-in pipelines know what they have loaded."""
     try:
-        orchestrator = catalog.orchestrators[catalog.pipeline(last.pipeline).uses]
+        orchestrator = known_orchestrators[catalog.pipeline(last.pipeline).uses]
         if orchestrator.is_built_in and not built_in:
             return
     except (UsageError, KeyError):  # It is gone, or in error, and the rerun will say so.

@@ -4,10 +4,10 @@ from typing import Any
 
 from shared.errors import UsageError
 from shared.runs import catalog, ledger
-from shared.runs.catalog import RunRequest, Trigger
 from shared.runs.double_loads import refuse_loading_twice
 from shared.runs.ledger import RunRecord, Status
 from shared.runs.locations import SQLITE, store_locations
+from shared.runs.run_request import RunRequest, Trigger
 
 
 def checked_request(pipeline: str, parameters: dict[str, Any], trigger: Trigger) -> RunRequest:

@@ -13,8 +13,9 @@ from shared.documents import Documents
 from shared.errors import UsageError
 from shared.parameters import Date
 from shared.runs import catalog, ledger
-from shared.runs.catalog import Pipeline, RunRequest
 from shared.runs.ledger import RunRecord, Status
+from shared.runs.pipeline import Pipeline
+from shared.runs.run_request import RunRequest
 
 MAX_DATES = 3660
 _AT_A_TIME = 4

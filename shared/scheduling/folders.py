@@ -24,8 +24,9 @@ from shared.lake import File, Lake, fixed_part, matches
 from shared.lake.temporary import final_path
 from shared.parameters import Parameters, validate
 from shared.rest.placeholders import Placeholders
-from shared.runs.catalog import Pipeline, RunRequest, Trigger
 from shared.runs.catalog_triggers import overlap
+from shared.runs.pipeline import Pipeline
+from shared.runs.run_request import RunRequest, Trigger
 
 _SLOW_LISTING_SECONDS = 0.5
 _KEPT_FOR = timedelta(minutes=20)  # Until the next sweep, with time to spare.

@@ -11,7 +11,7 @@ from shared.errors import LakefeedError
 from shared.lake import fixed_part
 from shared.redaction import redact
 from shared.runs import ledger, presence
-from shared.runs.catalog import Pipeline
+from shared.runs.pipeline import Pipeline
 
 _OVERDUE = timedelta(minutes=20)  # The tick fires every 15.
 

@@ -12,7 +12,8 @@ from shared import settings
 from shared.errors import LakefeedError, UsageError
 from shared.redaction import redact
 from shared.runs import catalog
-from shared.runs.catalog import Catalog, Pipeline
+from shared.runs.catalog import Catalog
+from shared.runs.pipeline import Pipeline
 from shared.runs.schedules import occurrences
 from shared.scheduling.folders import WatchedFolder
 from shared.scheduling.pausing import paused

@@ -12,8 +12,10 @@ from shared.errors import UsageError
 from shared.lake import File
 from shared.lake.temporary import final_path
 from shared.parameters import Parameters
-from shared.runs.catalog import Pipeline, RunRequest, Trigger, trigger_key
+from shared.runs.catalog import trigger_key
+from shared.runs.pipeline import Pipeline
 from shared.runs.requests import checked_request
+from shared.runs.run_request import RunRequest, Trigger
 from shared.runs.triggers import FileTrigger
 from shared.scheduling.folders import WatchedFolder
 

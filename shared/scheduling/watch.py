@@ -12,8 +12,8 @@ from shared.documents import Documents
 from shared.errors import UsageError
 from shared.lake import File
 from shared.runs import ledger, presence
-from shared.runs.catalog import RunRequest, Trigger
 from shared.runs.ledger import Status
+from shared.runs.run_request import RunRequest, Trigger
 from shared.scheduling.folders import WatchedFolder
 
 MAX_FILES_A_SWEEP = 200  # They travel in Durable's history. The next sweep follows at once.

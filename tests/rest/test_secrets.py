@@ -29,6 +29,7 @@ from shared.rest.api import named_api
 from shared.runs import catalog, ledger
 from shared.runs.ledger import ITEMS_TABLE, RUNS_TABLE
 from shared.runs.requests import checked_request
+from shared.runs.run_request import RunRequest
 from tests.support.alert_servers import Webhook
 from tests.support.azurite import free_port
 from tests.support.fake_api import numbered, reply
@@ -203,7 +204,7 @@ def test_a_credential_in_pipelines_toml_fails_check_and_the_run(api, run):
 
 def test_a_run_started_through_durable_is_recorded_without_its_credential(api, host):
     given = {"api": "shop", "target": "raw/o.csv", "query": "token=hush"}
-    ended = host.run(catalog.RunRequest(pipeline="rest_copy", parameters=given))
+    ended = host.run(RunRequest(pipeline="rest_copy", parameters=given))
     assert "API__SHOP__KEY" in ended.error
     assert "hush" not in stored()
 

@@ -5,8 +5,9 @@ from collections import Counter
 from posixpath import basename, dirname, join, splitext
 
 from shared.adf.copying.api_requests import file_name_of
-from shared.adf.copying.compression import holds_rows, member_names, packed_ending, unpacked_path
+from shared.adf.copying.packing import packed_ending
 from shared.adf.copying.spec import ARCHIVES, CopyPlan, CopySource, FileFormat, InputFile
+from shared.adf.copying.unpacking import holds_rows, member_names, unpacked_path
 from shared.errors import PermanentError, UsageError
 from shared.lake import finished
 from shared.sql.names import split_name

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.adf.copying.api_requests import download
-from shared.adf.copying.compression import holds_rows, unpacked_files
 from shared.adf.copying.mapping import Mapper, string_field
 from shared.adf.copying.spec import CopyPlan, FileFormat, InputFile
+from shared.adf.copying.unpacking import holds_rows, unpacked_files
 from shared.batching import batched
 from shared.convert.records import RecordReader
 from shared.copy.model import Batch, Part, Rejected

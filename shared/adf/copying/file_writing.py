@@ -8,10 +8,10 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.adf.copying.compression import inner_name, write_packed
 from shared.adf.copying.conversion import Converter
 from shared.adf.copying.file_names import numbered
 from shared.adf.copying.file_reading import dialect_of
+from shared.adf.copying.packing import inner_name, write_packed
 from shared.adf.copying.spec import CopyPlan
 from shared.adf.copying.text_writing import stated_lines
 from shared.copy.model import Chunk, Load, Receipt, Target, Written

@@ -4,10 +4,11 @@ import io
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
-from shared.adf.copying import compression
 from shared.adf.copying.api_requests import download
 from shared.adf.copying.file_names import check_distinct, input_files, placed
+from shared.adf.copying.packing import copy_of, packed_ending, write_packed
 from shared.adf.copying.spec import ARCHIVES, CopyPlan
+from shared.adf.copying.unpacking import unpacked_files, unpacked_path
 from shared.adf.file_sets import FileSet
 from shared.copy.files.file_stores import Place
 from shared.copy.whole_files.plans import FilePlan, FileTask, FileWork
@@ -49,16 +50,16 @@ def repack(plan: CopyPlan) -> Repacked:
         place = written[""] = _target(plan, "")
         guard(place)
         with place.lake.create(place.path) as out:
-            members = ((name, compression.copy_of(stream)) for name, stream in contents)
-            compression.write_packed(out, packing, members)
+            members = ((name, copy_of(stream)) for name, stream in contents)
+            write_packed(out, packing, members)
     for name, stream in contents:
-        place = _target(plan, name + compression.packed_ending(packing))
+        place = _target(plan, name + packed_ending(packing))
         check_distinct([place.path] * (1 + (place.path in written)))
         written[place.path] = place
         guard(place)
         with place.lake.create(place.path) as out:
             inner = name.rpartition("/")[2]
-            compression.write_packed(out, packing, [(inner, compression.copy_of(stream))])
+            write_packed(out, packing, [(inner, copy_of(stream))])
     if plan.source.files and plan.source.delete_files_after_completion:
         for each in plan.inputs:
             plan.source.files.store.delete(each.file.path, each.file.version)
@@ -99,8 +100,8 @@ def _contents(plan: CopyPlan, fetched: tuple[str, bytes] | None) -> Iterator[tup
 
     def unpacked(relative: str, stream: IO[bytes], size: int) -> Iterator[tuple[str, IO[bytes]]]:
         try:
-            for member, plain in compression.unpacked_files(stream, size, given.compression):
-                yield compression.unpacked_path(relative, member, given), plain
+            for member, plain in unpacked_files(stream, size, given.compression):
+                yield unpacked_path(relative, member, given), plain
         except PermanentError as error:
             raise PermanentError(f"{relative}: {error}") from None
 

@@ -17,9 +17,10 @@ from shared import settings, stores
 from shared.documents import pack, retry_on_conflict, unpack
 from shared.errors import NotFoundError, UsageError
 from shared.runs import presence
-from shared.runs.catalog import RunRequest, is_in_the_factory, safe_name
+from shared.runs.catalog import is_in_the_factory, safe_name
 from shared.runs.ledger.model import RunRecord, Status
 from shared.runs.locations import store_locations
+from shared.runs.run_request import RunRequest
 from shared.tables import Change, Entity, encode_key
 
 RUNS_TABLE = "lakefeedruns"
