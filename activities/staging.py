@@ -8,13 +8,13 @@ from dataclasses import replace
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared import sql
-from shared.copy.files.load_order import LoadOrder, load_order
 from shared.copy.files.source_files import ready_files
 from shared.copy.upserts.keyed_rows import keyed_rows
 from shared.data.columns import find
 from shared.errors import PermanentError
 from shared.lake.finding import note_listing
 from shared.runs import ledger
+from shared.samples.institutes.load_order import LoadOrder, load_order
 from shared.samples.institutes.lock import StagingLock
 from shared.samples.institutes.plan import StagingPlan
 from shared.samples.institutes.staging import fillable, replace_rows

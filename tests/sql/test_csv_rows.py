@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shared import stores
-from shared.copy.files.load_order import load_order
 from shared.copy.spool import temporary_spool
 from shared.copy.upserts.keyed_rows import keyed_rows
 from shared.data.columns import Column
 from shared.errors import PermanentError
+from shared.samples.institutes.load_order import load_order
 from shared.samples.institutes.plan import StagingPlan
 from shared.samples.institutes.rows import StagingRows
 from shared.sql.sqlite_procedures import as_in_sql_server

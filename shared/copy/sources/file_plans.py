@@ -8,8 +8,8 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from shared.copy.files.file_endings import format_of, is_zip
-from shared.copy.files.load_order import ask_if_renamed, order_with_last
 from shared.copy.files.loaded_files import Comparison, LoadedFile, begins_with, has_only_grown
+from shared.copy.files.order_questions import ask_if_renamed, order_with_last
 from shared.copy.model import Part, Plan, WaitingFile
 from shared.copy.parameters import CopyParameters
 from shared.errors import PermanentError

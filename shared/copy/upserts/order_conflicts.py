@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.copy.files.load_order import (
+from shared.copy.files.order_questions import (
     Doubt,
     ask_for_changed_files,
     ask_for_file_order,

@@ -13,13 +13,13 @@ from itertools import accumulate, groupby
 import msgspec
 
 from shared import stores
-from shared.copy.files.load_order import LoadOrder
 from shared.copy.files.series import is_later_by_name
 from shared.copy.receipts import CONTAINER
 from shared.copy.upserts.keyed_rows import KeyedRows, Winner
 from shared.data.columns import Value
 from shared.data.digests import fingerprint
 from shared.errors import NotFoundError
+from shared.samples.institutes.load_order import LoadOrder
 from shared.samples.institutes.plan import StagingPlan
 from shared.sql.names import fold, plain_name
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared import stores
-from shared.copy.files.load_order import LoadOrder, ask_for_changed_files
+from shared.copy.files.order_questions import ask_for_changed_files
 from shared.copy.sources.file_formats import without_extras
 from shared.copy.spool import SpoolWriter, read_chunk
 from shared.copy.upserts.keyed_rows import KeyedRows
@@ -27,6 +27,7 @@ from shared.data.text import open_text, unpacked
 from shared.errors import PermanentError
 from shared.lake import File
 from shared.lake.cut_lines import check_last_line
+from shared.samples.institutes.load_order import LoadOrder
 from shared.samples.institutes.merged_keys import leave_out_replaced
 from shared.samples.institutes.plan import StagingPlan
 from shared.sql.arrow_text import bound_values

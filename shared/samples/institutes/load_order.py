@@ -1,24 +1,25 @@
 """The order in which files were loaded into a target, so that an old one never undoes a newer.
 
-It serves a pipeline that reads its files on every run. A copy commits the record with its data.
+`institutes` reads all its files on every run, so it needs their order, and no plan of what to read.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from shared import stores
 from shared.copy.files.file_digests import digest_of_file
 from shared.copy.files.loaded_files import LoadedFile, compare, next_place
+from shared.copy.files.order_questions import (
+    Doubt,
+    ask_for_changed_files,
+    ask_for_file_order,
+    order_with_last,
+)
 from shared.documents import Documents
 from shared.lake import File
 
 _loaded = Documents("loadorder", LoadedFile)
-
-Ask = Callable[[str, str, str], str]
-"""Words a question, given a key, the file that wins it, and the one that would."""
-Doubt = tuple[Sequence[int], Ask]
-"""Another likely order of the files, or an empty one, and what to ask if it matters."""
 
 
 @dataclass(frozen=True)
@@ -119,36 +120,6 @@ def _waiting_behind_changed(
         return set()
     others = {file: record[file.path] for file in set(files) - set(new)}
     return {file for file, old in others.items() if old.is_waiting and old.modified > first}
-
-
-def order_with_last(files: Sequence[File], last: Sequence[File]) -> list[int]:
-    """The indexes of `files`, were `last` loaded last, by age. Empty if that is their order."""
-    ages = {file: file.modified.timestamp() for file in last}
-    other = sorted(range(len(files)), key=lambda at: (files[at] in ages, ages.get(files[at], 0)))
-    return [] if other == sorted(other) else other
-
-
-def ask_for_file_order(key: str, last_named: str, newest: str, /) -> str:
-    return (
-        f"Two new files give different rows for the key {key}: {last_named} is later by name, but "
-        f"{newest} was modified later. Set file_order to name or modified."
-    )
-
-
-def ask_for_changed_files(key: str, later: str, changed: str, /) -> str:
-    return (
-        f"{changed} has changed, and has the key {key}, which {later} has set since. If it is a "
-        "correction, and later files should still win, set changed_files to corrected. If it is a "
-        "new delivery, which should win, set it to new."
-    )
-
-
-def ask_if_renamed(path: str, earlier: str, effect: str) -> str:
-    return (
-        f"{path} has the rows of {earlier}, which was loaded and has gone. Whether it is that file "
-        f"or a new one {effect}. Run once with changed_files=new if it is new, or with "
-        "changed_files=corrected if it was renamed."
-    )
 
 
 def _save(key: str, entry: LoadedFile | None) -> None:
