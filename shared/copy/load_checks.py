@@ -100,8 +100,8 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     checked.added, checked.ignored, load.outgrown = layout.added, layout.ignored, layout.outgrown
     checked.decimal_marks, checked.date_orders = formats.marks, formats.orders
     load.lacking = {
-        name: [chunk.number for chunk in chunks if chunk.part in parts]
-        for name, parts in layout.parts_lacking().items()
+        name: [chunk.number for chunk in chunks if chunk.path in paths]
+        for name, paths in layout.chunks_lacking().items()
     }
     if opened.keeps_newer_rows:
         load.version_column = _watermark_column(copy.params, layout)
@@ -236,7 +236,9 @@ def _why_held_back(opened: Opened, checked: CheckedLoad, newest: datetime | None
 
     if conflict := order_conflict(opened.plan, params, by_part) or shared_key(params, batches):
         return conflict
-    layouts = [list(read.origins) for read in checked.reads if read.origins]
+    layouts = [
+        list(each.origins) for read in checked.reads for each in read.layouts if each.origins
+    ]
     expect = params.expect
     if not opened.plan.parts:  # No new file is no drop. Only its age can be wrong.
         expect = expect.model_copy(update={"min_rows": None, "max_drop": None})

@@ -26,7 +26,7 @@ from shared.csvfile.rows import split_rows
 from shared.data.batches import NUMBER, visible
 from shared.data.column_types import named_type, type_text
 from shared.data.day_numbers import ask_about_days
-from shared.data.names import matching, tidy_name
+from shared.data.names import given_for, matching, tidy_name
 from shared.data.profiles import Profile
 from shared.errors import LakefeedError, PermanentError
 from shared.parameters import validate
@@ -170,7 +170,7 @@ def _tidy_names(found: Preview, profile: Profile) -> None:
 def _types(profile: Profile, named: Mapping[str, str]) -> dict[str, str]:
     types = {}
     for column in profile.columns():
-        given = matching(column.name, list(named))
+        given = given_for(column.name, named, profile.seen)
         types[column.name] = type_text(
             named_type(column.name, named[given], column) if given else column
         )

@@ -22,15 +22,36 @@ from shared.redaction import redact
 ACTIVITY_SECONDS = 60
 
 
-class PartRead(BaseModel):
-    """How far a part has been read. A checkpoint may be a key to the data, so it is in the lake."""
+class SpooledRows(BaseModel):
+    """Those of a part, or of some members of a zip file that have the same columns."""
 
     chunks: list[Spooled] = []
-    profile: Profile = Field(default_factory=Profile)
     origins: dict[str, str] = {}
     """Each column's: `typed`, `csv` or `json`."""
     is_sheet: bool = False
     """A sheet's numbers have the origin `json` too."""
+
+    @property
+    def rows(self) -> int:
+        return sum(chunk.rows for chunk in self.chunks)
+
+    @property
+    def has_header(self) -> bool:
+        """Whether it declares its columns. In JSON, an absent key is a null."""
+        return self.is_sheet or any(origin != "json" for origin in self.origins.values())
+
+    def note_columns(self, schema: pa.Schema, *, is_sheet: bool) -> None:
+        self.is_sheet |= is_sheet
+        for field in schema:
+            origin = origin_of(field)
+            self.origins.setdefault(field.name, origin if origin in ("typed", "csv") else "json")
+
+
+class PartRead(SpooledRows):
+    """How far a part has been read. A checkpoint may be a key to the data, so it is in the lake."""
+
+    profile: Profile = Field(default_factory=Profile)
+    members: list[SpooledRows] = []
     rejected: int = 0
     skipped: int = 0
     rejects: list[str] = []
@@ -42,13 +63,9 @@ class PartRead(BaseModel):
     error: str | None = None
 
     @property
-    def rows(self) -> int:
-        return sum(chunk.rows for chunk in self.chunks)
-
-    @property
-    def has_header(self) -> bool:
-        """Whether it declares its columns. In JSON, an absent key is a null."""
-        return self.is_sheet or any(origin != "json" for origin in self.origins.values())
+    def layouts(self) -> list[SpooledRows]:
+        """A zip file's members count as files of their own."""
+        return self.members or [self]
 
 
 def read_part(
@@ -95,18 +112,36 @@ def _take(
     rows = with_added_columns(batch.rows, copy) if batch.rows.num_columns else batch.rows
     shown = visible(rows)
     read.profile.observe(shown)
-    read.is_sheet |= "sheet" in batch.where
-    for field in shown.schema:
-        origin = origin_of(field)
-        read.origins.setdefault(field.name, origin if origin in ("typed", "csv") else "json")
+    read.note_columns(shown.schema, is_sheet="sheet" in batch.where)
+    if "member" in batch.where:
+        _note_member(read.members, shown.schema, spool, is_sheet="sheet" in batch.where)
+    spooled = len(spool.chunks)
     if rows.num_rows:
         spool.add(rows, {"place": batch.where, "before": before})
+    if read.members:
+        read.members[-1].chunks += spool.chunks[spooled:]
     progress.tell("read", rows.num_rows)
     for rejected in batch.rejected:
         rejects.add(*rejected)
         read.first_reason = read.first_reason or redact(rejected.reason)
     read.skipped += batch.skipped
     read.facts |= batch.facts
+
+
+def _note_member(
+    members: list[SpooledRows], schema: pa.Schema, spool: SpoolWriter, *, is_sheet: bool
+) -> None:
+    """Other columns begin another chunk, since a sink is told which chunks lack a column."""
+    own = SpooledRows()
+    own.note_columns(schema, is_sheet=is_sheet)
+    if not members or _header(members[-1]) != _header(own):
+        spool.end_chunk()
+        members.append(own)
+    members[-1].note_columns(schema, is_sheet=is_sheet)
+
+
+def _header(rows: SpooledRows) -> set[str] | None:
+    return set(rows.origins) if rows.has_header else None
 
 
 def place_of(rows: pa.RecordBatch, where: dict[str, Any], index: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from shared.copy.reading import PartRead
 from shared.data.column_types import named_type, plain_column, type_text
 from shared.data.columns import Column, Kind
 from shared.data.day_numbers import ask_about_days
-from shared.data.names import matching, tidy_name
+from shared.data.names import given_for, matching, tidy_name
 from shared.data.profiles import Profile
 from shared.data.widening import as_text, wider, with_more_decimals
 from shared.errors import PermanentError, UsageError
@@ -30,6 +30,7 @@ class LoadColumns:
         self._is_ours = target is None or (target.made_by or "").startswith(f"{copy.pipeline}/")
         self._whole_digits = {column.name: column.whole_digits or 0 for column in remembered}
         self._formats = formats
+        self._files = [file for read in reads for file in read.layouts]
         self.sources: dict[str, list[str]] = {}
         self.added: list[str] = []
         self.ignored: list[str] = []
@@ -52,32 +53,33 @@ class LoadColumns:
         self._check()
 
     def _found(self, known: dict[str, Kind]) -> list[Column]:
-        """One file's `Order ID` and another's `order_id` are one column, unless a file has both."""
         profile = Profile(decimal_mark=self._params.decimal_mark)
-        names: list[dict[str, str]] = []
-        for read in self._reads:
-            own = list(read.origins)
-            renames: dict[str, str] = {}
-            for name in own:
-                others = [
-                    n for n in dict.fromkeys([*known, *self.sources]) if n == name or n not in own
-                ]
-                twin = matching(name, others)
-                is_saved = self._reads_files and read.origins[name] != "typed"
-                new = tidy_name(name, own) if is_saved else name
-                renames[name] = twin if twin and twin not in renames.values() else new
-                aliases = self.sources.setdefault(renames[name], [])
-                aliases += [name] * (name not in aliases)
-            names.append(renames)
+        renames = self._renames(list(known))
+        for alias, name in renames.items():
+            self.sources.setdefault(name, []).append(alias)
         self._formats.share([read.profile for read in self._reads], self.sources)
-        for read, renames in zip(self._reads, names, strict=True):
+        for read in self._reads:
             profile.merge(read.profile, renames)
         self.may_reject |= profile.may_reject()
         return profile.columns(known)
 
+    def _renames(self, known: list[str]) -> dict[str, str]:
+        """One file's `Order ID` and another's `order_id` are one column, unless a file has both."""
+        layouts = {frozenset(file.origins): file.origins for file in self._files}
+        renames: dict[str, str] = {}
+        for origins in layouts.values():
+            for name in (name for name in origins if name not in renames):
+                beside = set().union(*(own for own in layouts if name in own)) - {name}
+                taken = beside | {renames[other] for other in beside if other in renames}
+                free = [n for n in dict.fromkeys([*known, *renames.values()]) if n not in taken]
+                is_saved = self._reads_files and origins[name] != "typed"
+                new = tidy_name(name, beside) if is_saved else name
+                renames[name] = matching(name, free) or new
+        return renames
+
     def _placed(self, found: Column, known: list[Column]) -> Column | None:
         old = next((column for column in known if column.name == found.name), None)
-        given = matching(found.name, list(self._params.types))
+        given = given_for(found.name, self._params.types, self.sources)
         new = named_type(found.name, self._params.types[given], found) if given else found
         if old is None:
             return self._new_column(new, is_first=not known)
@@ -143,7 +145,7 @@ class LoadColumns:
         has_rows = target and not target.is_empty
         before = [column.name for column in remembered if has_rows and column.name in in_table]
         names = {alias: name for name, aliases in self.sources.items() for alias in aliases}
-        for read in (read for read in self._reads if read.rows):
+        for read in (file for file in self._files if file.rows):
             own = [names[name] for name in read.origins if name not in params.add_columns]
             gained = [name for name in own if name not in in_table and name not in before]
             lost = [name for name in before if name not in own and name not in params.add_columns]
@@ -237,14 +239,14 @@ class LoadColumns:
             if not matching(column.name, list(self._params.types))
         ]
 
-    def parts_lacking(self) -> dict[str, set[int]]:
-        """Under upsert, the files that lack each column. In JSON, an absent key is a null."""
-        lacking: dict[str, set[int]] = {}
-        for part, read in enumerate(self._reads if self._load.mode == "upsert" else []):
-            if read.rows and read.has_header:
+    def chunks_lacking(self) -> dict[str, set[str]]:
+        """Under upsert, the paths of those that lack each column. In JSON, that is a null."""
+        lacking: dict[str, set[str]] = {}
+        for file in self._files if self._load.mode == "upsert" else []:
+            if file.rows and file.has_header:
                 for name in (c.name for c in self.columns if c.name in self.sources):
-                    if read.origins.keys().isdisjoint(self.sources[name]):
-                        lacking.setdefault(name, set()).add(part)
+                    if file.origins.keys().isdisjoint(self.sources[name]):
+                        lacking.setdefault(name, set()).update(c.path for c in file.chunks)
         if self._target and not (self._target.made_by or self._target.is_empty):
             # Its defaults and constraints are for a column that a row doesn't name at all.
             for name in (c.name for c in self._target.columns if c.name in lacking):

@@ -46,7 +46,7 @@ class SpoolWriter(ExitStack):
 
     def add(self, rows: pa.RecordBatch, where: dict[str, Any]) -> None:
         if self._file is None or self.chunks[-1].bytes > CHUNK_BYTES:
-            self.close()
+            self.end_chunk()
             self.chunks.append(Spooled(path=f"{self._folder}/{uuid.uuid4().hex}.arrows"))
             self._file = self.enter_context(stores.lake().create(self.chunks[-1].path))
         sink = pa.BufferOutputStream()
@@ -57,6 +57,10 @@ class SpoolWriter(ExitStack):
         self._file.write(memoryview(data))
         self.chunks[-1].rows += rows.num_rows
         self.chunks[-1].bytes += len(data)
+
+    def end_chunk(self) -> None:
+        self.close()
+        self._file = None
 
 
 @contextmanager

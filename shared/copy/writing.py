@@ -17,7 +17,7 @@ from shared.data.batches import HIDDEN, NUMBER, WATERMARK, origin_of, visible, w
 from shared.data.casting import fit
 from shared.data.column_texts import cell_texts, json_values
 from shared.data.columns import Column
-from shared.data.names import matching
+from shared.data.names import given_for
 from shared.data.settling import AmbiguousError
 from shared.errors import LakefeedError
 
@@ -158,7 +158,10 @@ class Fitter:
     def _stays_as_read(self, name: str, field: pa.Field) -> bool:
         origin = origin_of(field)
         is_kept = origin != "typed" and self._sink.keeps_text("csv" if origin == "csv" else "json")
-        return is_kept and not matching(name, list(self._copy.params.types))
+        return is_kept and not self._has_given_type(name)
+
+    def _has_given_type(self, name: str) -> bool:
+        return given_for(name, self._copy.params.types, self._sources) is not None
 
     def _strict(self, column: Column) -> Column:
         return replace(column, nullable=False) if column.name in self._load.key else column

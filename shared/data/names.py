@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
+from functools import lru_cache
 
 NO_BREAK_SPACES = "[\xa0\u2007\u202f]"
+_REMEMBERED_NAMES = 10_000
 
 
 def loose(name: str) -> str:
@@ -12,12 +14,23 @@ def loose(name: str) -> str:
     return re.sub(r"[\s_\ufeff]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
+@lru_cache(_REMEMBERED_NAMES)
+def column_key(name: str) -> str:
+    """As `loose`, but a break between digits counts: q1_1 and q11 are two questions."""
+    return "_".join(map(loose, re.split(r"(?<=\d)[\s_]+(?=\d)", name)))
+
+
 def matching(name: str, names: list[str]) -> str | None:
-    """The same name or else the only one that differs just in case, spaces and underscores."""
+    """The same name or else the only one that has its `column_key`."""
     if name in names:
         return name
-    alike = [each for each in names if loose(each) == loose(name)]
+    alike = [each for each in names if column_key(each) == column_key(name)]
     return alike[0] if len(alike) == 1 else None
+
+
+def given_for(name: str, given: Iterable[str], columns: Container[str]) -> str | None:
+    """Which of a parameter's names means this column, and no other of `columns`."""
+    return matching(name, [each for each in given if each == name or each not in columns])
 
 
 def recased(text: str, change: Callable[[str], str]) -> str:

@@ -1,3 +1,8 @@
+import io
+import json
+import zipfile
+
+import openpyxl
 import pyarrow as pa
 import pytest
 
@@ -38,3 +43,38 @@ def load():
         return target.declared, texts, faults
 
     return run
+
+
+@pytest.fixture
+def deliver(scratch):
+    """Lands some files, each a list of rows under a header, and copies what is new."""
+
+    def land(ending, *files, target="sql:dw/t", **params):
+        for rows in files:
+            path = f"raw/in/{len(scratch.files('raw/in'))}.{ending}"
+            scratch.write(path, saved(ending, rows))
+        return scratch.run("copy", source="lake:raw/in", target=target, **params)
+
+    return land
+
+
+@pytest.fixture
+def table(scratch):
+    return lambda: scratch.query("dw", "SELECT * FROM t ORDER BY 1")
+
+
+def saved(ending, rows):
+    if ending == "json":
+        return json.dumps([dict(zip(rows[0], row, strict=True)) for row in rows[1:]])
+    if ending == "zip":  # Its rows are those of several files.
+        with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+            for number, member in enumerate(rows):
+                archive.writestr(f"{number}.csv", saved("csv", member))
+        return file.getvalue()
+    if ending == "csv":
+        return "".join(",".join(map(str, row)) + "\n" for row in rows)
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    book.save(file)
+    return file.getvalue()

@@ -1,44 +1,12 @@
 """A file that is spelt differently from the clean one before it, or from a clean one at all."""
 
 import io
-import json
 import unicodedata
 
-import openpyxl
 import pyarrow.parquet as pq
 import pytest
 
 from shared.copy.preview import preview
-
-
-@pytest.fixture
-def deliver(scratch):
-    """Lands some files, each a list of rows under a header, and copies what is new."""
-
-    def land(ending, *files, target="sql:dw/t", **params):
-        for rows in files:
-            path = f"raw/in/{len(scratch.files('raw/in'))}.{ending}"
-            scratch.write(path, saved(ending, rows))
-        return scratch.run("copy", source="lake:raw/in", target=target, **params)
-
-    return land
-
-
-@pytest.fixture
-def table(scratch):
-    return lambda: scratch.query("dw", "SELECT * FROM t ORDER BY 1")
-
-
-def saved(ending, rows):
-    if ending == "json":
-        return json.dumps([dict(zip(rows[0], row, strict=True)) for row in rows[1:]])
-    if ending == "csv":
-        return "".join(",".join(map(str, row)) + "\n" for row in rows)
-    book, file = openpyxl.Workbook(), io.BytesIO()
-    for row in rows:
-        book.active.append(row)
-    book.save(file)
-    return file.getvalue()
 
 
 def decomposed(text):

@@ -12,7 +12,7 @@ from shared.copy.spool import ahead
 from shared.data.batches import typed_field, visible
 from shared.data.column_types import arrow_type, as_timestamp, plain_column
 from shared.data.columns import Column
-from shared.data.names import matching
+from shared.data.names import given_for
 from shared.formats import footers, parquet
 from shared.formats.datasets import Dataset, ParquetFolder
 from shared.formats.footers import NULL, Needs, column_need, exact_need
@@ -82,4 +82,4 @@ class ParquetFiles:
         return ParquetFolder(files, given, known, is_one=True)
 
     def _is_given(self, name: str) -> bool:
-        return matching(name, list(self._copy.params.types)) is not None
+        return given_for(name, self._copy.params.types, self._needs) is not None

@@ -3,7 +3,7 @@
 from zipfile import ZipInfo
 
 from shared.copy.files.series import series_of
-from shared.data.names import loose
+from shared.data.names import column_key
 from shared.errors import PermanentError
 from shared.lake.paths import matches
 
@@ -26,14 +26,14 @@ class OneTable:
         self._seen: dict[frozenset[str], tuple[str, list[str]]] = {}
 
     def check(self, member: str, columns: list[str]) -> None:
-        own = frozenset(map(loose, columns))
+        own = frozenset(map(column_key, columns))
         if own in self._seen:
             return
         for known, (other, names) in self._seen.items():
             is_series = series_of(member.lower(), "") == series_of(other.lower(), "")
             if own - known and known - own and not is_series:
-                new = next(name for name in columns if loose(name) not in known)
-                old = next(name for name in names if loose(name) not in own)
+                new = next(name for name in columns if column_key(name) not in known)
+                old = next(name for name in names if column_key(name) not in own)
                 raise PermanentError(
                     f"It may be another table, as it has the column {new} where {other} has "
                     f"{old}. Set `members` to the files to load, or to * if they are one table."
