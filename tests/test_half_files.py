@@ -204,6 +204,30 @@ def test_on_macos_lsof_tells_which_files_are_open_for_writing(tmp_path, monkeypa
 
 
 BALANCES = "id,balance\n1,80.50\n2,-3.25\n3,100.00\n"
+
+
+def column(*cells, delimiter=","):
+    """A file that ends in the last of these cells."""
+    return "\n".join(f"{n or 'id'}{delimiter}{cell}" for n, cell in enumerate(["last", *cells]))
+
+
+DOLLARS = "$1250.00", "-$80.50", "($3.25)"
+EUROS = "1.250,00 €", "80,50 €", "3,25 €"
+US_DATES = "3/14/2025", "3/4/2025", "12/14/2025"
+US_TIMES = "3/14/2025 9:30 PM", "3/4/2025 10:30 PM", "12/14/2025 9:05 AM"
+CUT_SHORT = {
+    "dollars": column(*DOLLARS, "$12"),
+    "euros": column(*EUROS, "12.500", delimiter=";"),
+    "after a space": column("1250.00", "80.50", "3.25", "12", delimiter=", "),
+    "NULL above": column("1250.00", "NULL", "80.50", "3.25", "12"),
+    "under a title": f"Balances on 2025-03-14\n\n{BALANCES}4,12",
+    "in a year": column(*US_DATES, "3/15/20"),
+    "before a year": column("14.03.25", "4.3.25", "4.12.25", "14.03"),
+    "before PM": column(*US_TIMES, "3/14/2025 9:30"),
+    "before a zone": column(
+        *(f"2025-03-14T10:00:00{z}05:00" for z in "+-+"), "2025-03-14T11:00:00"
+    ),
+}
 STALLED = {
     "a null above": "id,qty\n1,1250.00\n2,\n3,80.50\n4,3.25\n5,12",
     "a quoted amount above": 'id,qty\n1,"1,250.00"\n2,80.50\n3,3.25\n4,12',
@@ -218,6 +242,12 @@ PLAINLY_WHOLE = {
     "an amount that needs no quotes": 'id,qty\n1,"1,250.00"\n2,"2,080.50"\n3,"3,000.25"\n4,12.00',
     "like the rest": f"{BALANCES}4,1250.00",
     "a date": "id;on\r\n1;14.03.2025\r\n2;15.03.2025\r\n3;16.03.2025\r\n4;17.03.2025",
+    "dollars": column(*DOLLARS, "$12.00"),
+    "euros": column(*EUROS, "12,00 €", delimiter=";"),
+    "a date with no leading zeros": column(*US_DATES, "3/15/2025"),
+    "PM": column(*US_TIMES, "3/14/2025 9:30 PM"),
+    "UTC": column(*(f"2025-03-1{n}T10:00:00Z" for n in range(4))),
+    "a word from above": column("true", *["false"] * 4),
 }
 WHOLE_OR_STALLED = {
     "the only row": "id,qty\n1,12",
@@ -226,6 +256,9 @@ WHOLE_OR_STALLED = {
     "of mixed forms": f"{BALANCES}4,7\n5,12",
     "empty like another": f"{BALANCES}4,\n5,",
     "a word": "id,city\n1,Paris\n2,Oslo\n3,New York\n4,Rio",
+    "a word that goes on above": column("A+", *"AAAA"),
+    "an integer from above": column("2", *"1111"),
+    "an id that ends as one above": column("7a1f", "c93e", "40bd", "2f"),
 }
 
 
@@ -285,6 +318,12 @@ def test_an_upload_that_broke_off_long_ago_is_refused(run, upload, monkeypatch, 
     assert paths("cleansed") == []
     monkeypatch.setenv("CSV_LAST_LINE_BREAK", "optional")
     assert run("copy", **given).status == "Succeeded"
+
+
+def test_a_cut_shows_in_any_format_of_amounts_and_dates(load, upload):
+    for name, text in CUT_SHORT.items():
+        stall(Path("partner/in/a.csv"), text, 25 * 3600)
+        assert "broken off" in (load("upsert", source="files:partner/in") or ""), name
 
 
 def test_a_file_that_is_read_as_csv_is_checked_whatever_its_name(load, upload):

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from os.path import commonprefix
 
 from shared import settings
 from shared.errors import ConflictError, NotFoundError, PermanentError
@@ -12,6 +13,7 @@ SETTING = "CSV_LAST_LINE_BREAK"
 _BUFFER_BYTES = 4096  # Buffers and upload blocks are multiples of this.
 _END_BYTES = 65536
 _FEWEST_ROWS, _MOST_ROWS = 3, 200
+_DIGIT = re.compile(rb"\d")
 
 
 def stops_mid_line(lake: Lake, file: File) -> str | None:
@@ -68,26 +70,59 @@ def _ends_whole(lake: Lake, file: File) -> bool | None:
         return True
     if file.size % _BUFFER_BYTES == 0:
         return False
-    rows = end.splitlines()[1:]  # The first line is the header, or only part of a line.
-    is_a_marker = not rows and file.path.lower().endswith(".txt")  # Such as done.txt.
-    return is_a_marker or end.endswith(b'"') or _is_last_cell_whole(rows[-_MOST_ROWS:])
+    lines = end.splitlines()
+    is_a_marker = len(lines) < 2 and file.path.lower().endswith(".txt")  # Such as done.txt.
+    return is_a_marker or end.endswith(b'"') or _is_last_cell_whole(_last_column(lines))
 
 
-def _is_last_cell_whole(rows: list[bytes]) -> bool | None:
-    """Under 80.50, 3.25 and 100.00, 1250.00 is and 12 is not. A word or an integer can't tell."""
-    if len(rows) <= _FEWEST_ROWS:
+def _last_column(lines: list[bytes]) -> list[bytes]:
+    recent = lines[-_FEWEST_ROWS - 1 :]
+    delimiter = next((d for d in (b"\t", b";", b"|") if all(d in line for line in recent)), b",")
+    width = min((line.count(delimiter) for line in recent), default=0)
+    # A title has fewer cells. The first row is the header, or only part of a line.
+    rows = [line for line in lines if line.count(delimiter) >= width][1:]
+    return [row.rpartition(delimiter)[2].strip(b'" ') for row in rows[-_MOST_ROWS:]]
+
+
+def _is_last_cell_whole(cells: list[bytes]) -> bool | None:
+    """Under 80.50, 3.25 and 100.00, 1250.00 is and 12 is not. An integer can't tell."""
+    if len(cells) <= _FEWEST_ROWS:
         return None
-    delimiter = next((d for d in (b"\t", b";", b"|") if all(d in row for row in rows)), b",")
-    *above, last = (_digit_pattern(row.rpartition(delimiter)[2].strip(b'"')) for row in rows)
-    usual = list(filter(None, above))
-    if len(usual) < _FEWEST_ROWS or len(set(usual)) > 1:
+    *above, last = cells
+    if last and not _DIGIT.search(last) and above.count(last) >= _FEWEST_ROWS:
+        return _ends_as_before(last, above)
+    shapes = [_shape(cell) for cell in above if _DIGIT.search(cell)]  # Not NULL, or an empty cell.
+    if len(shapes) < _FEWEST_ROWS or (not last and last in above):
         return None
-    if last == usual[0]:
-        return True if last[1:].endswith(b"9") else None
-    return False if last not in above and usual[0].startswith(last) else None
+    ending = commonprefix([shape[::-1] for shape in shapes])[::-1]
+    is_regular = re.search(rb"[.,:/-]9", ending) or (set(shapes) == {ending} and ending != b"9")
+    if last and not is_regular:
+        return None
+    shape, outlines = _shape(last), set(map(_outline, shapes))
+    if _outline(shape) in outlines:
+        if shape.endswith(ending):
+            return _ends_as_before(last, above)
+        is_short_of_digits = len(_last_digits(shape)) < len(_last_digits(ending))
+        return False if shape.endswith(b"9") and is_short_of_digits else None
+    return False if any(each.startswith(_outline(shape)) for each in outlines) else None
 
 
-def _digit_pattern(cell: bytes) -> bytes:
-    """-1250.00 is 9.99, and 2026-03-01 is 9-99-99: only a leading number may vary in length."""
-    digits = re.sub(rb"\d", b"9", re.sub(rb"^-?\d+", b"9", cell))
-    return re.sub(rb"[^\d.,:/-]+", b"a", digits)
+def _ends_as_before(last: bytes, above: list[bytes]) -> bool | None:
+    """Whether its closing text, such as ` PM`, closes a cell above and goes on in none."""
+    *words, word = (_DIGIT.split(cell)[-1] for cell in (*above, last))
+    return not word or {each for each in words if each.startswith(word)} == {word} or None
+
+
+def _shape(cell: bytes) -> bytes:
+    """($1250.00) is 9.99, and 3/14/2025 9:30 PM is 9/99/9999 9:99 a."""
+    unsigned = re.sub(rb"^[-+$ \x80-\xff]+", b"", re.sub(rb"^\((.*)\)$", rb"\1", cell))
+    digits = _DIGIT.sub(b"9", re.sub(rb"^\d+", b"9", unsigned))
+    return re.sub(rb"[^\d.,:/ -]+", b"a", digits.replace(b"+", b"-"))
+
+
+def _outline(shape: bytes) -> bytes:
+    return re.sub(rb"9+", b"9", shape)
+
+
+def _last_digits(shape: bytes) -> bytes:
+    return shape[len(shape.rstrip(b"9")) :]
