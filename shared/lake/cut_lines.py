@@ -94,7 +94,7 @@ def _is_last_cell_whole(cells: list[bytes]) -> bool | None:
     shapes = [_shape(cell) for cell in above if _DIGIT.search(cell)]  # Not NULL, or an empty cell.
     if len(shapes) < _FEWEST_ROWS or (not last and last in above):
         return None
-    ending = commonprefix([shape[::-1] for shape in shapes])[::-1]
+    ending = commonprefix([shape[::-1] for shape in shapes])[::-1]  # noqa: RUF071 (not paths)
     is_regular = re.search(rb"[.,:/-]9", ending) or (set(shapes) == {ending} and ending != b"9")
     if last and not is_regular:
         return None
