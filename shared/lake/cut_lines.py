@@ -2,7 +2,6 @@
 
 import re
 from functools import lru_cache
-from os.path import commonprefix
 
 from shared import settings
 from shared.errors import ConflictError, NotFoundError, PermanentError
@@ -94,7 +93,7 @@ def _is_last_cell_whole(cells: list[bytes]) -> bool | None:
     shapes = [_shape(cell) for cell in above if _DIGIT.search(cell)]  # Not NULL, or an empty cell.
     if len(shapes) < _FEWEST_ROWS or (not last and last in above):
         return None
-    ending = commonprefix([shape[::-1] for shape in shapes])[::-1]  # noqa: RUF071 (not paths)
+    ending = _shared_ending(shapes)
     is_regular = re.search(rb"[.,:/-]9", ending) or (set(shapes) == {ending} and ending != b"9")
     if last and not is_regular:
         return None
@@ -118,6 +117,13 @@ def _shape(cell: bytes) -> bytes:
     unsigned = re.sub(rb"^[-+$ \x80-\xff]+", b"", re.sub(rb"^\((.*)\)$", rb"\1", cell))
     digits = _DIGIT.sub(b"9", re.sub(rb"^\d+", b"9", unsigned))
     return re.sub(rb"[^\d.,:/ -]+", b"a", digits.replace(b"+", b"-"))
+
+
+def _shared_ending(shapes: list[bytes]) -> bytes:
+    ending = min(shapes, key=len)
+    while not all(shape.endswith(ending) for shape in shapes):
+        ending = ending[1:]
+    return ending
 
 
 def _outline(shape: bytes) -> bytes:
