@@ -12,12 +12,11 @@ from pydantic import BaseModel
 
 from activities.arguments import checked_arguments
 from activities.copy_parts import read_copy_part, stage_copy_chunks
-from activities.emptied_targets import forget_lost_files
+from activities.emptied_targets import EmptiedTarget
 from activities.file_work import copy_whole_files
 from activities.job import Job, Outcome
 from activities.late_files import without_late_files
 from activities.steps import step
-from activities.unread_loads import before_lost_load, note_staging
 from shared import usage
 from shared.copy import checkpoints, connectors, dated_loads, locks, opening, streams
 from shared.copy.files import appended_files
@@ -113,14 +112,14 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
     receipt, first = sink.last_commit(stream.id), ledger.first_run(ledger.get_run(job.run.id))
     cleared = runs_that_cleared(job.run.rerun_of, job.position)
     origin = fingerprint(first.id, job.path, job.input_hash, *cleared)
-    last = streams.state_of(receipt)
+    state = streams.state_of(receipt)
     params = copy.params
     # An append with no watermark or file list would double its rows, if its run has committed.
     knows_files = params.source_address.holds_files and not copy.extension
     cannot_tell_new_rows = load.mode == "append" and not (params.watermark or knows_files)
     cannot_tell_new_rows &= not (copy.extension and copy.extension.replaces)
-    if cannot_tell_new_rows and last.origin == origin:
-        phase.report = last.outcome
+    if cannot_tell_new_rows and state.origin == origin:
+        phase.report = state.outcome
     else:
         if cannot_tell_new_rows and params.target_address.kind == "sql" and not params.reload:
             table = database_and_table(params.target_address, copy.placeholders)
@@ -130,14 +129,16 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
         if job.run.backfill:  # What the operator has asked of the watermark waits for a real load.
             stream.request = None
         old = mark.value if mark else None
-        receipt = before_lost_load(job, copy, stream, receipt, sink)
-        load, state, window = opening.starting_point(copy, stream, load, receipt, sink, old)
+        target = sink.target()
+        emptied = EmptiedTarget(job, copy, key, stream, state, target)
+        load, window = opening.starting_point(
+            copy, stream, load, receipt, state, target, old, refills=emptied.settle(load)
+        )
         dated_loads.follow_last_date(copy, stream, load, state, sink)
         if load.follows and _is_whole_pipeline(job):
             dated_loads.refuse_earlier_date(copy, stream)
-        note_staging(job, copy, state, sink)
+        must_commit = emptied.begin(load.began)
         if knows_files:
-            forget_lost_files(job, copy, state)
             window.memory = state.memory
             window.waiting = waiting_files.still_waiting(copy, stream.id, window)
         plan = opening.plan_of(copy, source, window, state)
@@ -153,6 +154,7 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
             origin=origin,
             backfill=job.run.backfill,
             old_key=old_key,
+            must_commit=must_commit,
         )
         phase.token, phase.opened = uuid.uuid4().hex[:8], checkpoints.save(load.folder, opened)
     job.save(phase)

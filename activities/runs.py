@@ -10,6 +10,7 @@ from activities import step_records
 from activities.calls import RunRef, StepRef
 from activities.job import Job, log
 from activities.steps import step
+from activities.table_watch import note_tables_left_empty
 from shared import alerts, settings
 from shared.errors import UsageError
 from shared.redaction import redact, redact_json
@@ -81,6 +82,7 @@ def cancelled_work_goes_on(job: Job) -> bool:
 
 @step
 def end_run(job: Job, error: str | None) -> dict[str, Any]:
+    note_tables_left_empty(job)
     run = ledger.close_run(job.run.id, error=error and redact(error))
     if run.status == Status.CANCELLED:
         ledger.set_run_fields(run.id, settled=True)

@@ -9,11 +9,12 @@ from activities.job import Job
 from shared import settings, sql, usage
 from shared.copy import streams
 from shared.copy.addresses import parse_address
-from shared.copy.upserts.emptied_tables import last_emptied, note_emptied
+from shared.copy.emptied_tables import is_emptied_on_purpose, last_emptied, note_emptied
 from shared.errors import LakefeedError, PermanentError
 from shared.graph.model import every_node
 from shared.graph.stored import find_graph
 from shared.runs import ledger
+from shared.runs.ledger import Status
 from shared.sql.emptying import (
     cleared_tables,
     emptied_tables,
@@ -37,6 +38,21 @@ def watching_tables(job: Job, used: usage.Usage) -> Iterator[None]:
                 _look_after(job, used, database, had_rows)
 
 
+def note_tables_left_empty(job: Job) -> None:
+    """As a run ends. If a table that it has filled is empty, a step did that, by whatever means."""
+    steps = list(ledger.named_steps(job.run.id, ""))
+    if len(steps) == 1 and (steps[0].single or not steps[0].holds_steps):
+        return
+    filled: dict[str, list[str]] = {}
+    for step in (step for step in steps if step.status == Status.SUCCEEDED and step.rows_written):
+        for table in (t for t in step.tables if not is_emptied_on_purpose(t, step.started)):
+            filled.setdefault(table.removeprefix("sql:").partition("/")[0], []).append(table)
+    for database, tables in filled.items():
+        with suppress(LakefeedError):
+            found = _have_rows(database, tables)
+            note_emptied([table for table in found if not found[table]], job.run.pipeline)
+
+
 def _look_before(job: Job, before: dict[str, dict[str, bool]], database: str) -> None:
     if database.lower() not in map(str.lower, before):
         with usage.tracked(None):
@@ -52,12 +68,12 @@ def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, 
         scripts = whole
         used.may_refill |= any(map(may_empty_a_table, scripts))
     cleared = {table for script in scripts for table in cleared_tables(database, script)}
-    for table, has_rows in _have_rows(database, [*had_rows, *cleared]).items():
+    for table, is_filled in _have_rows(database, [*had_rows, *cleared]).items():
         if table in cleared:
             # One that also merges what it has staged would merge it twice.
-            if has_rows and not any(may_read(script, table) for script in scripts):
+            if is_filled and not any(may_read(script, table) for script in scripts):
                 used.replaced.add(table)
-        elif has_rows:
+        elif is_filled:
             continue
         elif had_rows.get(table):
             note_emptied([table], step)

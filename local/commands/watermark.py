@@ -18,7 +18,10 @@ def watermark(
     ] = None,
     reset: Annotated[bool, typer.Option("--reset", help="Load everything again.")] = False,
     keep: Annotated[
-        bool, typer.Option("--keep", help="Keep it, although the source has changed.")
+        bool, typer.Option("--keep", help="Keep it, despite a changed source or emptied table.")
+    ] = False,
+    refill: Annotated[
+        bool, typer.Option("--refill", help="Load again what an emptied table has lost.")
     ] = False,
     app_url: AppUrl = None,
     as_json: AsJson = False,
@@ -32,11 +35,12 @@ def watermark(
     from shared.parameters import validate
 
     change, path = None, ("pipelines", pipeline, "watermarks")
-    if value is not None or reset or keep:
-        given = {"step": step, "set": value, "reset": reset, "keep": keep}
+    if value is not None or reset or keep or refill:
+        given = {"step": step, "set": value, "reset": reset, "keep": keep, "refill": refill}
         change = validate(WatermarkChange, given, "Wrong options")
     if app_url and change:
-        marks = deployed_app(app_url).post(*path, body=change.model_dump())["watermarks"]
+        body = change.model_dump(exclude_defaults=True)  # An older app doesn't know `refill`.
+        marks = deployed_app(app_url).post(*path, body=body)["watermarks"]
     elif app_url:
         marks = deployed_app(app_url).get(*path, step=step)["watermarks"]
     else:

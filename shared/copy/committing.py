@@ -52,7 +52,7 @@ def commit(
     left_out = {n for n, count in enumerate(rejected) if n in errors or (strict and count)}
     report.error = checked.held_back or _faults(opened, left_out, errors, report)
     nothing_to_do = not parts and not checked.load.starts_afresh and checked.load.mode != "replace"
-    nothing_to_do &= opened.window.memory == opened.state.memory
+    nothing_to_do &= opened.window.memory == opened.state.memory and not opened.must_commit
     whole_load_fails = left_out and not all(parts[n].stands_alone for n in left_out)
     if checked.held_back or nothing_to_do or whole_load_fails or len(left_out) == len(parts) > 0:
         return report, None
@@ -63,6 +63,7 @@ def commit(
         return report, None
     advances = params.allow_rejects or checked.load.mode != "upsert" or not any(rejected)
     state = _next_state(opened, checked, source, left_out, advances)
+    state.filled = checked.load.began if rows else state.filled
     # What a retry reports, should it find that this commit took effect.
     state.outcome = _with_written(report, Written(rows), state).model_dump()
     load = checked.load.model_copy()
@@ -116,7 +117,6 @@ def _next_state(
     state.mode, state.columns = checked.load.mode, _remembered_columns(opened, checked)
     state.decimal_marks, state.date_orders = checked.decimal_marks, checked.date_orders
     state.key_examples = checked.key_examples
-    state.filled = checked.load.began if checked.rows else state.filled
     if not advances:  # The next load reads it all again, and must not take any of it for done.
         partial_upserts.forget(state, partial_upserts.overwritten_files(opened, checked))
         return state

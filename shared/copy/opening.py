@@ -7,10 +7,9 @@ from pydantic import BaseModel
 from shared import settings
 from shared.copy import streams
 from shared.copy.incremental import legacy_watermarks, watermark
-from shared.copy.model import Copy, Load, Plan, Receipt, Sink, Source, Target, Window
+from shared.copy.model import Copy, Load, Plan, Receipt, Source, Target, Window
 from shared.copy.streams import Delivered, Stream, StreamState
 from shared.copy.upserts import partial_upserts
-from shared.copy.upserts.emptied_tables import was_emptied_by_hand
 from shared.errors import PermanentError
 
 
@@ -28,6 +27,8 @@ class Opened(BaseModel):
     backfill: bool
     old_key: str | None = None
     """Of the watermark from release 0.1 that this load takes over."""
+    must_commit: bool = False
+    """Its state has news for the next load, even if it has nothing to read."""
 
     @property
     def keeps_newer_rows(self) -> bool:
@@ -60,11 +61,14 @@ def starting_point(
     stream: Stream,
     load: Load,
     receipt: Receipt | None,
-    sink: Sink,
+    state: StreamState,
+    target: Target | None,
     old_mark: str | None,
-) -> tuple[Load, StreamState, Window]:
-    """`old_mark` is the watermark that format 1 kept for this copy, if there is one."""
-    params, state = copy.params, streams.state_of(receipt)
+    *,
+    refills: bool,
+) -> tuple[Load, Window]:
+    """Changes `state`. `old_mark` is the watermark that format 1 kept for this copy, if any."""
+    params = copy.params
     fields = {"number": state.number + 1, "previous": receipt and receipt.load}
     load = load.model_copy(update=fields | {"began": settings.now()})
     request = stream.request if stream.request and stream.request.id != state.request else None
@@ -76,12 +80,11 @@ def starting_point(
         load.starts_afresh = True
     if not (afresh or request) and _becomes_incremental(copy, state):
         afresh = _last_load_can_give_way(copy, state)
-    target = sink.target()
-    refills = not (afresh or request) and was_emptied_by_hand(copy, stream, load, state, target)
     only_new = not (afresh or refills or load.mode == "replace")
     if not only_new:
-        load.starts_afresh |= load.mode == "append" and (receipt is not None or bool(old_mark))
-        state.delivered = Delivered()
+        has_rows_there = bool(receipt or old_mark) and not refills
+        load.starts_afresh |= load.mode == "append" and has_rows_there
+        state.delivered, state.filled = Delivered(), None
     elif request and request.value:
         only_new = _is_forward(state.delivered, request.value)
         state.delivered = _moved(state.delivered, request.value, load)
@@ -96,7 +99,7 @@ def starting_point(
     since = watermark.earliest([since, *state.delivered.held.values()])
     window = Window(since=since, only_new=only_new, memory=state.memory, refills=refills)
     window.target_columns = [column.name for column in target.columns] if target else None
-    return load, state, window
+    return load, window
 
 
 def _replaces_old_files(copy: Copy) -> bool:

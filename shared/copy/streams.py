@@ -9,7 +9,7 @@ import re
 import uuid
 import zlib
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -64,6 +64,7 @@ class Staging(BaseModel):
     """Of a source that is not files."""
     first_file: int = 0
     """The place of the first file that it loaded."""
+    filled: datetime | None = None
 
 
 class StreamState(BaseModel):
@@ -124,6 +125,8 @@ class Stream(BaseModel):
     loaded: datetime | None = None
     request: MoveRequest | None = None
     accepts_change: bool = False
+    answer: Literal["keep", "refill"] | None = None
+    """For the next load, if it finds its table emptied and can't tell why."""
     ends: list[str] = []
     """The source and the target, the same for all the addresses that lead to them."""
     alias: str | None = None
@@ -194,7 +197,7 @@ def note_commit(key: str, stream: Stream, state: StreamState) -> None:
         waiting = old.request if old and old.request and old.request.id != state.request else None
         shown = {"watermark": state.delivered.watermark, "loaded": settings.now()}
         return stream.model_copy(
-            update=shown | {"request": waiting, "accepts_change": bool(waiting)}
+            update=shown | {"request": waiting, "accepts_change": bool(waiting), "answer": None}
         )
 
     _register.update(key, change)
@@ -224,7 +227,17 @@ def pass_on(key: str, request: MoveRequest) -> None:
 
 
 def accept_change(key: str) -> None:
-    _register.update(key, lambda old: old and old.model_copy(update={"accepts_change": True}))
+    asked = {"accepts_change": True, "answer": "keep"}
+    _register.update(key, lambda old: old and old.model_copy(update=asked))
+
+
+def ask_to_refill(key: str) -> None:
+    _register.update(key, lambda old: old and old.model_copy(update={"answer": "refill"}))
+
+
+def register(key: str, stream: Stream) -> None:
+    """Before its first commit under this key, so that the operator can answer it."""
+    _register.update(key, lambda old: old or stream)
 
 
 def owner_of(copy: Copy, ends: list[str] | None = None) -> str:

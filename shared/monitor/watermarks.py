@@ -29,11 +29,12 @@ class WatermarkChange(BaseModel):
     set: str | None = None
     reset: bool = False
     keep: bool = False
+    refill: bool = False
 
     @model_validator(mode="after")
     def _is_one_change(self) -> Self:
-        if (self.set is not None) + self.reset + self.keep != 1:
-            raise ValueError("give one of set, reset and keep")
+        if (self.set is not None) + self.reset + self.keep + self.refill != 1:
+            raise ValueError("give one of set, reset, keep and refill")
         return self
 
 
@@ -48,7 +49,8 @@ def _listed(chosen: dict[str, Stream]) -> list[dict[str, Any]]:
 
 def change_watermarks(pipeline: str, change: WatermarkChange) -> list[dict[str, Any]]:
     """The next load carries the change out, in the commit that holds its data."""
-    chosen = _chosen(pipeline, change.step, with_files=change.keep)
+    is_answer = change.keep or change.refill
+    chosen = _chosen(pipeline, change.step, with_files=is_answer)
     if not chosen:
         raise UsageError(
             f"{pipeline} has no watermark yet. To choose where its first load starts, set `since`."
@@ -57,7 +59,9 @@ def change_watermarks(pipeline: str, change: WatermarkChange) -> list[dict[str, 
         _check_value(change.set, list(chosen.values()))
     request_id = uuid.uuid4().hex  # Shared, so that a stream and its old watermark move just once.
     for key, stream in chosen.items():
-        if stream.id == _OLD:
+        if change.refill:
+            streams.ask_to_refill(key)
+        elif stream.id == _OLD:
             legacy_watermarks.accept_change(key, stream)
             if not change.keep:
                 legacy_watermarks.ask_to_move(key, change.set, request_id)
@@ -65,7 +69,7 @@ def change_watermarks(pipeline: str, change: WatermarkChange) -> list[dict[str, 
             streams.accept_change(key)
         else:
             streams.ask_to_move(key, change.set, request_id)
-    return _listed(_chosen(pipeline, change.step, with_files=change.keep))
+    return _listed(_chosen(pipeline, change.step, with_files=is_answer))
 
 
 def _chosen(pipeline: str, step: str | None, *, with_files: bool = False) -> dict[str, Stream]:

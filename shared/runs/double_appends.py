@@ -6,12 +6,12 @@ Only the rerun finds out that an earlier activity was edited, so this is asked a
 from collections.abc import Iterator
 from itertools import chain
 
-from shared import sql
 from shared.data.json_values import strings_in
 from shared.errors import PermanentError
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.shared_tables import emptied_or_cleared
+from shared.runs.table_readers import has_rows
 from shared.sql.emptying import deletes_from, table_keys
 
 
@@ -25,7 +25,7 @@ def refuse_appending_twice(run_id: str, position: str, database: str, table: str
     before = filter(None, (ledger.find_step(run.id, position) for run in _earlier_runs(family)))
     loads = (old for old in before if old.path == step.path and keys & table_keys(old.files))
     ends = [old.ended for old in loads if old.ended and old.rows_written]
-    if not ends or not _has_rows(database, table):
+    if not ends or not has_rows(f"sql:{database}/{table}"):
         return
     done = (each for each in _steps_with_children(family[-1].id) if each.status == Status.SUCCEEDED)
     since = (each for each in done if each.ended and each.ended > max(ends))
@@ -67,8 +67,3 @@ def _scripts(step: Item) -> Iterator[str]:
     if procedure := step.input.get("procedure"):
         yield f"CALL {procedure}"
     yield from (f"TRUNCATE {table}" for *_, table in emptied_or_cleared(step))
-
-
-def _has_rows(database: str, table: str) -> bool:
-    with sql.connect(database) as connection:
-        return connection.bulk.exists(table) and connection.bulk.has_rows(table)

@@ -16,7 +16,7 @@ _MOST_TABLES = 1000
 
 def last_emptying(run_id: str, path: str, table: str) -> str | None:
     """Names the step of this run that has emptied `table`. A reused step keeps its name."""
-    steps, wanted = _steps_around(run_id, path), table_keys([table])
+    steps, wanted = steps_around(run_id, path), table_keys([table])
     found = [(s.ended, s.path) for s in steps if s.ended and wanted & _emptied_by(s)]
     if found:
         return "{} {}".format(*max(found))
@@ -37,11 +37,11 @@ def first_done_to_tables(steps: list[Item]) -> dict[str, str]:
 
 def _steps_of_parents(run_id: str) -> Iterator[Item]:
     while parent := ledger.get_run(run_id).parent:
-        yield from _steps_around(parent, _calling_path(parent, run_id))
+        yield from steps_around(parent, calling_path(parent, run_id))
         run_id = parent
 
 
-def _calling_path(parent: str, child: str) -> str:
+def calling_path(parent: str, child: str) -> str:
     return next((step.path for step in ledger.named_steps(parent) if step.child == child), "")
 
 
@@ -58,7 +58,7 @@ def refuse_filling_twice(run_id: str, rerun_of: str | None, position: str) -> No
         return
     old = done[1]
     tables = table_keys(old.output_fields.get("tables_filled", []))
-    emptying = [step for step in _steps_around(run_id, old.path) if tables & _emptied_by(step)]
+    emptying = [step for step in steps_around(run_id, old.path) if tables & _emptied_by(step)]
     if emptying and all(step.reused_from for step in emptying):
         raise PermanentError(
             f"It has inserted its rows once, and this rerun didn't repeat {emptying[-1].path}, "
@@ -72,7 +72,7 @@ def _in_earlier_runs(rerun_of: str | None, position: str) -> Iterator[tuple[str,
             yield run.id, step
 
 
-def _steps_around(run_id: str, path: str) -> list[Item]:
+def steps_around(run_id: str, path: str) -> list[Item]:
     scopes = ["", *(path[:at] for at, letter in enumerate(path) if letter == "/")]
     return [step for scope in scopes for step in ledger.named_steps(run_id, scope)]
 
@@ -112,7 +112,7 @@ def unread_load(run_id: str, path: str, began: datetime, table: str) -> UnreadLo
         earlier: set[str] = set()
         read_by, missed = "", set()
         for each in chain if has_failed else ():
-            steps = _steps_around(each.id, path)
+            steps = steps_around(each.id, path)
             earlier |= {step.path for step in steps if step.started and step.started <= began}
             for step in (step for step in steps if step.path not in earlier):
                 if step.status == Status.FAILED and reads(step, table):
@@ -129,7 +129,7 @@ def unread_load(run_id: str, path: str, began: datetime, table: str) -> UnreadLo
             return UnreadLoad(was_emptied, read_by, True) if is_partial else None
         if not run.parent:
             return UnreadLoad(was_emptied, "", bool(missed)) if has_failed else None
-        run_id, path = run.parent, _calling_path(run.parent, run_id)
+        run_id, path = run.parent, calling_path(run.parent, run_id)
     return None
 
 

@@ -2,24 +2,39 @@
 
 import json
 import re
+from typing import Any
 
+from shared import sql
+from shared.errors import LakefeedError
 from shared.runs.ledger import Item
 from shared.sql.emptying import may_read, table_keys, takes_no_rows, with_procedures
 
 
-def _code_of(step: Item) -> str:
-    """Of an `sql` step, with its procedures' code. Empty if the ledger doesn't show it all."""
-    given, procedure = step.input, step.input.get("procedure")
+def code_of(given: dict[str, Any]) -> str:
+    """Of an `sql` step, with its procedures' code. Empty if its input doesn't show it all."""
+    procedure = given.get("procedure")
     database, script = given.get("database"), given.get("query") or given.get("script")
     text = f"EXEC {procedure}" if procedure else script
     if not (isinstance(database, str) and isinstance(text, str)) or "{" in database:
         return ""
-    is_hidden = "…" in text or text.startswith("{") or text.endswith(".sql")
+    is_hidden = (
+        "…" in text or text.startswith("{") or text.endswith(".sql") or "{" in str(procedure)
+    )
     return "" if is_hidden else with_procedures(database, text)
 
 
+def has_rows(table: str) -> bool:
+    """Of a `sql:` address. True if its database can't be asked: a step will say why."""
+    database, _, name = table.removeprefix("sql:").partition("/")
+    try:
+        with sql.connect(database) as connection:
+            return connection.bulk.exists(name) and connection.bulk.has_rows(name)
+    except LakefeedError:
+        return True
+
+
 def reads(step: Item, table: str) -> bool:
-    code = re.sub(r"(?i)\b(EXEC|EXECUTE|CALL)\b", "", _code_of(step))
+    code = re.sub(r"(?i)\b(EXEC|EXECUTE|CALL)\b", "", code_of(step.input))
     names = [name for *_, name in table_keys([table])]
     return may_read(code, table) and not any(takes_no_rows(code, name) for name in names)
 
@@ -27,7 +42,7 @@ def reads(step: Item, table: str) -> bool:
 def may_have_read(step: Item, table: str) -> bool:
     if (
         "rows_affected" in step.output_fields
-        and (code := _code_of(step))
+        and (code := code_of(step.input))
         and takes_no_rows(code, table)
     ):
         return False

@@ -73,6 +73,12 @@ def takes_no_rows(code: str, table: str) -> bool:
     return changed == {table} or not _READING.search(code)
 
 
+def may_take_rows(code: str, table: str) -> bool:
+    """Of what `with_procedures` gives: it names the table for its rows, or runs unseen code."""
+    is_named = re.search(rf"(?i)(?<!\w){re.escape(table)}(?!\w)", code)
+    return bool(is_named or _MAY_PASS_ON.search(code)) and not takes_no_rows(code, table)
+
+
 def with_procedures(database: str, script: str) -> str:
     """Its code, with that of each procedure in place of the call, where it can be read."""
 

@@ -172,7 +172,7 @@ def test_a_table_that_is_emptied_by_hand_after_a_failed_merge_is_asked_about(
     assert night(copy, "success", 2, OVERFLOWS).status == "Failed"
     scratch.execute("dw", "DELETE FROM Stg")
     for _ in range(2):
-        assert "has since been emptied" in night(copy, "success", 3).error
+        assert "has been emptied" in night(copy, "success", 3).error
     change_watermarks("p", WatermarkChange(keep=True))
     assert (night(copy, "success", 3).error, staged.ids("Fact")) == (None, [1, 3])
 

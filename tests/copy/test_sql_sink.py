@@ -281,9 +281,11 @@ def test_a_reload_never_deletes_rows_from_elsewhere(load, db):
     assert db.text("t") == [("1",), ("9",)]
 
 
-def test_an_append_starts_again_in_a_dropped_table_but_not_in_an_emptied_one(load, db):
+def test_an_append_starts_again_in_a_dropped_table_but_asks_in_an_emptied_one(load, db, lakefeed):
     load("id\n1\n", watermark="id")
     db.script("DELETE FROM t")
+    assert "--keep" in load("id\n1\n2\n", watermark="id", fails=True).error
+    lakefeed("watermark", "copy", "--keep")
     load("id\n1\n2\n", watermark="id")
     assert db.text("t") == [("2",)]
     db.script("DROP TABLE t")
@@ -329,7 +331,9 @@ def test_it_asks_if_a_step_has_emptied_the_table_before_but_not_this_time(
 
 
 @pytest.mark.parametrize("emptier", ["query", "procedure", "owner"])
-def test_a_staging_table_that_is_emptied_after_its_merge_gets_only_new_rows(scratch, emptier):
+def test_a_staging_table_that_is_emptied_after_its_merge_gets_only_new_rows(
+    scratch, lakefeed, emptier
+):
     how = 'procedure = "Clear"' if emptier == "procedure" else 'query = "DELETE FROM [T]"'
     Path("pipelines.toml").write_text(
         f'[merge.steps.clear]\nuses = "sql"\ndatabase = "dw"\n{how}\n'
@@ -337,8 +341,10 @@ def test_a_staging_table_that_is_emptied_after_its_merge_gets_only_new_rows(scra
     scratch.execute("dw", "CREATE PROCEDURE Clear AS DELETE FROM t;")
     if emptier == "owner":
         scratch.execute("dw", "CREATE TABLE t (id INT)")
-    for number in (10, 20):
+    for number in (10, 20, 30):
         scratch.write(f"raw/in/{number}.csv", f"id\n{number}\n")
+        if (emptier, number) == ("owner", 20):
+            lakefeed("watermark", "copy", "--keep")
         scratch.run("copy", source="lake:raw/in", target="sql:dw/t", key="id", watermark="id")
         assert scratch.query("dw", "SELECT id FROM t") == [{"id": number}]
         if emptier == "owner":

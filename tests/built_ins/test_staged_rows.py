@@ -1,0 +1,126 @@
+"""Rows between their load and their merge, and tables that are emptied behind a copy's back."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.built_ins.test_everyday_jobs import CLEAR, FOLDER, GATE, MERGE, NEW_ROWS, ids
+from tests.sql.test_event_versions import move
+
+WHOLE = 'load = { uses = "copy", source = "sql:dw/src", target = "sql:dw/t", mode = "replace" }'
+INSERT = 'load = { uses = "sql", database = "dw", query = "INSERT INTO t SELECT id FROM src" }'
+HALVES = NEW_ROWS.replace(
+    '"sql:dw/src"',
+    '"sql:dw", query = "SELECT id FROM src WHERE id % 2 = {item}", for_each = [0, 1]',
+)
+CHILD = """load = { uses = "child" }
+%s
+[child]
+uses = "copy"
+params = { source = "sql:dw/src", target = "sql:dw/t", watermark = "id" }"""
+AFTER = CLEAR.replace("clear", "tidy")
+
+
+@pytest.fixture
+def night(scratch):
+    """Delivers new rows, both as files and in a table, and runs the steps."""
+    scratch.execute("dw", "CREATE TABLE src (id INT PRIMARY KEY); CREATE TABLE t (id INT)")
+    scratch.execute("dw", "CREATE TABLE final (id INT); CREATE TABLE gate (id INT)")
+
+    def run(steps, *new_ids, without=None, **parameters):
+        for new_id in new_ids:
+            scratch.execute("dw", f"INSERT INTO src VALUES ({new_id})")
+            scratch.write(f"raw/in/{new_id}.csv", f"id\n{new_id}\n")
+        Path("pipelines.toml").write_text("\n".join(["samples = false", "[job.steps]", *steps]))
+        if without:
+            scratch.execute("dw", f"ALTER TABLE {without} RENAME TO away")
+        ended = scratch.run("job", **parameters)
+        if without:
+            scratch.execute("dw", f"ALTER TABLE away RENAME TO {without}")
+            assert ended.status == "Failed"
+        return ended
+
+    return run
+
+
+@pytest.mark.parametrize("load", [FOLDER, NEW_ROWS, HALVES])
+@pytest.mark.parametrize("without", ["gate", "final"])
+def test_only_the_rows_that_were_lost_are_staged_again(scratch, night, lakefeed, load, without):
+    steps = [load, GATE, MERGE, AFTER]
+    night(steps, 10, 11)
+    night(steps, 20, 21, without=without)
+    scratch.execute("dw", "DELETE FROM t")
+    assert "--refill" in night(steps, 30).error
+    lakefeed("watermark", "job", "--refill")
+    assert (night(steps).error, night(steps, 41).error) == (None, None)
+    assert ids(scratch, "final") == [10, 11, 20, 21, 30, 41]
+
+
+@pytest.mark.parametrize(
+    "load", [FOLDER, NEW_ROWS, HALVES, FOLDER.replace('mode = "append"', 'key = "id"')]
+)
+def test_a_final_table_that_is_emptied_by_hand_is_asked_about(scratch, night, lakefeed, load):
+    steps = [load, GATE]
+    night(steps, 10, 11)
+    scratch.execute("dw", "DELETE FROM t")
+    for new_id in (20, 31):
+        assert "--refill" in night(steps, new_id).error
+    lakefeed("watermark", "job", "--refill")
+    assert (night(steps).error, night(steps, 40).error) == (None, None)
+    assert ids(scratch) == [10, 11, 20, 31, 40]
+
+
+def test_archived_files_must_come_back_to_refill_it(scratch, night, lakefeed):
+    steps = [FOLDER.replace('mode = "append"', 'archive = "lake:raw/done"')]
+    night(steps, 1)
+    scratch.execute("dw", "DELETE FROM t")
+    assert "--refill" in night(steps, 2).error
+    lakefeed("watermark", "job", "--refill")
+    assert "Move them back" in night(steps).error
+    move("raw/done/1.csv", "raw/in/1.csv")
+    assert (night(steps).error, ids(scratch)) == (None, [1, 2])
+
+
+@pytest.mark.parametrize("load", [FOLDER, HALVES])
+def test_a_table_that_another_program_empties_is_asked_about_once(scratch, night, lakefeed, load):
+    night([load], 10, 11)
+    scratch.execute("dw", "DELETE FROM t")
+    assert "--keep" in night([load]).error
+    lakefeed("watermark", "job", "--keep")
+    for new in ([], [20, 21], [30]):
+        assert (night([load], *new).error, ids(scratch)) == (None, new)
+        scratch.execute("dw", "DELETE FROM t")
+
+
+def test_an_answer_lapses_if_there_was_no_question(scratch, night, lakefeed):
+    night([FOLDER], 1)
+    lakefeed("watermark", "job", "--keep")
+    night([FOLDER])
+    scratch.execute("dw", "DELETE FROM t")
+    assert "--refill" in night([FOLDER], 2).error
+
+
+def test_a_renamed_step_can_be_answered(scratch, night, lakefeed):
+    night([FOLDER], 1)
+    scratch.execute("dw", "DELETE FROM t")
+    assert "--refill" in night(steps := [FOLDER.replace("load", "other")]).error
+    lakefeed("watermark", "job", "--refill")
+    assert (night(steps).error, ids(scratch)) == (None, [1])
+
+
+@pytest.mark.parametrize("how", ["a condition", "a webhook"])
+def test_a_merge_that_empties_the_table_out_of_sight_is_not_asked_about(scratch, night, how):
+    script = "INSERT INTO final SELECT id FROM t; DELETE FROM t WHERE id IN (SELECT id FROM final)"
+
+    def hook(environ, start_response):
+        scratch.execute("dw", script)
+        start_response("204 No Content", [])
+        return []
+
+    scratch.api("hooks", hook)
+    scratch.execute("dw", f"CREATE PROCEDURE MergeT AS {script}")
+    merge = 'merge = { uses = "sql", database = "dw", procedure = "MergeT" }'
+    if how == "a webhook":
+        merge = 'merge = { uses = "http", url = "api:hooks/merge" }'
+    assert [night([GATE, NEW_ROWS, merge], n).error for n in (1, 2, 3)] == [None] * 3
+    assert ids(scratch, "final") == [1, 2, 3]
