@@ -6,6 +6,7 @@ activity only one can save, so from then on both work on the same rows.
 
 import time
 import uuid
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
@@ -16,6 +17,7 @@ from activities.emptied_targets import EmptiedTarget
 from activities.file_work import copy_whole_files
 from activities.job import Job, Outcome
 from activities.late_files import without_late_files
+from activities.later_steps import is_read_later
 from activities.steps import step
 from shared import usage
 from shared.copy import checkpoints, connectors, dated_loads, locks, opening, streams
@@ -135,8 +137,8 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
             copy, stream, load, receipt, state, target, old, refills=emptied.settle(load)
         )
         dated_loads.follow_last_date(copy, stream, load, state, sink)
-        if load.follows and _is_whole_pipeline(job):
-            dated_loads.refuse_earlier_date(copy, stream)
+        if load.follows and not (target and target.is_empty):
+            dated_loads.refuse_earlier_date(copy, stream, partial(_may_take_any_date, job, copy))
         must_commit = emptied.begin(load.began)
         if knows_files:
             window.memory = state.memory
@@ -160,10 +162,9 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
     job.save(phase)
 
 
-def _is_whole_pipeline(job: Job) -> bool:
-    return (
-        catalog.pipeline(job.run.pipeline).uses == "copy" and not ledger.get_run(job.run.id).parent
-    )
+def _may_take_any_date(job: Job, copy: Copy) -> bool:
+    """`rest_copy` has always let it, and has no `mode` to ask with."""
+    return catalog.pipeline(job.run.pipeline).uses == "rest_copy" or is_read_later(job, copy)
 
 
 def _continue_or_keep_places(job: Job, phase: Phase, opened: Opened) -> None:

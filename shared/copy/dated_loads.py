@@ -1,5 +1,6 @@
 """Each date of a source can be a stream of its own. This is what they have in common."""
 
+from collections.abc import Callable
 from datetime import date
 from decimal import Decimal
 from heapq import nlargest
@@ -52,12 +53,11 @@ def follow_last_date(
             state.key_examples |= earlier.key_examples
 
 
-def refuse_earlier_date(copy: Copy, stream: Stream) -> None:
-    """For a copy that is a whole pipeline. Among steps, its target may be only a staging table."""
+def refuse_earlier_date(copy: Copy, stream: Stream, is_staging: Callable[[], bool]) -> None:
     params = copy.params
     if params.write_mode != "replace" or params.mode or "{run_" in params.target:
         return
-    if (last := _last_load(copy, stream)) and last.run_date > params.run_date:
+    if (last := _last_load(copy, stream)) and last.run_date > params.run_date and not is_staging():
         raise PermanentError(
             f"{params.target} has the rows of {last.run_date}, which those of {params.run_date} "
             "would replace. Put {run_date} in the target, give key to upsert, or set mode=replace."

@@ -4,6 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from lakefeed import Parameters, Run, copy, pipeline, sql
+from local.host import embedded_host
+from shared.parameters import RunDate
+from shared.runs.requests import checked_request
 from tests.built_ins.test_everyday_jobs import CLEAR, FOLDER, GATE, MERGE, NEW_ROWS, ids
 from tests.sql.test_event_versions import move
 
@@ -19,6 +23,10 @@ CHILD = """load = { uses = "child" }
 uses = "copy"
 params = { source = "sql:dw/src", target = "sql:dw/t", watermark = "id" }"""
 AFTER = CLEAR.replace("clear", "tidy")
+
+
+class Dated(Parameters):
+    run_date: RunDate
 
 
 @pytest.fixture
@@ -124,3 +132,55 @@ def test_a_merge_that_empties_the_table_out_of_sight_is_not_asked_about(scratch,
         merge = 'merge = { uses = "http", url = "api:hooks/merge" }'
     assert [night([GATE, NEW_ROWS, merge], n).error for n in (1, 2, 3)] == [None] * 3
     assert ids(scratch, "final") == [1, 2, 3]
+
+
+DAY = 'load = { uses = "copy", source = "lake:raw/{run_date}.csv", target = "%s" }'
+TABLE, FILE = "sql:dw/day", "lake:raw/out/day.csv"
+CALL = 'call = { uses = "sql", database = "dw", procedure = "%s" }'
+ONWARD = 'onward = { uses = "copy", source = "%s", target = "sql:dw/final", key = "id" }'
+DAY_CHILD = (
+    '[child]\nuses = "copy"\nparams = { source = "lake:raw/{run_date}.csv", target = "sql:dw/day" }'
+)
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_staging"),
+    [
+        ([DAY % TABLE], False),
+        ([DAY % TABLE, GATE, CALL % "Log"], False),
+        ([DAY % FILE, MERGE], False),
+        (['load = { uses = "child" }', GATE, DAY_CHILD], False),
+        ([DAY % TABLE, MERGE.replace("FROM t", "FROM day")], True),
+        ([DAY % TABLE, "[job.steps.group.steps]", CALL % "MergeDay"], True),
+        ([DAY % TABLE, ONWARD % TABLE], True),
+        ([DAY % FILE, ONWARD % "lake:raw/out/*.csv"], True),
+        (['load = { uses = "child" }', CALL % "MergeDay", DAY_CHILD], True),
+    ],
+)
+def test_an_earlier_date_replaces_only_a_staging_table(scratch, night, steps, is_staging):
+    scratch.execute("dw", "CREATE PROCEDURE Log AS INSERT INTO gate SELECT count(*) FROM day")
+    scratch.execute("dw", "CREATE PROCEDURE MergeDay AS INSERT INTO final SELECT id FROM day")
+    for day in (1, 2):
+        scratch.write(f"raw/2025-03-0{day}.csv", f"id\n{day}\n")
+    assert night(steps, run_date="2025-03-02").error is None
+    late = night(steps, run_date="2025-03-01")
+    if is_staging:
+        assert (late.error, ids(scratch, "final")) == (None, [1, 2])
+    else:
+        assert "has the rows of 2025-03-02" in late.error
+
+
+@pytest.mark.parametrize("table", ["day", "t"])
+def test_so_it_does_in_a_python_pipeline(extended_app, scratch, night, table):
+    @pipeline
+    def by_day(run: Run, params: Dated):
+        yield from run.call(copy, source="lake:raw/{run_date}.csv", target=TABLE)
+        yield from run.call(sql, database="dw", query=f"INSERT INTO final SELECT id FROM {table}")
+
+    with embedded_host(extended_app(), timer_scale=0) as host:
+        for day in (2, 1):
+            scratch.write(f"raw/2025-03-0{day}.csv", f"id\n{day}\n")
+            ended = host.run(checked_request("by_day", {"run_date": f"2025-03-0{day}"}, "manual"))
+    assert (ended.error is None, ids(scratch, "day")) == (
+        (True, [1]) if table == "day" else (False, [2])
+    )
