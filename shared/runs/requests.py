@@ -7,6 +7,7 @@ from shared.runs import catalog, ledger
 from shared.runs.double_loads import refuse_loading_twice
 from shared.runs.ledger import RunRecord, Status
 from shared.runs.locations import SQLITE, store_locations
+from shared.runs.lost_rows import refuse_merging_nothing
 from shared.runs.run_request import RunRequest, Trigger
 
 
@@ -27,6 +28,7 @@ def rerun_request(run_id: str, *, force: bool = False) -> RunRequest:
         _refuse_if_outdated(run)
         _refuse_other_stores(run)
         refuse_loading_twice(run)
+        refuse_merging_nothing(run)
     request = checked_request(last.pipeline, ledger.run_parameters(last.id), "rerun")
     links = {"rerun_of": last.id, "backfill": last.backfill, "forced": force}
     return request.model_copy(update=links)

@@ -6,9 +6,10 @@ import pytest
 
 from lakefeed import Parameters, Run, copy, pipeline, sql
 from local.host import embedded_host
+from shared.errors import UsageError
 from shared.parameters import RunDate
 from shared.runs.requests import checked_request
-from tests.built_ins.test_everyday_jobs import CLEAR, FOLDER, GATE, MERGE, NEW_ROWS, ids
+from tests.built_ins.test_everyday_jobs import CLEAR, FOLDER, GATE, MERGE, NEW_ROWS, TIDY, ids
 from tests.sql.test_event_versions import move
 
 WHOLE = 'load = { uses = "copy", source = "sql:dw/src", target = "sql:dw/t", mode = "replace" }'
@@ -49,6 +50,29 @@ def night(scratch):
         return ended
 
     return run
+
+
+@pytest.mark.parametrize(
+    ("steps", "without"),
+    [
+        *(([load, MERGE], "final") for load in (FOLDER, NEW_ROWS, WHOLE, INSERT, HALVES)),
+        ([CHILD % MERGE], "final"),
+        ([NEW_ROWS, GATE, MERGE], "gate"),
+    ],
+)
+def test_a_rerun_does_not_merge_a_table_that_has_lost_its_rows(scratch, night, steps, without):
+    failed = night(steps, 1, 2, without=without)
+    scratch.execute("dw", "INSERT INTO final SELECT id FROM t; DELETE FROM t")
+    with pytest.raises(UsageError, match="sql:dw/t is empty"):
+        scratch.rerun(failed)
+    assert (scratch.rerun(failed, force=True).error, ids(scratch, "final")) == (None, [1, 2])
+
+
+def test_nor_one_that_a_handler_emptied_after_a_loop(scratch, night):
+    steps = [HALVES, MERGE, TIDY]
+    with pytest.raises(UsageError, match="new run"):
+        scratch.rerun(night(steps, 1, 2, without="final"))
+    assert (night(steps).error, ids(scratch, "final")) == (None, [1, 2])
 
 
 @pytest.mark.parametrize("load", [FOLDER, NEW_ROWS, HALVES])
