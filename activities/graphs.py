@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from activities import stored_values
 from activities.calls import Message, Prepared, StepRef
+from activities.due_steps import is_still_due
 from activities.job import Job
 from activities.loops import Items
 from activities.steps import step, steps
@@ -141,7 +142,7 @@ def _why_skipped(node: Node, state: State) -> dict[str, Any] | None:
     if node.inactive_as:
         return {"note": "It is inactive.", "counts_as": node.inactive_as, "inactive": True}
     holds = languages[state.graph.language].holds
-    if node.when is not None and not holds(node.when, state):
+    if node.when is not None and not holds(node.when, state) and not is_still_due(node, state):
         return {"note": f"{node.when} is false."}
     if node.unless is not None and holds(node.unless, state):
         return {"note": f"{node.unless} is true."}

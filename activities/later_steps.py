@@ -75,6 +75,11 @@ def _may_read(node: Node, copy: Copy) -> bool:
     return any(_may_name(text, copy.params.target) for text in _inputs(node))
 
 
+def may_read_table(node: Node, table: str) -> bool:
+    """It, or a step in it."""
+    return any(_may_read_table(each, table) for each in every_node([node]))
+
+
 def _may_read_table(node: Node, table: str) -> bool:
     if is_opaque(node):
         return True

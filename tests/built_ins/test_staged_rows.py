@@ -52,6 +52,10 @@ def night(scratch):
     return run
 
 
+def when(step):
+    return step.replace("uses", 'when = "{load.rows_written}", uses')
+
+
 @pytest.mark.parametrize(
     ("steps", "without"),
     [
@@ -86,6 +90,50 @@ def test_only_the_rows_that_were_lost_are_staged_again(scratch, night, lakefeed,
     lakefeed("watermark", "job", "--refill")
     assert (night(steps).error, night(steps, 41).error) == (None, None)
     assert ids(scratch, "final") == [10, 11, 20, 21, 30, 41]
+
+
+@pytest.mark.parametrize("load", [FOLDER, NEW_ROWS, HALVES])
+@pytest.mark.parametrize("without", ["gate", "final"])
+def test_a_merge_that_waits_for_new_rows_takes_those_of_a_failed_run(scratch, night, load, without):
+    steps = [load, GATE, when(MERGE), AFTER]
+    night(steps, 1)
+    night(steps, 2, without=without)
+    night(steps, without=without)
+    assert (night(steps).error, ids(scratch, "final")) == (None, [1, 2])
+    quiet = night(steps)
+    assert (quiet.error, scratch.steps(quiet)["merge"].status) == (None, "Skipped")
+    assert (night(steps, 3).error, ids(scratch, "final")) == (None, [1, 2, 3])
+
+
+def test_so_it_does_in_a_rerun_whose_load_has_nothing_left(scratch, night):
+    scratch.write("raw/in/bad.csv", "id\nx\n")
+    failed = night([FOLDER, when(MERGE)], 1)
+    move("raw/in/bad.csv", "raw/bad.csv")
+    assert (scratch.rerun(failed).error, ids(scratch, "final")) == (None, [1])
+
+
+def test_a_step_that_waits_for_new_rows_is_not_run_on_an_empty_table(scratch, night):
+    publish = when(MERGE.replace("INSERT", "DELETE FROM final; INSERT"))
+    steps = [WHOLE.replace("mode", "allow_empty = true, mode"), GATE, publish]
+    night(steps, 1)
+    night(steps, 2, without="gate")
+    scratch.execute("dw", "DELETE FROM src")
+    assert (night(steps).error, ids(scratch, "final")) == (None, [1])
+
+
+def test_a_rerun_reuses_a_merge_that_was_due(scratch, night):
+    steps = [NEW_ROWS, when(MERGE), MERGE.replace("merge", "count").replace("id", "0"), GATE]
+    night(steps, 1, without="final")
+    failed = night(steps, without="gate")
+    assert (scratch.rerun(failed).error, ids(scratch, "final")) == (None, [0, 1])
+
+
+def test_a_webhook_that_failed_after_the_merge_is_still_due(scratch, night, hooks):
+    tell = when('tell = { uses = "http", url = "api:hooks/done" }')
+    steps = [NEW_ROWS, when(MERGE), AFTER, GATE, tell]
+    night(steps, 1, without="gate")
+    assert (night(steps).error, night(steps).error) == (None, None)
+    assert (ids(scratch, "final"), hooks.calls()) == ([1], ["GET /done"])
 
 
 @pytest.mark.parametrize(
