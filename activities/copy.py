@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from activities.arguments import checked_arguments
 from activities.copy_parts import read_copy_part, stage_copy_chunks
+from activities.double_inserts import refuse_inserting_again
 from activities.emptied_targets import EmptiedTarget
 from activities.file_work import copy_whole_files
 from activities.job import Job, Outcome
@@ -144,6 +145,8 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
             window.memory = state.memory
             window.waiting = waiting_files.still_waiting(copy, stream.id, window)
         plan = opening.plan_of(copy, source, window, state)
+        if knows_files and not (window.refills or stream.request):
+            refuse_inserting_again(job, copy, plan)
         appended_files.refuse_those_of_others(copy, stream, sink, plan)
         opened = Opened(
             copy_=copy,

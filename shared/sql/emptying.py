@@ -30,6 +30,11 @@ _CONDITION = re.compile(r"(?i)\bIF\b(?![\s(]*OBJECT_ID|\s+EXISTS\s+[\w\[\"])")
 _DEFINITION = re.compile(r"(?i)\b(?:CREATE|ALTER|REPLACE)\s+(?:PROC|FUNCTION|TRIGGER)")
 _CALL = r"(?i)\b(?:EXEC|EXECUTE|CALL)\b"
 _CALLING = re.compile(rf"{_CALL}\s+(?:@\w+\s*=\s*)?{_TABLE}")
+_PLAIN_INSERT = re.compile(
+    rf"(?i)\bINSERT\s+(?:INTO\s+)?{_TABLE}\s*(?:\([^()]*\)\s*)?SELECT\b((?:(?!\bFROM\b)[^;])*+)"
+    rf"FROM\s+{_TABLE}(?:\s+(?:AS\s+)?\w+)??(?={_NEXT_STATEMENT})"
+)
+_VARIES = re.compile(r"(?i)[{@]|\bCURRENT_|(?:DATE|TIME|NOW)\w*\s*\(")
 _DEEPEST_CALL = 4
 
 
@@ -77,6 +82,17 @@ def may_take_rows(code: str, table: str) -> bool:
     """Of what `with_procedures` gives: it names the table for its rows, or runs unseen code."""
     is_named = re.search(rf"(?i)(?<!\w){re.escape(table)}(?!\w)", code)
     return bool(is_named or _MAY_PASS_ON.search(code)) and not takes_no_rows(code, table)
+
+
+def plain_inserts(database: str, code: str, address: str) -> list[str]:
+    """The tables to which that code adds all the rows of `address`, the same on any day."""
+    found = [] if _CONDITION.search(code) else _PLAIN_INSERT.findall(code)
+    return [
+        f"sql:{database}/{target}"
+        for target, columns, source in found
+        if table_keys([f"sql:{database}/{source}"]) & table_keys([address])
+        if not _VARIES.search(columns)
+    ]
 
 
 def with_procedures(database: str, script: str) -> str:

@@ -256,3 +256,28 @@ def test_so_it_does_in_a_python_pipeline(extended_app, scratch, night, table):
     assert (ended.error is None, ids(scratch, "day")) == (
         (True, [1]) if table == "day" else (False, [2])
     )
+
+
+@pytest.mark.parametrize("load", [FOLDER, FOLDER.replace(', mode = "append"', "")])
+def test_files_are_not_staged_again_for_an_insert_that_has_had_them(scratch, night, load):
+    night([CLEAR, load, MERGE], 1, without="final")
+    assert night([CLEAR, load, MERGE], 2).error is None
+    for new in ([3], []):
+        assert "would add its rows to final again" in night([CLEAR, load, MERGE], *new).error
+    assert ids(scratch, "final") == [1, 2]
+    if load == FOLDER:
+        assert (night([load, MERGE, AFTER]).error, ids(scratch, "final")) == (None, [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "merge",
+    [
+        "DELETE FROM final; INSERT INTO final SELECT id FROM t",
+        "INSERT INTO final SELECT id FROM t WHERE id NOT IN (SELECT id FROM final)",
+        "INSERT INTO final SELECT id FROM t EXCEPT SELECT id FROM final",
+    ],
+)
+def test_they_are_for_one_that_doubles_nothing(scratch, night, merge):
+    steps = [CLEAR, FOLDER, f'merge = {{ uses = "sql", database = "dw", script = "{merge}" }}']
+    assert (night(steps, 1).error, night(steps, 2).error) == (None, None)
+    assert ids(scratch, "final") == [1, 2]
