@@ -27,7 +27,7 @@ from shared.copy.incremental import legacy_watermarks
 from shared.copy.model import Copy, Extension, Load
 from shared.copy.opening import Opened
 from shared.copy.parameters import CopyParameters
-from shared.copy.sql_addresses import database_and_table
+from shared.copy.sql_addresses import target_table
 from shared.copy.upserts import waiting_files
 from shared.copy.whole_files.binary import is_binary
 from shared.copy.whole_files.plans import with_listed_address
@@ -125,8 +125,7 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
         phase.report = state.outcome
     else:
         if cannot_tell_new_rows and params.target_address.kind == "sql" and not params.reload:
-            table = database_and_table(params.target_address, copy.placeholders)
-            refuse_appending_twice(job.run.id, job.position, *table)
+            refuse_appending_twice(job.run.id, job.position, target_table(copy))
         if mark := legacy_watermarks.watermark_at(old_key):
             stream.request = stream.request or mark.request
         if job.run.backfill:  # What the operator has asked of the watermark waits for a real load.

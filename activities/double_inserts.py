@@ -17,6 +17,7 @@ from shared.runs import ledger
 from shared.runs.ledger import RunRecord, Status
 from shared.runs.table_readers import has_rows
 from shared.sql.emptying import deletes_from, plain_inserts, table_keys
+from shared.sql.names import split_table_address
 
 
 def refuse_inserting_again(job: Job, copy: Copy, plan: Plan) -> None:
@@ -37,7 +38,7 @@ def refuse_inserting_again(job: Job, copy: Copy, plan: Plan) -> None:
             if _only_grows(graph.nodes, final) and _has_run(node, last) and has_rows(final):
                 raise PermanentError(
                     f"{file} was loaded in run {last.id}, and {node.name} would add its rows to "
-                    f"{final.partition('/')[2]} again. To stage each file once, start with "
+                    f"{split_table_address(final)[1]} again. To stage each file once, start with "
                     f'{params.target} empty, set mode = "append", and empty it after {node.name}, '
                     'not before the copy. To stage every file each time, set mode = "replace".'
                 )
@@ -56,7 +57,7 @@ def _staged_again(job: Job, copy: Copy, plan: Plan, last: RunRecord) -> str | No
 
 def _only_grows(nodes: list[Node], table: str) -> bool:
     """Whether no step can delete its rows."""
-    database, keys = table[4:].partition("/")[0], table_keys([table])
+    database, keys = split_table_address(table)[0], table_keys([table])
     return not any(
         is_opaque(node)
         or keys & table_keys([str(node.arguments.get("target"))])

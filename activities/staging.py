@@ -19,7 +19,7 @@ from shared.samples.institutes.lock import StagingLock
 from shared.samples.institutes.plan import StagingPlan
 from shared.samples.institutes.staging import fillable, replace_rows
 from shared.sql.base import BusyError
-from shared.sql.names import fold, plain_name
+from shared.sql.names import fold, plain_name, table_address
 from shared.wording import count_of
 
 
@@ -62,7 +62,7 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
         columns = [replace(c, dialect=database.dialect) for c in fillable(database, table)]
         remedy = "Check the parameters id_column and key."
         keys = [find(columns, name, table, remedy) for name in (plan.id_column, *plan.key) if name]
-        target = f"sql:{fold(plan.database)}/{plain_name(table)}"
+        target = table_address(fold(plan.database), plain_name(table))
         is_new = plan.changed_files == "new" or (
             plan.file_order == "modified" and not plan.changed_files
         )
@@ -89,7 +89,7 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
         rows_skipped=rows.added - staged + rows.not_data,
         rows_rejected=rejects.count,
         rejects=rejects.files,
-        files=[f"sql:{plan.database}/{table}"] if files else [],
+        files=[table_address(plan.database, table)] if files else [],
         output={
             "note": _note(plan.source, len(files), rows.added - staged, rows.not_data),
             "file_count": len(files),

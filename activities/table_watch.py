@@ -23,6 +23,7 @@ from shared.sql.emptying import (
     table_keys,
     with_procedures,
 )
+from shared.sql.names import split_table_address
 
 
 @contextmanager
@@ -46,7 +47,7 @@ def note_tables_left_empty(job: Job) -> None:
     filled: dict[str, list[str]] = {}
     for step in (step for step in steps if step.status == Status.SUCCEEDED and step.rows_written):
         for table in (t for t in step.tables if not is_emptied_on_purpose(t, step.started)):
-            filled.setdefault(table.removeprefix("sql:").partition("/")[0], []).append(table)
+            filled.setdefault(split_table_address(table)[0], []).append(table)
     for database, tables in filled.items():
         with suppress(LakefeedError):
             found = _have_rows(database, tables)
@@ -93,7 +94,7 @@ def _have_rows(database: str, tables: list[str]) -> dict[str, bool]:
     if tables:
         with suppress(PermanentError), sql.connect(database) as connection:
             for table in tables:
-                name, bulk = table.partition("/")[2], connection.bulk
+                name, bulk = split_table_address(table)[1], connection.bulk
                 with suppress(PermanentError):
                     found[table] = bulk.exists(name) and bulk.has_rows(name)
     return found

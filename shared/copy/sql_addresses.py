@@ -5,14 +5,13 @@ import re
 from shared.copy.addresses import Address
 from shared.copy.model import Copy
 from shared.rest.placeholders import Placeholders
-from shared.sql.names import database_name, join_name, split_name
+from shared.sql.names import database_name, join_name, split_name, table_address
 
 BRACES = re.compile(r"\{\w[^{}]*\}")
 
 
 def target_table(copy: Copy) -> str:
-    """As the ledger names it."""
-    return "sql:{}/{}".format(*database_and_table(copy.params.target_address, copy.placeholders))
+    return table_address(*database_and_table(copy.params.target_address, copy.placeholders))
 
 
 def database_and_table(address: Address, placeholders: Placeholders) -> tuple[str, str]:

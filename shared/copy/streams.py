@@ -23,7 +23,7 @@ from shared.data.digests import fingerprint
 from shared.data.numbers import DecimalMark
 from shared.documents import Documents
 from shared.errors import PermanentError
-from shared.sql.names import split_name
+from shared.sql.names import split_name, table_address
 from shared.sql.pool import pooled
 
 
@@ -255,7 +255,7 @@ def resolved_ends(copy: Copy) -> list[str]:
         if table and sql.server(name).dialect == "postgres":
             with (pooled if at else sql.connect)(name) as database:  # The sink goes on with it.
                 table = database.quote(table)
-        ends[at] = _one_spelling(f"sql:{name}/{table}")
+        ends[at] = _one_spelling(table_address(name, table))
     return ends
 
 

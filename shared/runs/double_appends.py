@@ -13,20 +13,22 @@ from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.shared_tables import emptied_or_cleared
 from shared.runs.table_readers import has_rows
 from shared.sql.emptying import deletes_from, table_keys
+from shared.sql.names import split_table_address
 
 
-def refuse_appending_twice(run_id: str, position: str, database: str, table: str) -> None:
+def refuse_appending_twice(run_id: str, position: str, address: str) -> None:
     family = [ledger.get_run(run_id)]
     while parent := family[-1].parent:
         family.append(ledger.get_run(parent))
     if family[-1].forced or not any(run.rerun_of for run in family):
         return
-    step, keys = ledger.get_item(run_id, position), table_keys([f"sql:{database}/{table}"])
+    step, keys = ledger.get_item(run_id, position), table_keys([address])
     before = filter(None, (ledger.find_step(run.id, position) for run in _earlier_runs(family)))
     loads = (old for old in before if old.path == step.path and keys & table_keys(old.files))
     ends = [old.ended for old in loads if old.ended and old.rows_written]
-    if not ends or not has_rows(f"sql:{database}/{table}"):
+    if not ends or not has_rows(address):
         return
+    database, table = split_table_address(address)
     done = (each for each in _steps_with_children(family[-1].id) if each.status == Status.SUCCEEDED)
     since = (each for each in done if each.ended and each.ended > max(ends))
     scripts = (script for each in chain([step], since) for script in _scripts(each))

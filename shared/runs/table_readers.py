@@ -8,6 +8,7 @@ from shared import sql
 from shared.errors import LakefeedError
 from shared.runs.ledger import Item
 from shared.sql.emptying import may_read, table_keys, takes_no_rows, with_procedures
+from shared.sql.names import split_table_address
 
 
 def code_of(given: dict[str, Any]) -> str:
@@ -25,7 +26,7 @@ def code_of(given: dict[str, Any]) -> str:
 
 def has_rows(table: str) -> bool:
     """Of a `sql:` address. True if its database can't be asked: a step will say why."""
-    database, _, name = table.removeprefix("sql:").partition("/")
+    database, name = split_table_address(table)
     try:
         with sql.connect(database) as connection:
             return connection.bulk.exists(name) and connection.bulk.has_rows(name)

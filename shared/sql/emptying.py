@@ -6,7 +6,7 @@ from functools import cache
 
 from shared import sql
 from shared.errors import LakefeedError, PermanentError
-from shared.sql.names import split_name
+from shared.sql.names import split_name, table_address
 from shared.sql.statements import without_text
 
 _PART = r'(?:\[[^\]]+\]|"[^"]+"|\w+)'
@@ -44,7 +44,7 @@ def emptied_tables(database: str, script: str) -> list[str]:
     for table in dict.fromkeys(_EMPTYING.findall(without_text(script))):
         with suppress(LakefeedError), sql.connect(database) as connection:
             if not (connection.bulk.exists(table) and connection.bulk.has_rows(table)):
-                found.append(f"sql:{database}/{table}")
+                found.append(table_address(database, table))
     return found
 
 
@@ -59,7 +59,7 @@ def cleared_tables(database: str, script: str) -> list[str]:
     """Those whose every row a script deletes, whatever it then puts in them."""
     code = without_text(script).replace("`", '"')
     is_sure = not (_CONDITION.search(code) or _DEFINITION.search(code))
-    return [f"sql:{database}/{table}" for table in _EMPTYING.findall(code) if is_sure]
+    return [table_address(database, table) for table in _EMPTYING.findall(code) if is_sure]
 
 
 def may_read(script: str, address: str) -> bool:
@@ -88,9 +88,9 @@ def plain_inserts(database: str, code: str, address: str) -> list[str]:
     """The tables to which that code adds all the rows of `address`, the same on any day."""
     found = [] if _CONDITION.search(code) else _PLAIN_INSERT.findall(code)
     return [
-        f"sql:{database}/{target}"
+        table_address(database, target)
         for target, columns, source in found
-        if table_keys([f"sql:{database}/{source}"]) & table_keys([address])
+        if table_keys([table_address(database, source)]) & table_keys([address])
         if not _VARIES.search(columns)
     ]
 
@@ -124,7 +124,7 @@ def deletes_from(database: str, script: str, table: str) -> bool:
 
 def filled_tables(database: str, script: str) -> list[str]:
     tables = dict.fromkeys(_FILLING.findall(without_text(script)))
-    return [f"sql:{database}/{table}" for table in tables]
+    return [table_address(database, table) for table in tables]
 
 
 def table_keys(addresses: list[str]) -> set[tuple[str, str, str]]:

@@ -40,6 +40,16 @@ def join_name(schema: str, bare: str) -> str:
     return ".".join(map(quote, filter(None, [schema, bare])))
 
 
+def table_address(database: str, table: str) -> str:
+    """As the ledger names a table."""
+    return f"sql:{database}/{table}"
+
+
+def split_table_address(address: str) -> tuple[str, str]:
+    database, _, table = address.removeprefix("sql:").partition("/")
+    return database, table
+
+
 def double_quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 

@@ -17,6 +17,7 @@ from shared.copy.sinks.sql_tables import can_adopt, key_collations, read_target,
 from shared.copy.sql_addresses import database_and_table
 from shared.data.columns import Column
 from shared.errors import NotFoundError, PermanentError
+from shared.sql.names import table_address
 from shared.sql.pool import pooled, pooling
 from shared.wording import count_of
 
@@ -33,7 +34,7 @@ class SqlSink:
 
     def __init__(self, copy: Copy) -> None:
         self._name, self._table = database_and_table(copy.params.target_address, copy.placeholders)
-        self._files = [f"sql:{self._name}/{self._table}"]
+        self._files = [table_address(self._name, self._table)]
         self._server = sql.server(self._name)
         self.in_order = self._server.dialect == "sqlite"  # It has one writer at a time.
         # OPENJSON keeps one of the server's cores busy, for far longer than we take to feed it.
