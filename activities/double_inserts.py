@@ -16,7 +16,7 @@ from shared.graph.stored import find_graph
 from shared.runs import ledger
 from shared.runs.ledger import RunRecord, Status
 from shared.runs.table_readers import has_rows
-from shared.sql.emptying import deletes_from, plain_inserts, table_keys
+from shared.sql.emptying import may_empty, plain_inserts, revises, table_keys
 from shared.sql.names import split_table_address
 
 
@@ -27,15 +27,18 @@ def refuse_inserting_again(job: Job, copy: Copy, plan: Plan) -> None:
         return
     if not (plan.parts and (graph := find_graph(job.run.id))):
         return
-    table = target_table(copy)
-    later = (node for node in nodes_after(graph.nodes, job.path) if node.label == "sql")
-    last = next(ledger.list_runs(job.run.pipeline, Status.SUCCEEDED), None)
-    if not (last and not last.parent and (file := _staged_again(job, copy, plan, last))):
-        return
-    for node in later:
+    table, place = target_table(copy), locate_source(params.source_address, copy.placeholders)
+    files = {place.name_of(part.spec["path"]): part.spec["version"] for part in plan.parts}
+    is_folder = place.name not in files  # One file, stamped with each day, is a snapshot.
+    for node in (node for node in nodes_after(graph.nodes, job.path) if node.label == "sql"):
         database = str(node.arguments["database"])
-        for final in plain_inserts(database, sql_of(node), table):
-            if _only_grows(graph.nodes, final) and _has_run(node, last) and has_rows(final):
+        for final in plain_inserts(database, sql_of(node), table, with_stamps=is_folder):
+            last = _last_run_of(node, job.run.pipeline)
+            if not (last and not last.parent and (file := _staged_again(job, files, last))):
+                continue
+            if has_rows(final) and not any(
+                _may_prevent_doubles(each, table, final) for each in every_node(graph.nodes)
+            ):
                 raise PermanentError(
                     f"{file} was loaded in run {last.id}, and {node.name} would add its rows to "
                     f"{split_table_address(final)[1]} again. To stage each file once, start with "
@@ -44,29 +47,33 @@ def refuse_inserting_again(job: Job, copy: Copy, plan: Plan) -> None:
                 )
 
 
-def _staged_again(job: Job, copy: Copy, plan: Plan, last: RunRecord) -> str | None:
+def _last_run_of(node: Node, pipeline: str) -> RunRecord | None:
+    """A run may have failed after its insert."""
+    for run in ledger.list_runs(pipeline):
+        steps = ledger.named_steps(run.id)
+        if any(step.key == node.name and step.status == Status.SUCCEEDED for step in steps):
+            return run
+        if run.status == Status.SUCCEEDED:
+            break
+    return None
+
+
+def _staged_again(job: Job, files: dict[str, str], last: RunRecord) -> str | None:
     old = ledger.find_step(last.id, job.position)
     if not (old and old.read and old.rows_written):
         return None
     if old.input != ledger.get_item(job.run.id, job.position).input:
         return None
-    place = locate_source(copy.params.source_address, copy.placeholders)
-    files = ((place.name_of(part.spec["path"]), part.spec["version"]) for part in plan.parts)
-    return next((name for name, version in files if old.read.get(name) == version), None)
+    return next((name for name, version in files.items() if old.read.get(name) == version), None)
 
 
-def _only_grows(nodes: list[Node], table: str) -> bool:
-    """Whether no step can delete its rows."""
-    database, keys = split_table_address(table)[0], table_keys([table])
-    return not any(
-        is_opaque(node)
-        or keys & table_keys([str(node.arguments.get("target"))])
-        or (node.label == "sql" and re.search(r"(?i)\b(EXEC|EXECUTE|CALL)\b", sql_of(node)))
-        or (node.label == "sql" and any(deletes_from(database, sql_of(node), n) for *_, n in keys))
-        for node in every_node(nodes)
+def _may_prevent_doubles(node: Node, staging: str, final: str) -> bool:
+    """By deleting or retiring the final table's old rows, or by sifting the staged ones."""
+    if is_opaque(node) or table_keys([final]) & table_keys([str(node.arguments.get("target"))]):
+        return True
+    code = sql_of(node) if node.label == "sql" else ""
+    return (
+        bool(re.search(r"(?i)\b(EXEC|EXECUTE|CALL)\b", code))
+        or may_empty(code, final)
+        or any(revises(code, name) for *_, name in table_keys([staging, final]))
     )
-
-
-def _has_run(node: Node, run: RunRecord) -> bool:
-    steps = ledger.named_steps(run.id)
-    return any(step.key == node.name and step.status == Status.SUCCEEDED for step in steps)

@@ -30,9 +30,13 @@ _CONDITION = re.compile(r"(?i)\bIF\b(?![\s(]*OBJECT_ID|\s+EXISTS\s+[\w\[\"])")
 _DEFINITION = re.compile(r"(?i)\b(?:CREATE|ALTER|REPLACE)\s+(?:PROC|FUNCTION|TRIGGER)")
 _CALL = r"(?i)\b(?:EXEC|EXECUTE|CALL)\b"
 _CALLING = re.compile(rf"{_CALL}\s+(?:@\w+\s*=\s*)?{_TABLE}")
-_PLAIN_INSERT = re.compile(
+_INSERT_SELECT = re.compile(
     rf"(?i)\bINSERT\s+(?:INTO\s+)?{_TABLE}\s*(?:\([^()]*\)\s*)?SELECT\b((?:(?!\bFROM\b)[^;])*+)"
-    rf"FROM\s+{_TABLE}(?:\s+(?:AS\s+)?\w+)??(?={_NEXT_STATEMENT})"
+    rf"FROM\s+{_TABLE}((?:(?!{_NEXT_STATEMENT})[^;]|(?<=\w)\w)*+)"
+)
+# After FROM. Another table, or a conflict, may tell it which rows it has had.
+_MAY_SKIP_OLD_ROWS = re.compile(
+    r"(?is)\b(?:SELECT|CONFLICT|CASE)\b|\bJOIN\b.*(?:\bWHERE\b|[<>])|^[\w\s]*,"
 )
 _VARIES = re.compile(r"(?i)[{@]|\bCURRENT_|(?:DATE|TIME|NOW)\w*\s*\(")
 _DEEPEST_CALL = 4
@@ -48,11 +52,14 @@ def emptied_tables(database: str, script: str) -> list[str]:
     return found
 
 
-def always_empties(script: str, address: str) -> bool:
+def may_empty(script: str, address: str) -> bool:
     """Of a script that has yet to run, and the table at a `sql:` address."""
-    code, database = without_text(script), address.partition("/")[0]
-    named = table_keys([f"{database}/{table}" for table in _EMPTYING.findall(code)])
-    return bool(named & table_keys([address])) and not _CONDITION.search(code)
+    database, tables = address.partition("/")[0], _EMPTYING.findall(without_text(script))
+    return bool(table_keys([f"{database}/{table}" for table in tables]) & table_keys([address]))
+
+
+def always_empties(script: str, address: str) -> bool:
+    return may_empty(script, address) and not _CONDITION.search(without_text(script))
 
 
 def cleared_tables(database: str, script: str) -> list[str]:
@@ -84,15 +91,29 @@ def may_take_rows(code: str, table: str) -> bool:
     return bool(is_named or _MAY_PASS_ON.search(code)) and not takes_no_rows(code, table)
 
 
-def plain_inserts(database: str, code: str, address: str) -> list[str]:
-    """The tables to which that code adds all the rows of `address`, the same on any day."""
-    found = [] if _CONDITION.search(code) else _PLAIN_INSERT.findall(code)
+def plain_inserts(database: str, code: str, address: str, *, with_stamps: bool) -> list[str]:
+    """The tables to which that code adds rows of `address`, whether or not it has had them.
+
+    A stamp is a column that has the time or a placeholder.
+    """
+    found = [] if _CONDITION.search(code) else _INSERT_SELECT.findall(code)
     return [
         table_address(database, target)
-        for target, columns, source in found
+        for target, columns, source, rest in found
         if table_keys([table_address(database, source)]) & table_keys([address])
-        if not _VARIES.search(columns)
+        if not (_MAY_SKIP_OLD_ROWS.search(rest) or _VARIES.search(rest))
+        if with_stamps or not _VARIES.search(columns)
     ]
+
+
+def revises(code: str, table: str) -> bool:
+    """Whether a statement that names the table updates rows, or deletes some but not all."""
+    words = ("DELETE|TRUNCATE|DROP|UPDATE|MERGE", re.escape(table))
+    return any(_has_all(words, each) for each in _EMPTYING.sub(" ", code).split(";"))
+
+
+def _has_all(words: tuple[str, ...], code: str) -> bool:
+    return all(re.search(rf"(?i)(?<!\w)(?:{word})(?!\w)", code) for word in words)
 
 
 def with_procedures(database: str, script: str) -> str:
@@ -117,9 +138,7 @@ def may_empty_a_table(code: str) -> bool:
 
 def deletes_from(database: str, script: str, table: str) -> bool:
     """Whether a script, or a procedure that it calls, deletes rows and names that table."""
-    code = with_procedures(database, script)
-    words = ("DELETE|TRUNCATE|DROP", re.escape(table))
-    return all(re.search(rf"(?i)(?<!\w)(?:{word})(?!\w)", code) for word in words)
+    return _has_all(("DELETE|TRUNCATE|DROP", re.escape(table)), with_procedures(database, script))
 
 
 def filled_tables(database: str, script: str) -> list[str]:

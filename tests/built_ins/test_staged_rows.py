@@ -275,9 +275,34 @@ def test_files_are_not_staged_again_for_an_insert_that_has_had_them(scratch, nig
         "DELETE FROM final; INSERT INTO final SELECT id FROM t",
         "INSERT INTO final SELECT id FROM t WHERE id NOT IN (SELECT id FROM final)",
         "INSERT INTO final SELECT id FROM t EXCEPT SELECT id FROM final",
+        "INSERT INTO final SELECT t.id FROM t LEFT JOIN final f USING (id) WHERE f.id IS NULL",
+        "DELETE FROM t WHERE id IN (SELECT id FROM gate); INSERT INTO final SELECT id FROM t; "
+        "INSERT INTO gate SELECT id FROM t",
     ],
 )
 def test_they_are_for_one_that_doubles_nothing(scratch, night, merge):
     steps = [CLEAR, FOLDER, f'merge = {{ uses = "sql", database = "dw", script = "{merge}" }}']
     assert (night(steps, 1).error, night(steps, 2).error) == (None, None)
     assert ids(scratch, "final") == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "id FROM t WHERE id > 0; DELETE FROM t",
+        "t.id FROM t JOIN src ON src.id = t.id",
+        "id + 0 * length(CURRENT_TIMESTAMP) FROM t",
+    ],
+)
+def test_nor_for_one_that_filters_joins_or_stamps_them_in_a_failed_run(scratch, night, rows):
+    steps = [CLEAR, FOLDER, MERGE.replace("query", "script").replace("id FROM t", rows), GATE]
+    night(steps, 1, without="gate")
+    assert "would add its rows to final again" in night(steps, 2).error
+    assert ids(scratch, "final") == [1]
+
+
+def test_one_file_may_be_added_each_day_with_a_stamp(scratch, night):
+    stamped = MERGE.replace("id FROM", "id + 0 * length(CURRENT_TIMESTAMP) FROM")
+    steps = [CLEAR, FOLDER.replace("in/", "in/1.csv"), stamped]
+    assert (night(steps, 1).error, night(steps).error) == (None, None)
+    assert ids(scratch, "final") == [1, 1]
