@@ -10,7 +10,7 @@ from activities.job import Job, Outcome
 from activities.steps import step
 from shared.convert import ConvertOptions, convert, is_lines_name, output_name
 from shared.copy.converted import conversions
-from shared.copy.converted.mirroring import is_json, target_stem
+from shared.copy.converted.mirroring import is_json_source, target_stem
 from shared.copy.files.source_files import FileSource
 from shared.runs import ledger
 
@@ -19,7 +19,7 @@ _TABLES_DESCRIBED = 50
 
 @step
 def list_json_files(job: Job, files: FileSource) -> int:
-    return add_files(job, files, lambda path: is_json(files.source, path))
+    return add_files(job, files, lambda path: is_json_source(files.source, path))
 
 
 @step

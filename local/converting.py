@@ -25,7 +25,7 @@ def convert_files(files: list[Path], out: Path, options: ConvertOptions, as_json
     """Whether every file was converted. One that fails doesn't stop the others."""
     unique = {file.resolve(): file for pattern in files for file in _named(pattern)}
     with _parquet_folder(out, options) as parquet:
-        folder = _Folder(out, options, set(unique), parquet)
+        folder = _OutputFolder(out, options, set(unique), parquet)
         reports = _convert_each(list(unique.values()), folder, as_json)
     if as_json:
         print_json(reports)
@@ -42,7 +42,9 @@ def _parquet_folder(
     return holding_out(out, options.types)
 
 
-def _convert_each(files: list[Path], folder: "_Folder", as_json: bool) -> list[dict[str, Any]]:
+def _convert_each(
+    files: list[Path], folder: "_OutputFolder", as_json: bool
+) -> list[dict[str, Any]]:
     reports: list[dict[str, Any]] = []
     for file in files:
         try:
@@ -70,7 +72,7 @@ def _named(pattern: Path) -> list[Path]:
     raise UsageError(f"There is no file {pattern}.")
 
 
-class _Folder:
+class _OutputFolder:
     """The output folder, and which input has made each file in it."""
 
     def __init__(

@@ -35,7 +35,7 @@ class StepCheck(NamedTuple):
     """What it looks for may be made by another step, or on another date."""
 
 
-class _Step(NamedTuple):
+class _KnownStep(NamedTuple):
     """Its arguments, less those that only a run can tell."""
 
     uses: str
@@ -80,7 +80,7 @@ def _named(nodes: list[Node], outer: str) -> Iterator[tuple[str, Node]]:
         yield from _named(node.body, name) if node.body else [(name, node)]
 
 
-def _known(node: Node, graph: Graph, parameters: dict[str, Any]) -> _Step:
+def _known(node: Node, graph: Graph, parameters: dict[str, Any]) -> _KnownStep:
     def is_known(reference: str) -> bool:
         root, _, name = reference.partition(".")
         is_given = root == "params" and parameters.get(name) not in (None, "")
@@ -92,10 +92,10 @@ def _known(node: Node, graph: Graph, parameters: dict[str, Any]) -> _Step:
     arguments = evaluate(node.model_copy(update={"arguments": known}), state).arguments
     placeholders = Placeholders("check", settings.today(), arguments.pop("row", {}))
     uses = node.label if built_in_of(node) else ""
-    return _Step(uses, arguments, node.arguments.keys() - known.keys(), placeholders)
+    return _KnownStep(uses, arguments, node.arguments.keys() - known.keys(), placeholders)
 
 
-def _checks(step: _Step) -> Iterator[tuple[str, Callable[[], str], str]]:
+def _checks(step: _KnownStep) -> Iterator[tuple[str, Callable[[], str], str]]:
     """What each is of, the check, and the address that must be there already."""
     given = step.arguments
     if step.uses in ("copy", "lookup") and step.unknown <= _OF_WRITING:
@@ -111,7 +111,7 @@ def _checks(step: _Step) -> Iterator[tuple[str, Callable[[], str], str]]:
         yield "API", partial(_api, given["url"]), ""
 
 
-def _source(step: _Step) -> str:
+def _source(step: _KnownStep) -> str:
     fields = dict(step.placeholders.fields)
     if step.uses == "lookup":
         return connectors.open_source(reading("check", step.arguments, fields)).check()
@@ -119,23 +119,23 @@ def _source(step: _Step) -> str:
     return connectors.open_source(_copy(given | {"target": "sql:check/check"}, step)).check()
 
 
-def _target(step: _Step) -> str:
+def _target(step: _KnownStep) -> str:
     given = {k: v for k, v in step.arguments.items() if k in _OF_THE_TARGET}
     return connectors.open_sink(_copy(given | {"source": "sql:check/check"}, step)).check()
 
 
-def _copy(given: dict[str, Any], step: _Step) -> Copy:
+def _copy(given: dict[str, Any], step: _KnownStep) -> Copy:
     params, fields = validate(CopyParameters, given, "Wrong parameters"), step.placeholders.fields
     return outside_a_run(params, "check", fields)
 
 
-def _files(step: _Step) -> str:
+def _files(step: _KnownStep) -> str:
     source, allow_empty = step.arguments["source"], step.arguments.get("allow_empty", False)
     found = find_files(source, allow_empty=allow_empty, placeholders=step.placeholders)
     return f"{count_of(len(found), 'file')}."
 
 
-def _database(step: _Step) -> str:
+def _database(step: _KnownStep) -> str:
     """It runs nothing."""
     address = Address("sql", step.arguments["database"], step.arguments.get("procedure", ""))
     name, procedure = database_and_table(address, step.placeholders)

@@ -8,7 +8,7 @@ from activities.json_to_csv import convert_json_file, list_json_files
 from orchestrators.frame import Flow, Run, pipeline
 from shared.convert import ConvertOptions, output_name
 from shared.copy.converted import conversions
-from shared.copy.converted.mirroring import is_json, target_stem
+from shared.copy.converted.mirroring import is_json_source, target_stem
 from shared.copy.files.source_files import FileSource
 from shared.lake import File, LakeFolder, LakePattern
 from shared.parameters import Concurrency
@@ -34,7 +34,7 @@ class JsonToCsvParameters(ConvertOptions, Folders):
         return self
 
     def wants(self, path: str) -> bool:
-        return is_json(self.source, path)
+        return is_json_source(self.source, path)
 
     def has_done(self, file: File) -> bool:
         stem = target_stem(self.source, self.target, file.path)

@@ -188,7 +188,7 @@ def _timed(connection: type) -> type:
     return type(connection.__name__, (connection,), {"response_class": _TimedResponse})
 
 
-class _Session(requests.Session):
+class _HttpSession(requests.Session):
     def __init__(self) -> None:
         super().__init__()
         self._environment: dict[str, Any] = {}
@@ -218,7 +218,7 @@ def pooled_session(
     return session
 
 
-_session = cache(lambda: pooled_session(_Session, _TimedAdapter))
+_session = cache(lambda: pooled_session(_HttpSession, _TimedAdapter))
 
 
 def send(

@@ -28,16 +28,16 @@ class RecordGroup(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Scope:
+class _Ancestors:
     """What is known on the way down to the records."""
 
     keys: dict[str, Any] = field(default_factory=dict)
     plain: dict[str, Any] = field(default_factory=dict)
     repeatable: bool = True
 
-    def within(self, name: str, key: Any) -> "_Scope":
+    def within(self, name: str, key: Any) -> "_Ancestors":
         count = sum(known.startswith(name) for known in self.keys)
-        return _Scope(self.keys | {f"{name}{count + 1}" if count else name: key}, self.plain)
+        return _Ancestors(self.keys | {f"{name}{count + 1}" if count else name: key}, self.plain)
 
 
 class Walk:
@@ -50,13 +50,18 @@ class Walk:
         """How often the path led to something, and how often to null."""
 
     def document(self, top: Any, found: Survey) -> Iterator[RecordGroup]:
-        return self._wrapper(top, (), self._pattern, _Scope(), found)
+        return self._wrapper(top, (), self._pattern, _Ancestors(), found)
 
     def lines(self, runs: Iterable[list[Any]]) -> Iterator[RecordGroup]:
-        return self._elements(runs, (), self._pattern, _Scope())
+        return self._elements(runs, (), self._pattern, _Ancestors())
 
     def _wrapper(
-        self, value: Any, path: Pattern, rest: Pattern, scope: _Scope, found: Survey | None = None
+        self,
+        value: Any,
+        path: Pattern,
+        rest: Pattern,
+        scope: _Ancestors,
+        found: Survey | None = None,
     ) -> Iterator[RecordGroup]:
         """The records inside one wrapper, each with the wrapper's plain values."""
         if not rest or not is_object(value):
@@ -71,7 +76,7 @@ class Walk:
             plain = {}
         named = {f"{ROOT}.{format_path(at)}": member for at, member in plain.items()}
         rows_before = self._rows
-        inner = _Scope(scope.keys, scope.plain | named, found.repeatable)
+        inner = _Ancestors(scope.keys, scope.plain | named, found.repeatable)
         yield from self._descend(value, path, rest, inner)
         if self._rows == rows_before:
             if is_whole_file or not (path or has_own_id(value)):  # The file, or one page of it.
@@ -80,7 +85,7 @@ class Walk:
                 yield _plain_row(at, member, scope)
 
     def _descend(
-        self, value: Any, path: Pattern, rest: Pattern, scope: _Scope
+        self, value: Any, path: Pattern, rest: Pattern, scope: _Ancestors
     ) -> Iterator[RecordGroup]:
         if is_array(value) and rest and is_index(rest[0]):
             yield from self._element(whole(value), path, rest, scope)
@@ -102,7 +107,7 @@ class Walk:
             yield from self._members(value, path, rest, scope)
 
     def _members(
-        self, value: Any, path: Pattern, rest: Pattern, scope: _Scope
+        self, value: Any, path: Pattern, rest: Pattern, scope: _Ancestors
     ) -> Iterator[RecordGroup]:
         if rest[0] is ANY_KEY:
             self.matches += not value
@@ -117,7 +122,7 @@ class Walk:
                     yield from _beside(member, (*path, key), scope)
 
     def _element(
-        self, array: list[Any], path: Pattern, rest: Pattern, scope: _Scope
+        self, array: list[Any], path: Pattern, rest: Pattern, scope: _Ancestors
     ) -> Iterator[RecordGroup]:
         """The records under the one element that the path names. The others get a table."""
         at = position_in(array, rest[0])
@@ -131,7 +136,7 @@ class Walk:
             yield RecordGroup((*path, "_others"), others, scope.keys)
 
     def _elements(
-        self, runs: Iterable[list[Any]], path: Pattern, rest: Pattern, scope: _Scope
+        self, runs: Iterable[list[Any]], path: Pattern, rest: Pattern, scope: _Ancestors
     ) -> Iterator[RecordGroup]:
         """An array at the end of the path holds records; one on the way holds wrappers."""
         count = 0
@@ -150,7 +155,7 @@ class Walk:
         if not count and not rest and path[-1:] == (ANY_KEY,):
             yield self._records([{}], scope)  # An id with an empty array keeps a row.
 
-    def _records(self, records: list[Any], scope: _Scope) -> RecordGroup:
+    def _records(self, records: list[Any], scope: _Ancestors) -> RecordGroup:
         self._rows += len(records)
         return RecordGroup((), records, scope.keys | scope.plain)
 
@@ -169,7 +174,7 @@ def _refuse_failure(found: Survey, rest: Pattern) -> None:
         raise failure(error)
 
 
-def _beside(value: Any, path: Pattern, scope: _Scope) -> Iterator[RecordGroup]:
+def _beside(value: Any, path: Pattern, scope: _Ancestors) -> Iterator[RecordGroup]:
     """What a wrapper holds besides its records, where their rows don't carry it."""
     if is_array(value):
         yield RecordGroup(path, [], scope.keys)
@@ -182,5 +187,5 @@ def _beside(value: Any, path: Pattern, scope: _Scope) -> Iterator[RecordGroup]:
         yield _plain_row(path, value, scope)
 
 
-def _plain_row(path: Pattern, value: Any, scope: _Scope) -> RecordGroup:
+def _plain_row(path: Pattern, value: Any, scope: _Ancestors) -> RecordGroup:
     return RecordGroup((ROOT,), [{"path": format_path(path), "value": value}], scope.keys)

@@ -19,7 +19,7 @@ CONTAINER = "lakefeed-state"
 _LONGEST_INLINE = 60_000
 
 
-class _Body(BaseModel):
+class _ReceiptBody(BaseModel):
     state: str
     written: Written
     work: dict[str, Any]
@@ -28,7 +28,7 @@ class _Body(BaseModel):
 class _Pointer(BaseModel):
     load: str | None = None
     number: int = 0
-    body: _Body | None = None
+    body: _ReceiptBody | None = None
     body_path: str | None = None
     is_finished: bool = True
     sweeps: int = 0
@@ -74,7 +74,7 @@ def record(
     load: Load, state: bytes, written: Written, sweeps: int, work: dict[str, Any] | None = None
 ) -> None:
     """Commit the load, unless a duplicate of its activity has. `work` is yet to be finished."""
-    body = _Body(state=base64.b64encode(state).decode(), written=written, work=work or {})
+    body = _ReceiptBody(state=base64.b64encode(state).decode(), written=written, work=work or {})
     new = _Pointer(load=load.id, number=load.number, is_finished=not work, sweeps=sweeps)
     if len(text := body.model_dump_json()) <= _LONGEST_INLINE:
         new.body = body
@@ -140,10 +140,10 @@ def _pointer(stream: str) -> _Pointer:
     return _pointers.get(stream) or _Pointer()
 
 
-def _body_in_lake(stream: str, pointer: _Pointer) -> _Body:
+def _body_in_lake(stream: str, pointer: _Pointer) -> _ReceiptBody:
     try:
         with stores.lake().open(pointer.body_path or "") as file:
-            return _Body.model_validate_json(file.read())
+            return _ReceiptBody.model_validate_json(file.read())
     except NotFoundError:
         if _pointer(stream).body_path != pointer.body_path:
             raise _overtaken() from None

@@ -83,6 +83,11 @@ def quiet_in(file: File, seconds: float) -> float:
     return seconds - age if abs(age) < seconds else 0  # A time far ahead was set by a copy.
 
 
+def is_recent(file: File) -> bool:
+    """Whether its writer, had it stalled, might yet go on."""
+    return bool(quiet_in(file, LONGEST_STALL_SECONDS))
+
+
 def check_version(path: str, found: File | None, wanted: str | None) -> None:
     if wanted not in (None, found.version if found else ABSENT):
         raise changed(path)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from shared import settings
 from shared.errors import ConflictError, NotFoundError, PermanentError
-from shared.lake.base import LONGEST_STALL_SECONDS, File, Lake, quiet_in
+from shared.lake.base import File, Lake, is_recent
 
 SETTING = "CSV_LAST_LINE_BREAK"
 
@@ -17,7 +17,7 @@ _DIGIT = re.compile(rb"\d")
 
 def stops_mid_line(lake: Lake, file: File) -> str | None:
     """For a listing: the sign and its remedy, for a recent file that does or may."""
-    if not (is_named_csv(file.path) and _is_recent(file)):
+    if not (is_named_csv(file.path) and is_recent(file)):
         return None
     try:
         return _sign(lake, file)
@@ -27,7 +27,7 @@ def stops_mid_line(lake: Lake, file: File) -> str | None:
 
 def check_last_line(lake: Lake, file: File) -> None:
     """For a reader of CSV: refuse the files that a listing can't afford or can't know to check."""
-    was_checked = is_named_csv(file.path) and _is_recent(file)
+    was_checked = is_named_csv(file.path) and is_recent(file)
     is_packed = file.path.lower().endswith((".gz", ".zip"))
     if not (was_checked or is_packed) and (sign := _sign(lake, file)):
         raise PermanentError(f"{sign} Otherwise, run again once all of it has been sent.")
@@ -37,21 +37,17 @@ def is_named_csv(path: str) -> bool:
     return path.lower().endswith((".csv", ".tsv", ".txt"))
 
 
-def _is_recent(file: File) -> bool:
-    return bool(quiet_in(file, LONGEST_STALL_SECONDS))
-
-
 def _sign(lake: Lake, file: File) -> str | None:
     is_optional = (settings.get(SETTING) or "").lower() == "optional"
-    if not (file.size and lake.hides_writer(file)) or (is_optional and not _is_recent(file)):
+    if not (file.size and lake.hides_writer(file)) or (is_optional and not is_recent(file)):
         return None
     is_whole = _ends_whole(lake, file)
     remedy = f"If its sender ends whole files so, add the setting {SETTING}=optional."
-    if is_whole is False and _is_recent(file):
+    if is_whole is False and is_recent(file):
         return "It seems to stop in the middle of a line. If it is whole, end that line."
     if is_whole is False:
         return f"It seems to have broken off in the middle of a line. {remedy}"
-    if is_whole is None and _is_recent(file) and not is_optional:
+    if is_whole is None and is_recent(file) and not is_optional:
         return (
             "It has no line break at its end, so its upload may have stalled in the middle of a "
             f"line. {remedy}"

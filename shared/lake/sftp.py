@@ -22,7 +22,16 @@ from paramiko.sftp import CMD_WRITE, int64
 
 from shared.disk import DRAFT_ABANDONED_AFTER_SECONDS, draft_name, is_draft
 from shared.errors import ConflictError, LakefeedError, NotFoundError, PermanentError, UsageError
-from shared.lake.base import ABSENT, File, changed, check_version, leaves_root, missing, quiet_in
+from shared.lake.base import (
+    ABSENT,
+    File,
+    changed,
+    check_version,
+    is_recent,
+    leaves_root,
+    missing,
+    quiet_in,
+)
 from shared.lake.cut_lines import stops_mid_line
 from shared.lake.paths import may_match_under
 from shared.lake.ranges import BlockWriter
@@ -38,7 +47,7 @@ from shared.lake.sftp_requests import (
     replace_file,
     stat_file,
 )
-from shared.lake.sftp_uploads import hard_link, is_recent, is_set_aside, reviewed_entries, set_aside
+from shared.lake.sftp_uploads import hard_link, is_set_aside, reviewed_entries, set_aside
 from shared.lake.sftp_versions import SftpVersions, size_and_time, worth_comparing
 from shared.lake.ssh import SftpConnections, is_refusal
 from shared.lake.store_settings import StoreSettings

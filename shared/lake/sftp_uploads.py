@@ -12,14 +12,10 @@ from typing import Any
 
 from paramiko.sftp import CMD_EXTENDED
 
-from shared.lake.base import LONGEST_STALL_SECONDS, File, quiet_in
+from shared.lake.base import File, is_recent
 from shared.lake.sftp_requests import entries_of, file_of, is_allowed, stat_file
 
 _SET_ASIDE = re.compile(r"\._[0-9a-f]{8}\.(?P<version>[0-9a-f]+-[0-9a-f]+)\.(?P<name>.+)\.part")
-
-
-def is_recent(file: File) -> bool:
-    return bool(quiet_in(file, LONGEST_STALL_SECONDS))
 
 
 def is_set_aside(name: str) -> bool:

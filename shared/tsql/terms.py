@@ -43,7 +43,7 @@ class Callbacks:
         """sqlite3 drops a function's exception."""
         connection.create_function("tsql", -1, self._run, deterministic=True)
         connection.create_function("tsql_varying", -1, self._run)
-        connection.create_aggregate("tsql_gather", -1, lambda: _Gathered(self._run))
+        connection.create_aggregate("tsql_gather", -1, lambda: _GroupAggregate(self._run))
         connection.create_window_function("tsql_sum", 1, _ExactSum)
         connection.create_collation("tsql_text", values.compare_text)
         connection.create_collation("tsql_decimal", values.compare_decimals)
@@ -91,7 +91,7 @@ class Callbacks:
         return self.call(lambda value: values.to_stored(value, source, column), column, term)
 
 
-class _Gathered:
+class _GroupAggregate:
     """Gives a function all the rows of a group."""
 
     def __init__(self, run: Callable[..., Any]) -> None:

@@ -59,7 +59,7 @@ class DatasetSink:
         return []
 
     def commit(self, load: Load, chunks: list[Chunk], rows: int, state: bytes) -> Written:
-        batches = _Rows(visible(batch) for chunk in chunks for batch in chunk.batches())
+        batches = _RowQueue(visible(batch) for chunk in chunks for batch in chunk.batches())
         most, compression, places = self._format.max_rows_per_file, self._format.compression, []
         for number in range(max(-(-rows // most), 1) if most else 1):
             name = numbered(self._plan.output, number, self._format) if most else self._plan.output
@@ -140,7 +140,7 @@ def json_records(plan: CopyPlan, batch: pa.RecordBatch) -> bytes:
     return b"".join(encode(record) + b"\n" for record in nested)
 
 
-class _Rows:
+class _RowQueue:
     """Batches that can be taken so many rows at a time."""
 
     def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:

@@ -195,11 +195,13 @@ def _hand_over(rows: list[dict[str, Any]], on_rows: OnRows) -> None:
         is_float = values and all(type(each) in (int, float) for each in values)
         return plain_column(name, kind or ("float" if is_float else "text"))  # type: ignore[arg-type]
 
-    on_rows(list(map(column, rows[0] if rows else ())), _Fetched([tuple(r.values()) for r in rows]))
+    on_rows(
+        list(map(column, rows[0] if rows else ())), _HeldRows([tuple(r.values()) for r in rows])
+    )
 
 
 @dataclass
-class _Fetched:
+class _HeldRows:
     rows: list[Any]
 
     def fetchmany(self, size: int) -> list[Any]:

@@ -9,7 +9,7 @@ _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson", ".geojson"}
 _OUTPUT_SUFFIXES = {".csv", ".parquet"}
 
 
-def is_json(source: str, path: str) -> bool:
+def is_json_source(source: str, path: str) -> bool:
     """Whether `source` names this file, and it is named as JSON or `source` spells its ending."""
     if PurePosixPath(path).name.startswith("._"):  # What macOS puts beside each file it copies.
         return False

@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from shared.copy.opening import Opened
 
 
-class _Begun(BaseModel):
+class _BegunUpsert(BaseModel):
     number: int
     files: list[str] | None
     """None is all of them, where a list would be too long to store."""
 
 
-_begun = Documents("copy-begun", _Begun)
+_begun = Documents("copy-begun", _BegunUpsert)
 _MOST_CHARACTERS = 100_000
 
 
@@ -54,11 +54,11 @@ def writes_as_it_goes(copy: Copy) -> bool:
 def note_begun(load: Load, files: list[str]) -> None:
     """Before the first write to a target that has no transaction."""
 
-    def add(old: _Begun | None) -> _Begun:
+    def add(old: _BegunUpsert | None) -> _BegunUpsert:
         earlier = old.files if old and old.number == load.number else []
         paths = sorted({*(earlier or []), *files})
         fits = earlier is not None and sum(map(len, paths)) <= _MOST_CHARACTERS
-        return _Begun(number=load.number, files=paths if fits else None)
+        return _BegunUpsert(number=load.number, files=paths if fits else None)
 
     _begun.update(load.stream, add)
 

@@ -26,7 +26,7 @@ _FIRST_HISTORICAL_FORECAST = date(2022, 1, 1)
 
 
 @dataclass
-class _Forecast:
+class _DailyResponse:
     daily: dict[str, list[Any]]
 
 
@@ -74,7 +74,7 @@ def fetch(city: City, first: date, days: int, daily: list[str]) -> bytes:
 def coverage(landed: bytes, first: date) -> tuple[int, list[str]]:
     """The days from `first` on, and the variables, of a landed file. A broken one has none."""
     try:
-        daily = msgspec.json.decode(landed, type=_Forecast).daily
+        daily = msgspec.json.decode(landed, type=_DailyResponse).daily
         last = min(date.fromisoformat(daily.pop("time")[-1]), last_date())
     except (ValueError, TypeError, LookupError):
         return 0, []
@@ -93,7 +93,7 @@ def _check(response: Response, dates: list[str]) -> None:
     if b"Unexpected error while streaming" in response.body:
         raise TransientError(f"Open-Meteo broke off its response: {response.excerpt()}")
     try:
-        daily = msgspec.json.decode(response.body, type=_Forecast).daily
+        daily = msgspec.json.decode(response.body, type=_DailyResponse).daily
     except ValueError:
         raise PermanentError(
             f"The response is not Open-Meteo's JSON. Check the API's URL. "
