@@ -115,7 +115,7 @@ def _next_state(
 ) -> StreamState:
     state = opened.state.model_copy(update={"number": checked.load.number, "origin": ""})
     state.mode, state.columns = checked.load.mode, _remembered_columns(opened, checked)
-    state.decimal_marks, state.date_orders = checked.decimal_marks, checked.date_orders
+    state = state.model_copy(update=dict(checked.proofs))
     state.key_examples = checked.key_examples
     if not advances:  # The next load reads it all again, and must not take any of it for done.
         partial_upserts.forget(state, partial_upserts.overwritten_files(opened, checked))

@@ -5,28 +5,22 @@ from datetime import date
 from decimal import Decimal
 from heapq import nlargest
 
-from pydantic import BaseModel
-
 from shared.copy.model import Copy, Load, Sink
-from shared.copy.streams import Delivered, Stream, StreamState, state_of
-from shared.data.dates import DateOrder
+from shared.copy.streams import Delivered, Proofs, Stream, StreamState, state_of
 from shared.data.digests import fingerprint
-from shared.data.numbers import DecimalMark
 from shared.documents import Documents
 from shared.errors import PermanentError
 
 _ROWS_KEPT = 20
 
 
-class DatedLoad(BaseModel):
+class DatedLoad(Proofs):
     stream: str
     run_date: date
     mode: str
     recent_rows: list[int]
     newest: Delivered = Delivered()
     """Of appended files: a few of its rows, which another date's file must not repeat."""
-    decimal_marks: dict[str, set[DecimalMark]] = {}
-    date_orders: dict[str, set[DateOrder]] = {}
 
 
 _last_loads = Documents("dated-load", DatedLoad)
@@ -42,8 +36,7 @@ def follow_last_date(
             state.recent_rows = state.recent_rows or last.recent_rows
         if last.stream == stream.id:
             return
-        state.decimal_marks |= last.decimal_marks
-        state.date_orders |= last.date_orders
+        state.learn(last)
         shares_table = (
             copy.params.target_address.kind == "sql" and "{run_" not in copy.params.target
         )
@@ -68,7 +61,7 @@ def note_date(copy: Copy, stream: Stream, state: StreamState) -> None:
     if name := _name(copy, stream):
         day, mode = copy.params.run_date, copy.params.write_mode
         last = DatedLoad(stream=stream.id, run_date=day, mode=mode, recent_rows=state.recent_rows)
-        last.decimal_marks, last.date_orders = state.decimal_marks, state.date_orders
+        last.learn(state)
         params, delivered = copy.params, state.delivered
         if mode == "append" and params.source_address.holds_files and "{run_" not in params.target:
             ranked = (row for row in delivered.rows if row[0])

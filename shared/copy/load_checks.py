@@ -18,20 +18,17 @@ from shared.copy.parameters import CopyParameters
 from shared.copy.proved_formats import ProvedFormats
 from shared.copy.reading import PartRead
 from shared.copy.schema import LoadColumns
-from shared.copy.streams import Delivered
+from shared.copy.streams import Delivered, Proofs
 from shared.copy.upserts.child_keys import shared_key
 from shared.copy.upserts.dotted_keys import refuse_dotted_key
 from shared.copy.upserts.later_dates import skip_rows_of_later_dates
 from shared.copy.upserts.order_conflicts import order_conflict
 from shared.copy.upserts.replayed_rows import skip_replayed_rows
 from shared.copy.writing import SpooledChunk, wanted_rows
-from shared.data.batches import origin_of
 from shared.data.columns import Column
-from shared.data.dates import DateOrder
 from shared.data.digests import fingerprint
 from shared.data.names import matching
-from shared.data.numbers import DecimalMark
-from shared.data.tidying import without_null_words
+from shared.data.null_words import with_nulls
 from shared.errors import PermanentError
 
 
@@ -47,8 +44,7 @@ class CheckedLoad(BaseModel):
     found: list[Column] = []
     """The columns before the sink has put them in its own terms."""
     sources: dict[str, list[str]] = {}
-    decimal_marks: dict[str, set[DecimalMark]] = {}
-    date_orders: dict[str, set[DateOrder]] = {}
+    proofs: Proofs = Proofs()
     key_examples: dict[str, list[str]] = {}
     may_reject: bool = False
     added: list[str] = []
@@ -73,13 +69,13 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     if copy.params.watermark:
         highest = _filter_rows(opened, checked, source)
         newest = watermark.as_time(watermark.higher(highest, checked.delivered.watermark)) or newest
+    formats = ProvedFormats(copy, load, reads, opened.state)
     checked.held_back = _why_held_back(opened, checked, newest)
     if checked.held_back:
         return checked
     checked.outdated = skip_rows_of_later_dates(opened, checked.chunks, sink)
     skip_replayed_rows(opened, checked.chunks)
     remembered = [] if copy.extension else opened.state.columns
-    formats = ProvedFormats(copy.params, opened.state.decimal_marks, opened.state.date_orders)
     target = sink.target()
     layout = LoadColumns(copy, load, reads, remembered, target, formats)
     if not sink.keeps_text("csv"):
@@ -98,7 +94,7 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
         layout.may_reject,
     )
     checked.added, checked.ignored, load.outgrown = layout.added, layout.ignored, layout.outgrown
-    checked.decimal_marks, checked.date_orders = formats.marks, formats.orders
+    checked.proofs = formats.proofs
     load.lacking = {
         name: [chunk.number for chunk in chunks if chunk.path in paths]
         for name, paths in layout.chunks_lacking().items()
@@ -250,9 +246,10 @@ def _why_held_back(opened: Opened, checked: CheckedLoad, newest: datetime | None
 
 
 def _with_nulls(rows: pa.RecordBatch, read: PartRead) -> pa.RecordBatch:
-    """As they will be written: outside a column of text, a CSV file's NULL is a null."""
+    """As they will be written: a CSV file's NULL may be a null."""
     for column in read.profile.columns() if "csv" in read.origins.values() else ():
         at = rows.schema.get_field_index(column.name)
-        if at >= 0 and column.kind != "text" and origin_of(rows.field(at)) == "csv":
-            rows = rows.set_column(at, rows.field(at), without_null_words(rows.column(at)))
+        if at >= 0:
+            texts = with_nulls(rows.field(at), rows.column(at), column, read.profile.null_words)
+            rows = rows.set_column(at, rows.field(at), texts)
     return rows

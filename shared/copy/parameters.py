@@ -113,6 +113,8 @@ class CopyParameters(RestOptions):
     """How to read 03/04/2025 where its column doesn't tell: dmy or mdy."""
     decimal_mark: DecimalMark | None = None
     """How to read 1,234 where its column doesn't tell: . or ,"""
+    null_in_text: bool | None = None
+    """Whether NULL and \\N are null in a column of text. Default: if the files prove it."""
     flatten: bool = True
     """Flatten nested objects. False keeps records as they came, in JSON Lines."""
     formulas: Literal["guard", "keep"] = "guard"
@@ -125,6 +127,8 @@ class CopyParameters(RestOptions):
     """Commit the good rows and succeed, even if others are rejected."""
     allow_rounding: bool = False
     """Round a number or a time that has more decimals than its column keeps."""
+    allow_mixed_units: bool = False
+    """Load amounts as bare numbers, even if their currency or unit is not that of the others."""
     concurrency: Concurrency = 4
     """Files, key ranges or child requests at a time."""
 

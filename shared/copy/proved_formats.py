@@ -1,12 +1,12 @@
-"""The decimal mark and the date order that each of a stream's columns has proved."""
+"""What one file or load proves of how values are written counts for the others too."""
 
 from typing import TypeVar
 
-from shared.copy.parameters import CopyParameters
+from shared.copy.model import Copy, Load
+from shared.copy.reading import PartRead
+from shared.copy.streams import Proofs
 from shared.data.columns import Column
-from shared.data.dates import DateOrder
-from shared.data.numbers import DecimalMark
-from shared.data.profiles import Profile
+from shared.data.null_words import NULL_WORDS
 from shared.data.seen import Seen
 
 Choice = TypeVar("Choice")
@@ -16,25 +16,39 @@ _PARAMETER_OF |= dict.fromkeys(("date", "datetime"), "date_order")
 
 
 class ProvedFormats:
-    """`marks` and `orders` are by column. One that has had both settles nothing."""
+    """It tells the profiles of `reads` what is known, and keeps `proofs` for the next load."""
 
-    def __init__(
-        self,
-        params: CopyParameters,
-        marks: dict[str, set[DecimalMark]],
-        orders: dict[str, set[DateOrder]],
-    ) -> None:
-        self._params, self.marks, self.orders = params, dict(marks), dict(orders)
+    def __init__(self, copy: Copy, load: Load, reads: list[PartRead], before: Proofs) -> None:
+        self._copy, self._params, self.proofs = copy, copy.params, Proofs()
+        self._profiles = [read.profile for read in reads]
+        self._files: dict[str, list[Seen]] = {}
         self._opposites: dict[tuple[str, str], list[Seen]] = {}
+        self.proofs.learn(before)
+        if _leaves_no_earlier_row(copy, load):
+            self.proofs.units = {}
+        for read in reads:
+            self.proofs.null_words.update(
+                read.profile.shown_null_words(), read.facts.get("_null_words", [])
+            )
+        self._tell_null_words()
 
-    def share(self, profiles: list[Profile], sources: dict[str, list[str]]) -> None:
+    def share(self, sources: dict[str, list[str]], known: list[Column]) -> None:
         """Learns from a load's files, and tells those whose own values prove nothing."""
+        proofs = self.proofs
+        fractional = {c.name for c in known if c.kind == "float"}
+        fractional |= {c.name for c in known if c.kind == "decimal" and c.scale}
         for name, aliases in sources.items():
-            files = [seen for each in profiles for n in aliases if (seen := each.seen.get(n))]
-            self._share(name, "decimal_mark", self.marks, [(seen, seen.marks) for seen in files])
-            self._share(name, "date_order", self.orders, [(seen, seen.orders) for seen in files])
+            files = [seen for each in self._profiles for n in aliases if (seen := each.seen.get(n))]
+            self._files[name] = files
+            self._share(name, "decimal_mark", proofs.decimal_marks, [(s, s.marks) for s in files])
+            self._share(name, "date_order", proofs.date_orders, [(s, s.orders) for s in files])
+            if any(seen.settled(self._params.decimal_mark).is_quantity for seen in files):
+                proofs.quantities.add(name)
             for seen in files:
-                seen.had_commas = "," in self.marks.get(name, ())
+                seen.had_commas = "," in proofs.decimal_marks.get(name, ())
+                seen.had_quantities = name in proofs.quantities or name in fractional
+                if self._params.allow_mixed_units:
+                    seen.guesses = {m: g._replace(currency="") for m, g in seen.guesses.items()}
 
     def _share(
         self,
@@ -52,16 +66,56 @@ class ProvedFormats:
         for _, own in files if len(known) == 1 and not is_given else ():
             own.update(own or known)
 
-    def mark_contradictions(self, columns: list[Column]) -> None:
-        """So that their files fail. In a column of text, a value's format doesn't matter."""
-        for column in columns:
-            parameter = _PARAMETER_OF.get(column.kind, "")
-            for seen in self._opposites.get((column.name, parameter), []):
-                is_date = parameter == "date_order"
-                (now,) = seen.orders if is_date else seen.marks
-                (before,) = (self.orders if is_date else self.marks)[column.name]
+    def settle(self, columns: list[Column]) -> None:
+        """A file that contradicts the others is to fail. In a column of text, no format matters."""
+        for column in (column for column in columns if column.kind != "text"):
+            files = self._files.get(column.name, [])
+            self.proofs.null_words.update(*(seen.null_words for seen in files))
+            self._mark_opposites(column)
+            if _PARAMETER_OF.get(column.kind) == "decimal_mark":
+                self._settle_unit(column.name, files)
+        self._tell_null_words()
+
+    def _mark_opposites(self, column: Column) -> None:
+        parameter, proofs = _PARAMETER_OF.get(column.kind, ""), self.proofs
+        for seen in self._opposites.get((column.name, parameter), []):
+            is_date = parameter == "date_order"
+            (now,) = seen.orders if is_date else seen.marks
+            (before,) = (proofs.date_orders if is_date else proofs.decimal_marks)[column.name]
+            seen.contradiction = (
+                f"The column {column.name} has the {parameter.replace('_', ' ')} {now!r}, but "
+                f"earlier loads had {before!r}, and read their ambiguous values so. Set the "
+                f"parameter {parameter} if the change is meant, or correct the file."
+            )
+
+    def _settle_unit(self, name: str, files: list[Seen]) -> None:
+        is_allowed = self._params.allow_mixed_units
+        before = None if is_allowed else self.proofs.units.get(name)
+        units = {before} if before else set().union(*(seen.units for seen in files))
+        if len(units) == 1:
+            self.proofs.units[name] = min(units)
+        for seen in files:
+            if is_allowed:
+                seen.currencies = set()
+            elif seen.units and len(units | seen.units) > 1:
+                own = min(seen.units - {before})
+                where = "earlier loads had" if before else "other files have"
+                as_text = f", set types to {name}=text and load the target again,"
                 seen.contradiction = (
-                    f"The column {column.name} has the {parameter.replace('_', ' ')} {now!r}, but "
-                    f"earlier loads had {before!r}, and read their ambiguous values so. Set the "
-                    f"parameter {parameter} if the change is meant, or correct the file."
+                    f"The column {name} is in {own}, but {where} {min(units - {own})}, and as "
+                    f"numbers they look alike. Correct the file{as_text * bool(seen.currencies)} "
+                    "or set allow_mixed_units if that is meant."
                 )
+
+    def _tell_null_words(self) -> None:
+        words = self.proofs.null_words
+        if self._params.null_in_text is not None:
+            words = words.union(NULL_WORDS) if self._params.null_in_text else set()
+        for profile in () if self._copy.extension else self._profiles:  # It has its own nulls.
+            profile.null_words = words
+
+
+def _leaves_no_earlier_row(copy: Copy, load: Load) -> bool:
+    """Other dates' files stay in a target, and so do the rows that they have appended."""
+    ends = copy.params.target + copy.params.source * (load.mode != "replace")
+    return load.empties and "{run_" not in ends

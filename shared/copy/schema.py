@@ -6,7 +6,7 @@ from shared.copy.model import Copy, Load, Target
 from shared.copy.proved_formats import ProvedFormats
 from shared.copy.reading import PartRead
 from shared.data.column_types import named_type, plain_column, type_text
-from shared.data.columns import Column, Kind
+from shared.data.columns import Column
 from shared.data.day_numbers import ask_about_days
 from shared.data.names import given_for, matching, tidy_name
 from shared.data.profiles import Profile
@@ -41,9 +41,9 @@ class LoadColumns:
         self._reads_files = copy.params.source_address.holds_files and not copy.extension
         is_table = copy.params.target_address.kind == "sql"
         self._upserts_files = self._reads_files and is_table and load.mode == "upsert"
-        found = self._found({column.name: column.kind for column in known})
+        found = self._found(known)
         self.columns = [c for each in found if (c := self._placed(each, known))]
-        formats.mark_contradictions(self.columns)
+        formats.settle(self.columns)
         self._refuse_renamed_columns(remembered)
         self.columns += self._absent(remembered, known)
         if target and not self._is_ours:
@@ -52,16 +52,16 @@ class LoadColumns:
         self.key = [self._named(name, "key") for name in self._params.key] if self.columns else []
         self._check()
 
-    def _found(self, known: dict[str, Kind]) -> list[Column]:
+    def _found(self, known: list[Column]) -> list[Column]:
         profile = Profile(decimal_mark=self._params.decimal_mark)
-        renames = self._renames(list(known))
+        renames = self._renames([column.name for column in known])
         for alias, name in renames.items():
             self.sources.setdefault(name, []).append(alias)
-        self._formats.share([read.profile for read in self._reads], self.sources)
+        self._formats.share(self.sources, known)
         for read in self._reads:
             profile.merge(read.profile, renames)
         self.may_reject |= profile.may_reject()
-        return profile.columns(known)
+        return profile.columns({column.name: column.kind for column in known})
 
     def _renames(self, known: list[str]) -> dict[str, str]:
         """One file's `Order ID` and another's `order_id` are one column, unless a file has both."""

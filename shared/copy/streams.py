@@ -67,16 +67,30 @@ class Staging(BaseModel):
     filled: datetime | None = None
 
 
-class StreamState(BaseModel):
+class Proofs(BaseModel):
+    """What a stream's values have shown of how they are written. Its dates share these."""
+
+    decimal_marks: dict[str, set[DecimalMark]] = {}
+    date_orders: dict[str, set[DateOrder]] = {}
+    """By column. One that has had both settles nothing."""
+    units: dict[str, str] = {}
+    """The currency or unit of each column of numbers that has had one."""
+    quantities: set[str] = set()
+    """The columns that have had a number which is no code, such as 2.5 or -1."""
+    null_words: set[str] = set()
+
+    def learn(self, later: "Proofs") -> None:
+        for name in Proofs.model_fields:
+            setattr(self, name, getattr(self, name) | getattr(later, name))
+
+
+class StreamState(Proofs):
     number: int = 0
     mode: str = ""
     """Of the last load."""
     delivered: Delivered = Delivered()
     memory: dict[str, Any] = {}
     columns: list[Column] = []
-    decimal_marks: dict[str, set[DecimalMark]] = {}
-    date_orders: dict[str, set[DateOrder]] = {}
-    """Those that each column's values have shown."""
     key_examples: dict[str, list[str]] = {}
     """For each key of fractions, values that show how its decimals are spelt."""
     recent_rows: list[int] = []

@@ -18,7 +18,8 @@ from shared.csvfile.reader import CsvTable, checked, read_table, under_names
 from shared.csvfile.regular import Parsed, parse_regular
 from shared.csvfile.rows import Cells, CsvRow, split_rows
 from shared.csvfile.totals import has_label
-from shared.data.batches import NUMBER, shown_name, text_field
+from shared.data.batches import NUMBER, shown_name, text_field, with_unit
+from shared.data.null_words import as_written, quotes_shown
 
 BLOCK_BYTES = 3_000_000
 _PYTHON_BYTES_PER_CELL = 16  # So that rows of short cells don't fill the memory as objects.
@@ -48,10 +49,10 @@ class SetAside:
     """Those above it have been reported."""
 
     def reject(self, line: int, text: str, reason: str) -> None:
-        self.rejected += [LeftOut(line, text, reason)] * (line >= self.first_line)
+        self.rejected += [LeftOut(line, as_written(text), reason)] * (line >= self.first_line)
 
     def skip(self, line: int, text: str, reason: str) -> None:
-        self.skipped += [LeftOut(line, text, reason)] * (line >= self.first_line)
+        self.skipped += [LeftOut(line, as_written(text), reason)] * (line >= self.first_line)
 
     def batch(self, fields: Sequence[pa.Field], arrays: Sequence[pa.Array]) -> TextBatch:
         schema = pa.schema([*fields, pa.field(NUMBER, pa.int64())])
@@ -74,14 +75,20 @@ def read_csv(
     has_header: bool | None = True,
     columns: Sequence[str] = (),
     optional: Sequence[str] = (),
+    shows_quotes: bool = False,
 ) -> Iterator[TextBatch]:
     """From a seekable stream. A header alone gives one empty batch, and an empty file none.
 
     `columns` and `optional` are those that the header must and may name, as for `read_table`.
+    With `shows_quotes`, a "NULL" in quotes comes as ="NULL", for `without_text_formulas`.
     """
 
-    def from_the_top(aside: SetAside) -> CsvTable:
-        lines = lines_of(read_blocks(stream, encoding, min(block_bytes, 256_000)))
+    def blocks_of(size: int, layout: Layout | None) -> Iterator[bytes]:
+        for block in read_blocks(stream, encoding, size):
+            yield quotes_shown(block, layout.delimiter) if layout and shows_quotes else block
+
+    def from_the_top(aside: SetAside, layout: Layout | None = None) -> CsvTable:
+        lines = lines_of(blocks_of(min(block_bytes, 256_000), layout))
         return read_table(
             lines,
             columns,
@@ -98,11 +105,13 @@ def read_csv(
     first = table.layout.header_end + 1
     reader = _BlockReader(table, first, block_bytes)
     try:
-        blocks = after_lines(read_blocks(stream, encoding, block_bytes), first - 1)
+        blocks = after_lines(blocks_of(block_bytes, table.layout), first - 1)
         yield from (batch._replace(layout=table.layout) for batch in reader.batches(blocks))
     except _MayBeTotalsError:
         aside = SetAside(first_line=reader.line)
-        rest = dropwhile(lambda row: row[0] < aside.first_line, from_the_top(aside).rows)
+        rest = dropwhile(
+            lambda row: row[0] < aside.first_line, from_the_top(aside, table.layout).rows
+        )
         for batch in _batched(rest, table, aside, block_bytes):
             yield batch._replace(layout=table.layout)
 
@@ -175,7 +184,11 @@ class _BlockReader:
 
 
 def _fields(table: CsvTable) -> list[pa.Field]:
-    return [text_field(shown_name(name), "csv", table.layout.delimiter) for name in table.names]
+    units = dict(zip(table.places, table.layout.units, strict=False))
+    return [
+        with_unit(text_field(shown_name(name), "csv", table.layout.delimiter), units.get(name))
+        for name in table.names
+    ]
 
 
 def _unless_labelled(row: CsvRow) -> CsvRow:

@@ -47,6 +47,8 @@ class Layout:
     """The first rows."""
     is_padded: bool = False
     """Whether the header has space around its delimiters."""
+    units: Cells = ()
+    """The row of units below the header, if it has one."""
 
 
 def find_layout(
@@ -106,16 +108,17 @@ def _layout(lines: Sequence[str], delimiter: str, start: int) -> Layout:
         if misplaced is not None:
             raise row_on_top(start + 1, above[misplaced][0])
     is_underlined = bool(below) and is_underline(below[0], header)
-    if is_underlined or (below and is_units_row(below[0], below[1:])):
-        line, _, units = next(row for row in _top_rows(lines[end:], delimiter) if any(row[1]))
-        end, below = end + line - 1 + _line_count(units), below[1:]
+    units = below[0] if below and is_units_row(below[0], below[1:]) else ()
+    if is_underlined or units:
+        line, _, under = next(row for row in _top_rows(lines[end:], delimiter) if any(row[1]))
+        end, below = end + line - 1 + _line_count(under), below[1:]
     _, as_written, _ = next(split_rows([text], delimiter, trim=False))
     is_padded = len(header) > 1 and all(
         cell != trimmed for cell, trimmed in zip(as_written[1:], header[1:], strict=True)
     )
     is_plain = delimiter == "," and start == 0 and not (is_padded or is_underlined)
     names = as_written if is_plain else header
-    return Layout(delimiter, names, end, _line_end(text), is_plain, below, is_padded)
+    return Layout(delimiter, names, end, _line_end(text), is_plain, below, is_padded, units)
 
 
 def row_on_top(header_line: int, line: int) -> PermanentError:

@@ -14,7 +14,7 @@ from shared.csvfile.kinds import could_be_names, filled
 from shared.csvfile.layout import HEADER_SEARCH_LINES, row_on_top
 from shared.csvfile.rows import Cells, CsvRow
 from shared.csvfile.totals import without_totals
-from shared.data.batches import Origin, shown_name, text_field
+from shared.data.batches import Origin, shown_name, text_field, with_unit
 from shared.formats.excel import BooleanCell, ErrorCell, NumberCell, Sheet, Span, TimeCell
 
 _BATCH_CELLS = 200_000
@@ -38,7 +38,8 @@ def sheet_batches(sheet: Sheet, has_header: bool | None = True) -> Iterator[Text
         is_one_row = filled(header) == [cell.strip() for cell in filled(own)]
         above = next((cells for n, cells, _ in top if n == line - 1 and is_one_row), ())
         refuse_if_data(header, first, line, above)
-    below = top[start + bool(first and is_units_row(first[0], first[1:])) :]
+    units = dict(enumerate(first[0])) if first and is_units_row(first[0], first[1:]) else {}
+    below = top[start + bool(units) :]
     aside = SetAside()
     names_row = top[start - 1][1] if start else []
     body = _checked(without_notes(chain(below, rows), names_row, aside.skip), names_row, aside)
@@ -52,7 +53,7 @@ def sheet_batches(sheet: Sheet, has_header: bool | None = True) -> Iterator[Text
         held.append([*(pa.array(c, pa.string()) for c in columns), pa.array(r[0] for r in some)])
     names = distinct_names(header, [["x" if seen else None for seen in types]])
     named = {
-        at: text_field(shown_name(name), _origin(types[at]))
+        at: with_unit(text_field(shown_name(name), _origin(types[at])), units.get(at))
         for at, name in enumerate(names)
         if name
     }

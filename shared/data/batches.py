@@ -11,6 +11,7 @@ from typing import Literal
 import pyarrow as pa
 
 from shared.data.columns import Column
+from shared.data.numbers import unit_name
 
 Origin = Literal["typed", "csv", "string", "literal"]
 """`csv` is text that may be a number, a date or a boolean. `string` is the content of JSON
@@ -29,10 +30,10 @@ WHOLE_RECORD = "$"
 """The one column of records that are not flattened."""
 
 
-Mark = Literal["semicolons", "from_file", "only_text", "decimal"]
+Mark = Literal["semicolons", "from_file", "only_text", "decimal", "quoted_nulls"]
 """What else is known of a text column. A file delimited by `semicolons` may write a thousand as
 1.000. JSON strings `from_file` may spell dates as people do. `only_text` has no other type.
-A `decimal` is declared as one, with no size."""
+A `decimal` is declared as one, with no size. With `quoted_nulls`, each NULL was in quotes."""
 
 
 def text_field(name: str, origin: Origin, delimiter: str = ",") -> pa.Field:
@@ -46,6 +47,15 @@ def marked(field: pa.Field, mark: Mark) -> pa.Field:
 
 def is_marked(field: pa.Field, mark: Mark) -> bool:
     return mark.encode() in (field.metadata or {})
+
+
+def with_unit(field: pa.Field, unit: str | None) -> pa.Field:
+    """As a row of units below the header states it."""
+    return field.with_metadata(field.metadata | {b"unit": unit_name(unit)}) if unit else field
+
+
+def unit_of(field: pa.Field) -> str:
+    return str((field.metadata or {}).get(b"unit", b"").decode())
 
 
 def typed_field(column: Column, data_type: pa.DataType) -> pa.Field:

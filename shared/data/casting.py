@@ -5,7 +5,7 @@ which also says why one doesn't fit. This imports pyarrow.
 """
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -18,7 +18,8 @@ from shared.data.column_types import arrow_type, column_of, type_text
 from shared.data.columns import Column, Value
 from shared.data.dates import DateOrder
 from shared.data.fitting import Convert, converter, is_single, shown
-from shared.data.guessing import NANOSECOND_YEARS
+from shared.data.guessing import NANOSECOND_YEARS, is_code
+from shared.data.null_words import with_nulls
 from shared.data.numbers import LOST_DIGITS, NOT_FINITE, DecimalMark
 from shared.data.plain_values import (
     cast_plain,
@@ -31,7 +32,7 @@ from shared.data.plain_values import (
 from shared.data.profiles import Profile
 from shared.data.rounding import rounded
 from shared.data.scanning import have_zones, lost_digits
-from shared.data.tidying import without_null_words
+from shared.data.seen import Seen
 from shared.data.value_format import AS_PROGRAMS_WRITE, ValueFormat
 from shared.errors import PermanentError
 
@@ -75,11 +76,18 @@ def fit(
             fitted = FittedArray(pa.nulls(rows.num_rows, arrow_type(column)), {}, [])
         else:
             field, values = rows.schema.field(name), rows.column(name)
-            fitted = fit_array(field, values, column, formats(name), allow_rounding=allow_rounding)
-            if name in profile.seen and profile.seen[name].has_lost_digits:
+            fitted = fit_array(
+                field,
+                values,
+                column,
+                formats(name),
+                allow_rounding=allow_rounding,
+                null_words=profile.null_words,
+            )
+            if (seen := profile.seen.get(name) or Seen()).has_lost_digits:
                 fitted.faults.update(_shortened(values, column))
             if column.name in outgrown:
-                fitted.faults.update(_misread(cell_texts(field, values), fitted.values, column))
+                fitted.faults.update(_misread(field, values, fitted.values, column, seen))
                 advice = (
                     f". Earlier loads made the column {type_text(column)}: correct the value, or "
                     "choose another type with `types`"
@@ -103,10 +111,15 @@ def _shortened(texts: pa.Array, column: Column) -> dict[int, str]:
     return {row: f"{shown(texts[row].as_py())} {LOST_DIGITS}" for row in rows}
 
 
-def _misread(texts: pa.Array, values: pa.Array, column: Column) -> dict[int, str]:
-    if column.kind in _NUMBERS:
-        differs = pc.match_substring_regex(texts, r"^\s*(?:\+|0\d)")
-        fault = "would lose its leading zero or plus sign"
+def _misread(
+    field: pa.Field, given: pa.Array, values: pa.Array, column: Column, seen: Seen
+) -> dict[int, str]:
+    """The values that fit, but would have given the column another type in a first load."""
+    texts = cell_texts(field, given)
+    if column.kind in _NUMBERS and column_of(field).kind == "text":
+        is_spelt = pc.starts_with(given, '"') if origin_of(field) == "literal" else True
+        differs = pc.and_(is_spelt, _are_codes(texts, among_quantities=seen.had_quantities))
+        fault = "may be a code, and would not keep its spelling as a number"
     elif column.kind == "datetime":
         differs = pc.not_equal(have_zones(texts), column.zoned)
         fault = "has no time zone" if column.zoned else "has a time zone"
@@ -118,6 +131,13 @@ def _misread(texts: pa.Array, values: pa.Array, column: Column) -> dict[int, str
     }
 
 
+def _are_codes(texts: pa.Array, *, among_quantities: bool) -> pa.Array:
+    is_plain = pc.match_substring_regex(texts, r"^-?(?:0|[1-9]\d*)(?:[.,]\d+)?$")
+    unusual = texts.filter(pc.invert(is_plain)).unique().to_pylist()
+    codes = [text for text in unusual if is_code(text, among_quantities=among_quantities)]
+    return pc.is_in(texts, pa.array(codes, pa.string()))
+
+
 def fit_array(
     field: pa.Field,
     values: pa.Array,
@@ -125,6 +145,7 @@ def fit_array(
     value_format: ValueFormat,
     *,
     allow_rounding: bool,
+    null_words: Collection[str] = (),
 ) -> FittedArray:
     if values.null_count == len(values):
         return FittedArray(pa.nulls(len(values), arrow_type(column)), {}, [])
@@ -138,8 +159,7 @@ def fit_array(
             return FittedArray(texts, {}, [])
         return _from_texts(texts, column, value_format, allow_rounding=False)
     texts = cell_texts(field, values)
-    if origin == "csv" and column.kind != "text":
-        texts = without_null_words(texts)
+    texts = with_nulls(field, texts, column, null_words)
     if origin == "literal" and column.kind != "text":
         is_string = pc.starts_with(values, '"')
         if is_string.true_count:  # Only the strings can be written as people write.

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from shared.data.batches import text_field
 from shared.data.guessing import ISO_DATE
-from shared.data.tidying import without_null_words
+from shared.data.null_words import without_null_words
 
 _NUMBER = r"^\d{4,5}(?:[.,]\d+)?$"
 _ANY_DAY = range(7306, 73051)  # From 1920 to 2099.

@@ -22,7 +22,15 @@ from shared.data.column_types import (
 from shared.data.columns import Column, Kind
 from shared.data.dates import parse_time_of_day
 from shared.data.fitting import converter
-from shared.data.numbers import FLOAT_DIGITS, NOT_FINITE, DecimalMark, currency_of, parse_number
+from shared.data.numbers import (
+    DECIMAL_MARKS,
+    FLOAT_DIGITS,
+    NOT_FINITE,
+    DecimalMark,
+    currency_of,
+    parse_number,
+    unit_name,
+)
 from shared.data.settling import any_timestamp
 from shared.data.value_format import AS_PROGRAMS_WRITE
 
@@ -70,6 +78,8 @@ class Guess(NamedTuple):
     """One is a date that may have the day or the month first."""
     is_whole: bool = False
     """All are whole numbers, though perhaps written as 1.0."""
+    may_be_code: bool = False
+    """One is doubtful by its spelling, and not just because it is a JSON string."""
 
     def __or__(self, other: "Guess") -> "Guess":
         if "null" in (self.kind, other.kind):
@@ -92,13 +102,19 @@ class Guess(NamedTuple):
             self.has_exponent or other.has_exponent,
             self.is_local or other.is_local,
             self.is_whole and other.is_whole,
+            self.may_be_code or other.may_be_code,
         )
 
-    def beside(self, kind: Kind) -> "Guess":
-        """In a column that is already of this kind. Among numbers, "12" is no id."""
+    @property
+    def is_quantity(self) -> bool:
+        return self.is_sure and self.kind in _FAMILIES[0]
+
+    def beside(self, kind: Kind, *, had_quantities: bool) -> "Guess":
+        """In a column that is already of this kind. Among numbers "12" is no id, but 1E3 may be."""
         if kind not in _FAMILIES[0] or self.kind not in _FAMILIES[0]:
             return self
-        return (self.as_integer() if kind == "integer" else self)._replace(is_sure=True)
+        is_sure = self.is_sure or had_quantities or not self.may_be_code
+        return (self.as_integer() if kind == "integer" else self)._replace(is_sure=is_sure)
 
     def as_integer(self) -> "Guess":
         """Among integers, 1.0 is 1."""
@@ -150,12 +166,19 @@ def guess_number(text: str, mark: DecimalMark, *, is_json: bool = False) -> Gues
         whole,
         scale,
         fits_float=(len(digits) <= FLOAT_DIGITS and not has_exponent) or _survives_float(number),
-        currency=currency,
+        currency=unit_name(currency),
         has_exponent=has_exponent,
         is_doubtful=is_doubtful,
         is_sure=not is_doubtful and (is_json or not text.isdigit()),
         is_whole=kind == "integer",
+        may_be_code=is_doubtful,
     )
+
+
+def is_code(text: str, *, among_quantities: bool) -> bool:
+    """Whether it would make text of a column of numbers."""
+    guesses = (guess_number(text.strip(), mark) for mark in DECIMAL_MARKS)
+    return all(each == TEXT or (each.may_be_code and not among_quantities) for each in guesses)
 
 
 def _survives_float(number: Decimal) -> bool:

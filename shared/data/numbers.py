@@ -30,6 +30,7 @@ _SIGNS = "$£¥฿₠-⃀＄￡￥"
 _CURRENCY = rf"[A-Z]{{0,2}}[{_SIGNS}]|{'|'.join(_CODES.split())}|Rs\.?|kr\.?|zł|Kč"
 _CURRENCY_FIRST = re.compile(rf"[\s(+−-]*({_CURRENCY})")
 _CURRENCY_LAST = re.compile(rf"\d\)?\s*({_CURRENCY})[\s)-]*$")
+_USUAL_NAMES = {"EUR": "€", "GBP": "£", "INR": "₹", "PLN": "zł", "CZK": "Kč", "US$": "USD"}
 _EXCEL_SCIENTIFIC = re.compile(r"-?[1-9](?:[.,](\d+))?E\+(\d\d)")
 _FIRST_SHORTENED_EXPONENT = 11  # Excel shows up to 11 digits in full.
 
@@ -43,6 +44,12 @@ def currency_of(text: str) -> str:
     """The currency's sign or code before or after a number, or "" if there is none."""
     match = _CURRENCY_FIRST.match(text) or _CURRENCY_LAST.search(text)
     return match[1] if match else ""
+
+
+def unit_name(unit: str) -> str:
+    """One name for EUR and €, or kg and (kg). A $ may be any dollar, so it is not USD."""
+    unit = unicodedata.normalize("NFKC", unit).strip(" ()[].-")
+    return _USUAL_NAMES.get(unit, unit)
 
 
 def parse_number(text: str, mark: DecimalMark, currency: str = "") -> Decimal | None:

@@ -22,6 +22,8 @@ class Profile(BaseModel):
     seen: dict[str, Seen] = {}
     decimal_mark: DecimalMark | None = None
     """For a column whose values don't show it."""
+    null_words: set[str] = set()
+    """The spellings of null that hold even in a column of text."""
 
     def observe(self, batch: pa.RecordBatch) -> None:
         for field, values in zip(batch.schema, batch.columns, strict=True):
@@ -36,6 +38,7 @@ class Profile(BaseModel):
             guess = ours.joined(theirs, self.decimal_mark)
             ours.guesses = dict.fromkeys(DECIMAL_MARKS, guess)
             ours.width = max(ours.width, theirs.width)
+            ours.had_quantities |= theirs.had_quantities
             ours.is_json |= theirs.is_json
             ours.is_decimal |= theirs.is_decimal
             ours.has_empty_strings |= theirs.has_empty_strings
@@ -50,7 +53,8 @@ class Profile(BaseModel):
         objects = {name[:at] for name in self.seen for at, c in enumerate(name) if c == "."}
         columns = []
         for name, seen in self.seen.items():
-            guess = seen.settled(self.decimal_mark).beside((known or {}).get(name, "null"))
+            kind = (known or {}).get(name, "null")
+            guess = seen.settled(self.decimal_mark).beside(kind, had_quantities=seen.had_quantities)
             if seen.is_decimal and guess.kind in ("null", "integer"):
                 guess = guess._replace(kind="decimal")
             elif guess == NOTHING and seen.has_empty_strings:
@@ -62,6 +66,9 @@ class Profile(BaseModel):
                 found = seen.declared if guess == NOTHING else holding_both(seen.declared, found)
             columns.append(replace(found, name=name))
         return columns
+
+    def shown_null_words(self) -> set[str]:
+        return set().union(*(seen.shown_null_words() for seen in self.seen.values()))
 
     def may_reject(self) -> bool:
         """Whether `fit` could refuse a value, even for the columns that were found."""

@@ -1,5 +1,6 @@
 """What has been seen of one column's values, batch by batch. This imports pyarrow."""
 
+from collections import Counter
 from dataclasses import replace
 
 import pyarrow as pa
@@ -7,15 +8,15 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from shared.data import scanning
-from shared.data.batches import is_marked, origin_of
+from shared.data.batches import is_marked, origin_of, unit_of
 from shared.data.column_texts import cell_texts, plain_array
 from shared.data.column_types import MAX_DIGITS, MICROSECONDS, column_of
 from shared.data.columns import Column
 from shared.data.dates import DateOrder
 from shared.data.guessing import NANOSECOND_YEARS, NOTHING, TEXT, Guess
+from shared.data.null_words import split_null_words
 from shared.data.numbers import DECIMAL_MARKS, FLOAT_DIGITS, DecimalMark
 from shared.data.settling import currencies_used, marks_needed
-from shared.data.tidying import without_null_words
 from shared.data.widening import holding_both
 
 _LONGEST_VALUE = 400
@@ -36,6 +37,10 @@ class Seen(BaseModel):
     orders: set[DateOrder] = set()
     """Those without which some value is no number, or no date."""
     currencies: set[str] = set()
+    stated_units: set[str] = set()
+    """In a row of units below the header, or below those of a zip file's members."""
+    null_words: dict[str, int] = {}
+    """How often it has had each spelling of null, for as long as it was not text."""
     width: int = 0
     is_json: bool = False
     has_semicolons: bool = False
@@ -43,6 +48,8 @@ class Seen(BaseModel):
     """Its source says so, but gives no size."""
     had_commas: bool = False
     """Its stream's other files have shown a decimal comma in it."""
+    had_quantities: bool = False
+    """Some file of its stream has shown that its numbers are no codes."""
     contradiction: str = ""
     """How its format is the opposite of the one that its stream has had."""
     declared: Column | None = None
@@ -63,6 +70,7 @@ class Seen(BaseModel):
         self.is_json |= origin != "csv"
         self.is_decimal |= is_marked(field, "decimal")
         self.has_semicolons |= is_marked(field, "semicolons")
+        self.stated_units |= {unit_of(field)} - {""}
         if is_marked(field, "only_text"):
             self._add(TEXT)
         values = values.drop_null()
@@ -74,6 +82,9 @@ class Seen(BaseModel):
                 self._add(scanning.guess_literals(values.filter(pc.invert(is_string))))
             texts = texts.filter(is_string)
         is_csv = origin == "csv"
+        if is_csv and not self._is_text:
+            texts, words = split_null_words(field, texts)
+            self.null_words = dict(words + Counter(self.null_words))
         self._texts(texts, is_csv=is_csv, from_file=is_csv or is_marked(field, "from_file"))
 
     def _typed(self, column: Column, values: pa.Array) -> None:
@@ -93,7 +104,6 @@ class Seen(BaseModel):
 
     def _texts(self, texts: pa.Array, *, is_csv: bool, from_file: bool) -> None:
         if not self._is_text:
-            texts = without_null_words(texts).drop_null() if is_csv else texts
             self.has_empty_strings |= pc.min(pc.binary_length(texts)).as_py() == 0
             count, texts = len(texts), _filled(texts, trim=from_file)
             self.has_empty_strings |= not is_csv and len(texts) < count
@@ -156,6 +166,18 @@ class Seen(BaseModel):
         guess = self.settled(None)
         is_measure = guess.kind == "float" or guess.scale > 0 or guess.whole_digits > MAX_DIGITS
         return self.has_short_numbers and not (self.is_json or self.declared or is_measure)
+
+    @property
+    def units(self) -> set[str]:
+        """Its one currency, or else its stated unit. `fit` rejects a mix within one file."""
+        return self.currencies if len(self.currencies) == 1 else self.stated_units
+
+    def shown_null_words(self) -> set[str]:
+        """Those that stand among numbers or dates, or fill the column. One alone may be a name."""
+        kind = self.settled(None).column("", 0).kind
+        if kind == "text" or (kind == "null" and self.has_empty_strings):
+            return set()
+        return {word for word, count in self.null_words.items() if kind != "null" or count > 1}
 
     def settled(self, mark: DecimalMark | None) -> Guess:
         """If nothing settles the decimal mark, `fit` will fail, so either will do."""

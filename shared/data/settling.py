@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from shared.data.dates import DATE_ORDERS, DateOrder, parse_timestamp
 from shared.data.fitting import shown
-from shared.data.numbers import DECIMAL_MARKS, DecimalMark, currency_of, parse_number
+from shared.data.numbers import DECIMAL_MARKS, DecimalMark, currency_of, parse_number, unit_name
 from shared.data.value_format import ValueFormat
 from shared.errors import PermanentError
 
@@ -44,7 +44,7 @@ def currencies_used(values: Iterable[str]) -> set[str]:
     for value in values:
         if (currency := currency_of(value)) not in found and reads_as_number(value):
             found.add(currency)
-    return found - {""}
+    return set(map(unit_name, found - {""}))
 
 
 def settled_format(

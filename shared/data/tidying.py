@@ -9,9 +9,8 @@ from shared.data.batches import marked, origin_of
 from shared.data.column_texts import rewrite_where, text_bytes
 from shared.data.json_values import to_json
 from shared.data.names import NO_BREAK_SPACES, tidy
+from shared.data.null_words import with_quotes_marked
 
-NULL_WORDS = ("NULL", r"\N")
-"""As SQL Server's tools, MySQL and PostgreSQL export a null. In a column of text they are text."""
 TEXT_FORMULA = r'^="([^"]*)"$'
 """A file that is meant for Excel says ="001", so that 001 stays text."""
 
@@ -41,14 +40,8 @@ def without_text_formulas(rows: pa.RecordBatch) -> pa.RecordBatch:
         if pa.types.is_string(field.type) and b"=" in bytes(text_bytes(texts)):
             if not pc.starts_with(texts, '="').true_count:
                 continue
+            field, texts = with_quotes_marked(field, texts)
             bare = pc.replace_substring_regex(texts, TEXT_FORMULA, r"\1")
-            if not bare.equals(texts):
-                rows = rows.set_column(at, marked(field, "only_text"), bare)
+            field = field if bare.equals(texts) else marked(field, "only_text")
+            rows = rows.set_column(at, field, bare)
     return rows
-
-
-def without_null_words(texts: pa.Array) -> pa.Array:
-    """With a null for each of `NULL_WORDS`."""
-    if b"N" not in bytes(text_bytes(texts)):  # Far quicker than the search.
-        return texts
-    return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(texts), pa.array(NULL_WORDS)), None, texts)

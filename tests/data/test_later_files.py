@@ -78,20 +78,20 @@ def test_an_entity_with_an_untidy_key_needs_exact_keys(deliver, scratch, key, ro
 
 
 @pytest.mark.parametrize("null", ["NULL", r"\N"])
-def test_a_database_s_word_for_null_is_text_only_among_text(deliver, table, null):
+def test_a_database_s_word_for_null_fits_a_column_of_any_type(deliver, table, null):
     names = ["id", "n", "day", "ok", "name", "later"]
     deliver("csv", [names, [1, *[null] * 5], [2, 5, "2025-03-14", "true", "Ada", null]], key="id")
     assert not deliver("csv", [names, [3, null, null, null, null, 7]], key="id").error
     assert [list(row.values()) for row in table()] == [
-        [1, None, None, None, null, None],
+        [1, None, None, None, None, None],
         [2, 5, "2025-03-14", True, "Ada", None],
-        [3, None, None, None, null, 7],
+        [3, None, None, None, None, 7],
     ]
 
 
 def test_not_null_goes_by_what_the_word_null_becomes(deliver):
     rows = [["n", "name"], [1, "Ada"], ["NULL", "NULL"]]
-    error = deliver("csv", rows, expect={"not_null": ["n", "name"]}).error
+    error = deliver("csv", rows, expect={"not_null": ["n", "name"]}, null_in_text=False).error
     assert ("n is empty in 1 row" in error, "name is empty" in error) == (True, False)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,6 +25,8 @@ from shared.data.column_texts import cell_texts
 from shared.data.column_types import parse_column
 from shared.data.day_numbers import DayNumberColumns, with_dates
 from shared.data.names import matching
+from shared.data.null_words import may_have_null_words
+from shared.data.profiles import Profile
 from shared.data.tidying import tidy_texts, without_blanks, without_text_formulas
 from shared.errors import PermanentError
 from shared.formats import packed
@@ -44,6 +46,7 @@ class FileReader:
         self._limit = packed.UnpackingLimit(size)
         self._untidy: set[int] = set()
         self._days = DayNumberColumns()
+        self._left_out = Profile()
 
     def batches(self, stream: IO[bytes], path: str) -> Iterator[Batch]:
         """`path` is the file's name in a rejection, and gives its format."""
@@ -80,7 +83,6 @@ class FileReader:
     def _one(
         self, stream: IO[bytes], kind: str | None, where: dict[str, str], *, is_packed: bool = False
     ) -> Iterator[Batch]:
-        params = self._params
         if kind is None:
             raise PermanentError(
                 "Its ending doesn't tell its format. Set `format` to csv, json, jsonl, parquet "
@@ -88,13 +90,19 @@ class FileReader:
             )
         with packed.gunzipped(stream, self._limit) as plain:
             if kind == "csv":
-                read = read_csv(plain, params.encoding, params.delimiter, has_header=params.header)
-                yield from self._text(without_extras(read), where)
+                yield from self._text(self._csv(plain), where)
             elif kind in ("json", "jsonl"):
                 yield from self._json(plain, kind == "jsonl", where)
             else:
                 with _on_disk(plain, is_needed=is_packed or plain is not stream) as file:
                     yield from (self._parquet if kind == "parquet" else self._excel)(file, where)
+
+    def _csv(self, stream: IO[bytes]) -> Iterator[TextBatch]:
+        params = self._params
+        read = read_csv(
+            stream, params.encoding, params.delimiter, has_header=params.header, shows_quotes=True
+        )
+        return without_extras(read)
 
     def _text(self, batches: Iterable[TextBatch], where: dict[str, str]) -> Iterator[Batch]:
         for batch in batches:
@@ -104,7 +112,19 @@ class FileReader:
             chosen = chosen_columns(rows, self._params)
             self._days.observe(visible(chosen))
             done = self._with_tidy_keys(Batch(chosen, where, bad, len(skipped)))
-            yield replace(done, facts=done.facts | {"_day_numbers": dict(self._days.examples)})
+            facts = {"_day_numbers": dict(self._days.examples)} | self._null_words(rows)
+            yield replace(done, facts=done.facts | facts)
+
+    def _null_words(self, rows: pa.RecordBatch) -> dict[str, Any]:
+        """A column that is not copied may be the one that shows the file's spelling of null."""
+        if not self._params.columns:
+            return {}
+        names = visible(rows).schema.names
+        chosen = {matching(name, names) for name in self._params.columns.values()}
+        telling = [n for n in names if n not in chosen and may_have_null_words(rows.column(n))]
+        self._left_out.observe(rows.select(telling))
+        words = self._left_out.shown_null_words()
+        return {"_null_words": sorted(words)} if words else {}
 
     def _with_tidy_keys(self, batch: Batch) -> Batch:
         """So that `abc ` updates the row of `abc`. A hidden column keeps it as it was spelt."""

@@ -60,6 +60,7 @@ class FilesSource:
         params, memory = self._params, FileMemory(**window.memory)
         listing = list_source(params, self._copy.placeholders)
         shaping = _MAKE_ROWS | ({"header"} if params.header is False else set())
+        shaping |= set() if params.null_in_text is None else {"null_in_text"}
         read_as = fingerprint(params.model_dump(mode="json", include=shaping))
         # Not if a file has gone, as the rows of older ones would then overwrite its rows.
         can_repeat = params.write_mode == "upsert" and not params.watermark
