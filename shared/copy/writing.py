@@ -18,6 +18,7 @@ from shared.data.casting import fit
 from shared.data.column_texts import cell_texts, json_values
 from shared.data.columns import Column
 from shared.data.names import given_for
+from shared.data.own_digits import with_own_digits
 from shared.data.settling import AmbiguousError
 from shared.errors import LakefeedError
 
@@ -144,6 +145,8 @@ class Fitter:
             except AmbiguousError as error:
                 file = where["place"].get("file")
                 raise AmbiguousError(f"{file}: {error}" if file else str(error)) from None
+            if params.target_address.kind == "table":
+                fitted.columns.update(self._own_digits(rows, found, fitted.columns, read))
             self.rounded += fitted.rounded
             progress.tell("written", 0 if most else rows.num_rows)
             for index, (column, reason) in sorted(fitted.rejected.items()):
@@ -159,6 +162,23 @@ class Fitter:
         origin = origin_of(field)
         is_kept = origin != "typed" and self._sink.keeps_text("csv" if origin == "csv" else "json")
         return is_kept and not self._has_given_type(name)
+
+    def _own_digits(
+        self,
+        rows: pa.RecordBatch,
+        found: dict[str, str | None],
+        fitted: dict[str, tuple[pa.Field, pa.Array]],
+        read: PartRead,
+    ) -> Iterator[tuple[str, tuple[pa.Field, pa.Array]]]:
+        """Table Storage keeps a decimal as text, and has no column whose scale it must take."""
+        for name, (field, values) in list(fitted.items()):
+            spooled = found[name]
+            is_inferred = spooled and origin_of(rows.field(spooled)) == "csv"
+            if is_inferred and pa.types.is_decimal(values.type) and not self._has_given_type(name):
+                formats = read.profile.formats(self._copy.params.decimal_mark, None)
+                mark = formats(spooled or "").mark or "."
+                texts = with_own_digits(field, values, rows.column(spooled), mark)
+                yield name, (field.with_type(texts.type), texts)
 
     def _has_given_type(self, name: str) -> bool:
         return given_for(name, self._copy.params.types, self._sources) is not None

@@ -59,7 +59,7 @@ def test_a_csv_s_keys_are_spelt_as_read_and_need_not_be_chosen(run):
     copied(run, target=ORDERS, key="item_no", **chosen)
     assert [(e.partition, e.row, e.values["price"]) for e in stores.tables().scan("orders")] == [
         ("a|e%2F1", "1.5", "2.50"),
-        ("a|w", "1.25", "3.00"),
+        ("a|w", "1.25", "3"),
     ]
 
 

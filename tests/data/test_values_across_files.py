@@ -97,3 +97,22 @@ def test_a_named_type_makes_them_numbers(deliver, table):
     deliver("csv", priced(1, "7"), key="id")
     assert not deliver("csv", priced(2, "1E3"), key="id", types="price=integer").error
     assert column(table, "price") == [7, 1000]
+
+
+@pytest.mark.parametrize(
+    ("cells", "landed"),
+    [
+        ("1.1|1.10|20|-0.500|1e-1", "1.1|1.10|20|-0.500|0.1"),
+        ("1,1|1,10|1.000|(2,125)|3,50 €", "1.1|1.10|1000|-2.125|3.50"),
+    ],
+)
+def test_a_decimal_keeps_its_own_digits_in_table_storage(scratch, cells, landed):
+    lines = [f"{number};{cell}" for number, cell in enumerate([*cells.split("|"), ""])]
+    scratch.write("raw/a.csv", "\n".join(["id;v", *lines, ""]))
+    scratch.run("copy", source="lake:raw/a.csv", target="table:versions", key="id")
+    assert [e.get("v") for e in scratch.entities("versions")] == [*landed.split("|"), None]
+
+
+def test_a_named_decimal_has_its_type_s_digits(deliver, scratch):
+    deliver("csv", priced(1, "1.1"), key="id", target="table:prices", types="price=decimal(9,2)")
+    assert [entity["price"] for entity in scratch.entities("prices")] == ["1.10"]
