@@ -1,6 +1,6 @@
 """The CSV of `csv_text`, from columns of Arrow text. This imports pyarrow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -47,12 +47,33 @@ class CsvLines:
         return in_quotes(texts, to_quote)
 
     def _guarded(self, texts: pa.Array) -> pa.Array:
-        doubtful = texts.filter(pc.match_substring_regex(texts, MAY_BE_FORMULA)).unique()
-        if not (formulas := list(filter(is_formula, doubtful.to_pylist()))):
+        if not (formulas := _formulas_among(texts)):
             return texts
         to_guard = pc.is_in(texts, pa.array(formulas, pa.string()))
         self.guarded += to_guard.true_count
         return pc.if_else(to_guard, pc.binary_join_element_wise("'", texts, ""), texts)
+
+
+def _formulas_among(texts: pa.Array) -> list[str]:
+    doubtful = texts.filter(pc.match_substring_regex(texts, MAY_BE_FORMULA)).unique()
+    return list(filter(is_formula, doubtful.to_pylist()))
+
+
+def without_guards(rows: pa.RecordBatch, was_guarded: Callable[[], bool]) -> pa.RecordBatch:
+    """The cells and names that `CsvLines` was given. It asks only if one looks guarded."""
+
+    def bare(texts: pa.Array) -> pa.Array:
+        if not pa.types.is_string(texts.type) or b"'" not in bytes(text_bytes(texts)):
+            return texts
+        formulas = _formulas_among(texts.filter(pc.starts_with(texts, "'")))
+        if not formulas or not was_guarded():
+            return texts
+        is_guarded = pc.is_in(texts, pa.array(formulas, pa.string()))
+        return pc.if_else(is_guarded, pc.utf8_slice_codeunits(texts, 1), texts)
+
+    names = bare(pa.array(rows.schema.names)).to_pylist()
+    schema = pa.schema(map(pa.Field.with_name, rows.schema, names))
+    return pa.RecordBatch.from_arrays(list(map(bare, rows.columns)), schema=schema)
 
 
 def in_quotes(texts: pa.Array, which: pa.Array, quote: str = '"', escape: str = "") -> pa.Array:

@@ -5,6 +5,7 @@ skip. Cells are made a column at a time, so that a column with nothing to quote 
 and no loop.
 """
 
+import io
 import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -19,6 +20,8 @@ QUOTED_FOR = '"\r\n'
 """A cell is quoted if it is empty, or holds one of these or the delimiter."""
 MAY_BE_FORMULA = r"(?s)^'*[\t\r\n]*(=|[-+@].*[|(])"
 """All that `is_formula` takes and a little more, in a pattern that Arrow can run."""
+START_BYTES = 64_000
+"""`guarded_files` knows a file by this much of it."""
 
 _UNQUOTED_KINDS = frozenset({int, Number, bool, NoneType})
 _TEXT_KINDS = frozenset({str, NoneType})
@@ -54,6 +57,21 @@ def write_csv(
         data = cells.rows((values, set(map(type, values))) for values in columns)
         out.write(only.without_blank_lines(data) if len(header) == 1 else data)
     return cells.guarded
+
+
+class StartKeeper(io.RawIOBase):
+    """Passes on what is written to it, and keeps the start."""
+
+    def __init__(self, out: IO[bytes] | io.BufferedIOBase) -> None:
+        self._out, self.start = out, b""
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.start += bytes(data[: START_BYTES - len(self.start)])
+        self._out.write(data)
+        return len(data)
 
 
 class Cells:

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
 from typing import IO, Any
 
@@ -12,6 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.convert import read_records
+from shared.convert.csv_batches import without_guards
+from shared.convert.csv_text import START_BYTES
+from shared.convert.guarded_files import was_guarded
 from shared.copy.files.file_endings import format_of, is_zip
 from shared.copy.keys import key_paths
 from shared.copy.model import Batch, Rejected
@@ -98,11 +102,11 @@ class FileReader:
                     yield from (self._parquet if kind == "parquet" else self._excel)(file, where)
 
     def _csv(self, stream: IO[bytes]) -> Iterator[TextBatch]:
-        params = self._params
+        params, is_ours = self._params, cache(partial(was_guarded, stream.read(START_BYTES)))
         read = read_csv(
             stream, params.encoding, params.delimiter, has_header=params.header, shows_quotes=True
         )
-        return without_extras(read)
+        return (b._replace(rows=without_guards(b.rows, is_ours)) for b in without_extras(read))
 
     def _text(self, batches: Iterable[TextBatch], where: dict[str, str]) -> Iterator[Batch]:
         for batch in batches:
