@@ -9,7 +9,7 @@ from shared import settings, stores
 from shared.csvfile.rows import OnRow
 from shared.data.text import open_text
 from shared.errors import ConflictError, NotFoundError, PermanentError, UsageError
-from shared.lake import ABSENT, File
+from shared.lake import ABSENT, File, finished
 from shared.samples.weather import open_meteo
 from shared.samples.weather.cities import City, file_name, is_csv_text, read_cities
 from shared.samples.weather.table import CSV_FOLDER, NotAForecastError
@@ -119,7 +119,7 @@ def _cities_in_csv(job: Job, given: str) -> list[City]:
 
 def _cities_in_lake(path: str, on_skipped: OnRow) -> list[City]:
     try:
-        file = stores.lake().open(path)
+        file = stores.lake().open(path, finished(stores.lake(), path).version)
     except NotFoundError:
         raise UsageError(
             f"cities: there is no {path} in the lake. "

@@ -12,6 +12,7 @@ from shared.copy.files.source_files import FileSource, ready_files
 from shared.errors import NotFoundError, TransientError
 from shared.lake import find, finished
 from shared.lake.folder_lake import FolderLake
+from tests.adf.test_file_sets import chosen
 from tests.support.helpers import items, paths, put, read
 
 READERS = ["json_to_csv", "weather_to_csv", "events", "institutes"]
@@ -38,6 +39,16 @@ def test_a_file_that_its_writer_never_closes_fails_the_run_by_name(run, pipeline
         ended = run(pipeline, source="raw/in")
     assert (ended.status, paths("cleansed")) == ("Failed", [])
     assert f"{path} is still being written" in ended.error
+
+
+@sees_open_files
+def test_half_a_list_of_cities_or_of_files_is_not_read(run, open_meteo):
+    with on_disk("raw/list.csv").open("wb", buffering=0) as file:
+        file.write(b"name,lat,lon\nPune,18.5,7")
+        assert "raw/list.csv is still being written" in run("weather", cities="raw/list.csv").error
+        with pytest.raises(TransientError, match=r"raw/list\.csv"):
+            chosen(fileListPath="raw/list.csv")
+    assert paths("raw/weather") == []
 
 
 @sees_open_files

@@ -19,7 +19,7 @@ from shared.copy.addresses import Address
 from shared.copy.files.file_stores import Place, place_of
 from shared.data.text import decode
 from shared.errors import NotFoundError, UsageError
-from shared.lake import File, Lake
+from shared.lake import File, Lake, finished
 from shared.lake.paths import check_names, has_wildcard
 from shared.lake.store_settings import store_settings
 
@@ -160,7 +160,8 @@ class FileSet(AdfOptions):
 
     def _listed(self) -> ChosenFiles:
         folder, listing = self.folder, self.place(self.file_list_path)
-        with listing.lake.open(listing.path) as stream:
+        version = finished(listing.lake, listing.path).version
+        with listing.lake.open(listing.path, version) as stream:
             lines = [line.strip() for line in decode(stream.read()).splitlines()]
         files = []
         for line in dict.fromkeys(filter(None, lines)):
