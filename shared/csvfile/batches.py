@@ -6,6 +6,7 @@ the functions that `read_table` is made of.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import chain, dropwhile
 from typing import IO, NamedTuple
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.csvfile.blocks import after_lines, lines_of, read_blocks
+from shared.csvfile.kinds import cell_kind, filled
 from shared.csvfile.layout import Layout
 from shared.csvfile.reader import CsvTable, checked, read_table, under_names
 from shared.csvfile.regular import Parsed, parse_regular
@@ -127,7 +129,7 @@ class _BlockReader:
         for block in blocks:
             whole = block if block.endswith((b"\n", b"\r")) else block + b"\n"
             if parsed := parse_regular(whole, table.layout, table.places, trims=not table.is_exact):
-                yield self._regular(block, parsed)
+                yield _unless_ending_in_sums(self._regular(block, parsed))
                 self.line += parsed.line_count
             else:
                 yield from self._irregular(block, blocks)
@@ -169,7 +171,8 @@ class _BlockReader:
 
         first, aside = self.line, SetAside()
         data = self._data(rows(), aside)
-        for batch in _batched(data, self._table, aside, self._block_bytes):
+        batches = _batched(data, self._table, aside, self._block_bytes)
+        for batch in map(_unless_ending_in_sums, batches):
             self.line = first + taken
             yield batch
 
@@ -195,6 +198,20 @@ def _unless_labelled(row: CsvRow) -> CsvRow:
     if has_label(row):
         raise _MayBeTotalsError
     return row
+
+
+def _unless_ending_in_sums(batch: TextBatch) -> TextBatch:
+    """A total with no label has only numbers, and lacks a value that the other rows have."""
+    columns = batch.rows.columns[:-1]
+    if not batch.rows.num_rows or all(column[-1].as_py() for column in columns):
+        return batch
+    has_value = [pc.not_equal(column, "").fill_null(False) for column in columns]
+    rows = pc.indices_nonzero(reduce(pc.or_, has_value))
+    last = [column[rows[-1].as_py()].as_py() for column in columns] if len(rows) else []
+    gaps = (len(rows) - has_value[at].true_count for at, cell in enumerate(last) if not cell)
+    if 1 in gaps and all(cell_kind(cell) == "number" for cell in filled(last)):
+        raise _MayBeTotalsError
+    return batch
 
 
 def text_columns(rows: Sequence[Cells], width: int) -> list[pa.Array]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Literal
 
 from shared.csvfile.kinds import cell_kind, filled
@@ -25,6 +25,8 @@ _GROUP_LABEL = re.compile(
 )
 _STATISTIC = re.compile(r"(?:average|avg|mean|median|count|min(?:imum)?|max(?:imum)?):?", re.I)
 _SAMPLE = 3
+_FEWEST_ADDENDS = 3  # Of a sum with no label. Fewer add up by chance, as the ids 1, 2 and 3 do.
+_MOST_BELOW = 10_000  # The rows that are held in memory to judge a total above them.
 _SUMMED_AT_ONCE = 500  # Holding more rows than this sets off the garbage collector.
 _TOTALS = "It is a totals row."
 _DOUBTFUL = (
@@ -41,11 +43,13 @@ class ColumnSums:
     sums: dict[tuple[int, DecimalMark], float] = field(default_factory=dict)
     """By a column's position and the decimal mark that it is read with."""
     filled: Counter[int] = field(default_factory=Counter)
+    zeros: Counter[int] = field(default_factory=Counter)
     last: Cells = ()
 
     def add(self, other: "ColumnSums") -> None:
         self.count += other.count
         self.filled += other.filled
+        self.zeros += other.zeros
         self.last = other.last or self.last
         for key, amount in other.sums.items():
             self.sums[key] = self.sums.get(key, 0) + amount
@@ -55,7 +59,7 @@ def column_sums(rows: Sequence[Cells]) -> ColumnSums:
     found = ColumnSums(len(rows), last=rows[-1] if rows else ())
     for at, column in enumerate(zip_longest(*rows)):
         values = filled(column)
-        found.filled[at] = len(values)
+        found.filled[at], found.zeros[at] = len(values), values.count("0")
         for mark in DECIMAL_MARKS:
             if any(_number(value, mark) is not None for value in values[:_SAMPLE]):
                 found.sums[at, mark] = _sum(values, mark)
@@ -72,7 +76,7 @@ def find_label(cells: Cells) -> int | None:
 
 
 def has_label(row: CsvRow) -> bool:
-    """Whether it could be a totals row. Any other is data, whatever is above it."""
+    """Whether it could be a totals row. Any other is data, unless it ends the file."""
     low = row[2].lower()  # Spares nearly every row the search for a label.
     may_be = "tota" in low or "sum" in low or "gesamt" in low or "合" in low or "итог" in low
     return may_be and find_label(row[1]) is not None
@@ -116,7 +120,7 @@ def judge_totals(cells: Cells, above: Sequence[ColumnSums]) -> Verdict:
 def without_totals(rows: Iterator[CsvRow], on_totals: OnRow, on_doubt: OnRow) -> Iterator[CsvRow]:
     held: list[CsvRow] = []  # A row that is data unless it is the last, and empty rows after it.
     held_as: Verdict = "data"
-    for row, verdict in _judged(rows):
+    for row, verdict in _judged(_without_total_on_top(rows, on_totals)):
         if held and any(row[1]):
             yield from held
             held.clear()
@@ -137,6 +141,19 @@ def without_totals(rows: Iterator[CsvRow], on_totals: OnRow, on_doubt: OnRow) ->
         yield from held[1:]
 
 
+def _without_total_on_top(rows: Iterator[CsvRow], on_totals: OnRow) -> Iterator[CsvRow]:
+    """Some reports start with their total, and sorting by amount puts it there."""
+    top = list(islice(rows, 1))
+    if top and has_label(top[0]):
+        top += islice(rows, _MOST_BELOW + 1)
+        below = column_sums([row[1] for row in top[1:] if any(row[1]) and not has_label(row)])
+        is_whole = len(top) <= _MOST_BELOW + 1
+        if is_whole and below.count > 1 and judge_totals(top[0][1], [below]) == "totals":
+            line, _, text = top.pop(0)
+            on_totals(line, text, _TOTALS)
+    return chain(top, rows)
+
+
 def _judged(rows: Iterator[CsvRow]) -> Iterator[tuple[CsvRow, Verdict]]:
     whole, group = ColumnSums(), ColumnSums()
     recent: list[Cells] = []
@@ -146,18 +163,37 @@ def _judged(rows: Iterator[CsvRow]) -> Iterator[tuple[CsvRow, Verdict]]:
             yield row, "totals"
             continue
         cells, is_labelled = row[1], has_label(row)
-        if is_labelled or len(recent) >= _SUMMED_AT_ONCE:
+        has_gap = not all(cells) and _has_gap(cells, whole)
+        if is_labelled or has_gap or len(recent) >= _SUMMED_AT_ONCE:
             sums = column_sums(recent)
             whole.add(sums)
             group.add(sums)
             recent.clear()
         verdict = judge_totals(cells, [whole, group]) if is_labelled else "data"
+        if has_gap and not is_labelled and _is_only_sums(cells, whole):
+            verdict = "totals if last"
         if verdict == "totals":
             group, last_totals = ColumnSums(), cells
         elif any(cells):
             last_totals = ()
             recent.append(cells)
         yield row, verdict
+
+
+def _has_gap(cells: Cells, above: ColumnSums) -> bool:
+    """Whether it lacks a value that every row above has."""
+    return any(cells) and any(
+        not cell and above.filled[at] == above.count for at, cell in enumerate(cells)
+    )
+
+
+def _is_only_sums(cells: Cells, above: ColumnSums) -> bool:
+    """As a spreadsheet's AutoSum leaves a row: with no label, and nothing but its columns' sums."""
+    return _has_gap(cells, above) and all(
+        above.filled[at] - above.zeros[at] >= _FEWEST_ADDENDS and _is_sum(cell, at, above)
+        for at, cell in enumerate(cells)
+        if cell
+    )
 
 
 def _is_statistic(cells: Cells, totals: Cells) -> bool:

@@ -70,3 +70,39 @@ def test_stray_quotes_do_not_merge_two_rows_of_three_columns(scratch, rows):
 def test_among_cells_of_several_lines_one_may_look_like_two_rows(scratch):
     text = 'name,address,city\nAda,"Villa,Main St\nCamp,East",Pune\nBo,"Flat 2\nMG Road",Goa\n'
     assert [row["city"] for row in copied(scratch, text)] == ["Pune", "Goa"]
+
+
+SALES = "A,1,10.00\nB,2,20.00\nC,4,5.50\n"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        SALES + ",7,35.50\n",
+        SALES + "\n,,35.50\n,,\n",
+        SALES + ',,\n"","","$35.50"',
+        "Total,7,35.50\n" + SALES,
+        "Grand total,,35.50\n" + SALES + "Grand total,,35.50\n",
+    ],
+)
+def test_a_total_with_no_label_or_on_top_is_not_loaded(scratch, rows):
+    loaded = copied(scratch, "name,count,amount\n" + rows)
+    assert [row["name"] for row in loaded if any(row.values())] == ["A", "B", "C"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        SALES + ",7,3.00\n",
+        SALES + "D,7,35.50\n",
+        SALES + ",7,35.50\nD,1,1.00\n",
+        ",0,0\n" + SALES + ",7,35.50\n",
+        "A,1,1\nB,2,2\n,3,3\n",
+        "A,0,1\nB,1,0\nC,0,0\n,1,1\n",
+        "Total,7,9.00\n" + SALES,
+        "Total,1,10.00\nA,1,10.00\n",
+    ],
+)
+def test_a_row_that_only_resembles_such_a_total_is_loaded_in_its_place(scratch, rows):
+    loaded = copied(scratch, "name,count,amount\n" + rows)
+    assert [row["name"] or "" for row in loaded] == [row.split(",")[0] for row in rows.split()]
