@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 
 from shared.errors import PermanentError
@@ -30,6 +30,17 @@ class KeyedRows:
     def add(self, part: int, rows: Iterable[tuple[bytes, bytes]]) -> None:
         """Each is its key, and a digest of its values."""
         self._connection.executemany(f"INSERT INTO rows VALUES (?, {part:d}, ?)", rows)
+
+    def add_versions(self, rows: Iterable[tuple[bytes, bytes, bytes]]) -> None:
+        """In place of `add`. Each has a key, a name for its version, and a digest of its values."""
+        self._connection.executemany("INSERT INTO rows VALUES (?, ?, ?)", rows)
+
+    def first_disagreement(self) -> tuple[bytes, bytes, bytes] | None:
+        """A key, and two of its versions whose last rows differ."""
+        for one, other in pairwise(self._connection.execute(_DISPUTED)):
+            if one[0] == other[0] and one[2] != other[2]:
+                return one[0], one[1], other[1]
+        return None
 
     def first_conflict(self, other_order: Sequence[int]) -> tuple[bytes, int, int] | None:
         """A key that would end with another row, were the parts loaded in `other_order`.

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from shared.copy.incremental.watermark_columns import ranks_of, watermarks
 from shared.copy.keys import joined_keys
 from shared.copy.parameters import CopyParameters
+from shared.copy.upserts.repeated_keys import repeated, rises
 
 Batches = Callable[[], Iterator[tuple[int, int, pa.RecordBatch]]]
 """Each with its chunk's number, and its offset in the chunk."""
@@ -19,14 +20,12 @@ Batches = Callable[[], Iterator[tuple[int, int, pa.RecordBatch]]]
 def older_versions(
     batches: Batches, params: CopyParameters, is_order_sure: bool
 ) -> Iterator[tuple[int, int]]:
-    """Each one's chunk, and its index there. Only a load in no order is held in memory."""
+    """Each one's chunk, and its index there. Only the keys that are repeated are held in memory."""
 
     def ranks(rows: pa.RecordBatch) -> pa.Array:
         return ranks_of(watermarks(rows))[0]
 
-    if is_order_sure and _rises((ranks(rows) for *_, rows in batches()), pc.less_equal):
-        return
-    if keys_rise(joined_keys(rows, params) for *_, rows in batches()):
+    if is_order_sure and rises((ranks(rows) for *_, rows in batches()), pc.less_equal):
         return
     yield from outranked(batches, params, lambda _, rows: ranks(rows))
 
@@ -39,7 +38,12 @@ def outranked(
     def keys(rows: pa.RecordBatch) -> pa.Array:
         return joined_keys(rows, params)
 
-    pairs = (pa.table({"key": keys(rows), "rank": ranks(n, rows)}) for n, _, rows in batches())
+    if (shares_key := repeated(lambda: (keys(rows) for *_, rows in batches()))) is None:
+        return
+    pairs = []
+    for number, _, rows in batches():
+        chosen, shares_key = shares_key[: len(rows)], shares_key[len(rows) :]
+        pairs.append(pa.table({"key": keys(rows), "rank": ranks(number, rows)}).filter(chosen))
     ends = pa.concat_tables(pairs).drop_null().group_by("key")
     found = ends.aggregate([("rank", "min"), ("rank", "max")])
     found = found.filter(pc.less(found["rank_min"], found["rank_max"]))
@@ -47,24 +51,3 @@ def outranked(
         newest = found["rank_max"].take(pc.index_in(keys(rows), found["key"])).combine_chunks()
         for at in pc.indices_nonzero(pc.less(ranks(number, rows), newest)).to_pylist():
             yield number, offset + at
-
-
-def keys_rise(keys: Iterator[pa.Array]) -> bool:
-    """Then none is repeated."""
-    return _rises(keys, _is_before)
-
-
-def _rises(arrays: Iterator[pa.Array], in_order: Callable[..., pa.Array]) -> bool:
-    last = None
-    for array in arrays:
-        values = pa.concat_arrays([last, array.drop_null()]) if last else array.drop_null()
-        if len(values) > 1 and in_order(values[:-1], values[1:]).false_count:
-            return False
-        last = values[-1:]
-    return True
-
-
-def _is_before(one: pa.Array, other: pa.Array) -> pa.Array:
-    """By length first, so that numbers in order are in order as text."""
-    short, long = pc.binary_length(one), pc.binary_length(other)
-    return pc.if_else(pc.equal(short, long), pc.less(one, other), pc.less(short, long))

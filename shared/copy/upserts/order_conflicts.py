@@ -15,7 +15,7 @@ from shared.copy.keys import joined_keys, shown_key
 from shared.copy.model import Plan
 from shared.copy.parameters import CopyParameters
 from shared.copy.upserts.keyed_rows import KeyedRows, keyed_rows
-from shared.copy.upserts.older_versions import keys_rise
+from shared.copy.upserts.repeated_keys import repeated
 from shared.data.batches import visible
 from shared.data.column_texts import cell_texts
 from shared.data.digests import digest_of
@@ -38,10 +38,12 @@ def order_conflict(
         return None
     if (key := key_with_two_values(params, lambda: (rows for _, rows in batches()))) is None:
         return None
+    is_sql = params.source_address.kind == "sql"
+    or_query = ", or use a query with ORDER BY such a column, whose last row wins" * is_sql
     return (
-        f"The source has different rows for the key {key}, in no fixed order. Add a column to "
-        "`key`, or say which row wins: set `watermark`, or use a query with ORDER BY, whose last "
-        "row wins. Nothing was written."
+        f"The source has different rows for the key {key}, and nothing says which is the newer. "
+        f"Add a column to `key`, or say which row wins: set `watermark` to a column in which they "
+        f"differ{or_query}. Nothing was written."
     )
 
 
@@ -68,18 +70,17 @@ def key_with_two_values(
     columns: Sequence[str] = (),
 ) -> str | None:
     """A key, as a message shows it, whose rows differ in `columns`, or else in any column."""
-    if keys_rise(joined_keys(rows, params) for rows in batches()):
+    shares_key = repeated(lambda: (joined_keys(rows, params) for rows in batches()))
+    if shares_key is None:
         return None
-    counts = pa.chunked_array(joined_keys(rows, params) for rows in batches()).value_counts()
-    repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
-    seen: dict[bytes, bytes] = {}
-    for batch in batches() if len(repeated) else ():
-        rows = batch.filter(pc.is_in(joined_keys(batch, params), repeated))
-        compared = rows.select(columns) if columns else visible(rows)
-        for key, digest in _keyed_digests(joined_keys(rows, params), compared):
-            if seen.setdefault(key, digest) != digest:
-                return shown_key(key)
-    return None
+    with keyed_rows() as keyed:
+        for batch in batches():
+            rows, shares_key = batch.filter(shares_key[: len(batch)]), shares_key[len(batch) :]
+            compared = rows.select(columns) if columns else visible(rows)
+            digests = _keyed_digests(joined_keys(rows, params), compared)
+            keyed.add_versions((key, digest, digest) for key, digest in digests)
+        found = keyed.first_disagreement()
+    return shown_key(found[0]) if found else None
 
 
 def _keyed_digests(keys: pa.Array, rows: pa.RecordBatch) -> Iterator[tuple[bytes, bytes]]:
