@@ -1,12 +1,19 @@
 """The key of each row of a load, before any type has respelt it."""
 
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.copy.entities import LAST_SEGMENT
+from shared.copy.model import Load
 from shared.copy.parameters import CopyParameters
-from shared.data.batches import HIDDEN
+from shared.data.batches import HIDDEN, origin_of
+from shared.data.column_texts import cell_texts
 from shared.data.names import matching
+
+WHOLE_WITH_POINT = r"^(-?[0-9]+)\.0+$"
 
 
 def key_columns(params: CopyParameters, role: str) -> dict[str, str]:
@@ -23,26 +30,77 @@ def key_paths(params: CopyParameters) -> dict[str, str]:
     return {name: part.removesuffix(LAST_SEGMENT) for name, part in columns.items()}
 
 
+def key_fields(
+    rows: pa.RecordBatch, params: CopyParameters
+) -> Iterator[tuple[str, list[pa.Field]]]:
+    """Each part of `key` and then of `partition_key`, with the columns that may have its value."""
+    hidden = list(key_paths(params)) or params.key
+    for own, part in zip(hidden, [*params.key, *params.partition_key], strict=False):
+        names = (matching(n, rows.schema.names) for n in (own, part.removesuffix(LAST_SEGMENT)))
+        yield part, [rows.schema.field(name) for name in dict.fromkeys(names) if name]
+
+
+def key_texts(rows: pa.RecordBatch, part: str, fields: list[pa.Field]) -> pa.Array:
+    """The values of one of `key_fields`."""
+    found = [cell_texts(field, rows.column(field.name)) for field in fields]
+    texts = pc.coalesce(*found) if found else pa.nulls(rows.num_rows, pa.string())
+    if part.endswith(LAST_SEGMENT):
+        for outside in (r"(?s)[?#].*", r"/+$", r"(?s)^.*/"):
+            texts = pc.replace_substring_regex(texts, outside, "", max_replacements=1)
+    return texts
+
+
 def joined_keys(rows: pa.RecordBatch, params: CopyParameters, *, loosely: bool = False) -> pa.Array:
     """Each row's key as bytes, with its partition in Table Storage. Null if a part is.
 
     `loosely`, it is equal for any two rows that a target might take for one, and never null.
     """
     parts = []
-    for hidden, path in (key_paths(params) or {name: name for name in params.key}).items():
-        names = filter(None, (matching(name, rows.schema.names) for name in (hidden, path)))
-        found = [_key_part(rows.column(name), loosely) for name in names]
-        part = pc.coalesce(*found, pa.nulls(rows.num_rows, pa.binary()))
-        parts.append(part.fill_null(b"") if loosely else part)
-    return pc.binary_join_element_wise(*parts, b"\x1f")
+    for part, fields in key_fields(rows, params):
+        is_text = not fields or pa.types.is_string(fields[0].type)
+        values = key_texts(rows, part, fields) if is_text else rows.column(fields[0].name)
+        if not pa.types.is_binary(values.type):
+            values = values.cast(pa.string())
+            values = pc.utf8_lower(pc.utf8_trim(values, " ")) if loosely else values
+        parts.append(values.fill_null("") if loosely else values)
+    return joined(parts)
+
+
+def joined(parts: Sequence[pa.Array]) -> pa.Array:
+    return pc.binary_join_element_wise(*(part.cast(pa.binary()) for part in parts), b"\x1f")
 
 
 def shown_key(key: bytes) -> str:
     return key.replace(b"\x1f", b", ").decode(errors="backslashreplace")
 
 
-def _key_part(values: pa.Array, loosely: bool) -> pa.Array:
-    if pa.types.is_binary(values.type):
-        return values
-    texts = values.cast(pa.string())
-    return (pc.utf8_lower(pc.utf8_trim(texts, ' "')) if loosely else texts).cast(pa.binary())
+def drops_points(params: CopyParameters, load: Load, path: str, field: pa.Field) -> bool:
+    """Whether 1.0 is 1 in this part of an entity's keys."""
+    origin, kinds = origin_of(field), {column.name: column.kind for column in load.columns}
+    if params.exact_keys or not params.source_address.holds_files or origin == "typed":
+        return False
+    names = [path, *(new for new, old in params.columns.items() if matching(path, [old]))]
+    name = next(filter(None, (matching(name, list(kinds)) for name in names)), None)
+    if name is None:  # It is not copied, so only its own spelling tells.
+        return origin != "string"
+    return kinds[name] in ("integer", "decimal", "float")
+
+
+def entity_parts(
+    rows: pa.RecordBatch, params: CopyParameters, load: Load
+) -> Iterator[tuple[pa.Array, pa.Array]]:
+    """Each of `key_fields` as it was read, and as an entity's keys will have it."""
+    for part, fields in key_fields(rows, params):
+        texts = stored = key_texts(rows, part, fields)
+        if fields and LAST_SEGMENT not in part and drops_points(params, load, part, fields[0]):
+            stored = pc.replace_substring_regex(texts, WHOLE_WITH_POINT, r"\1")
+        yield texts, stored
+
+
+def ask_about_spellings(one: Sequence[Any], other: Sequence[Any], target: str, remedy: str) -> str:
+    first, second = (", ".join(map(ascii, key)) for key in (one, other))
+    return (
+        f"The source has different rows for the keys {first} and {second}, which are one key to "
+        f"{target}, so one row would replace the other. If they are two keys, {remedy}. If they "
+        "are one, set exact_keys=false, and the newer row wins. Nothing was written."
+    )

@@ -21,6 +21,7 @@ from shared.copy.schema import LoadColumns
 from shared.copy.streams import Delivered, Proofs
 from shared.copy.upserts.child_keys import shared_key
 from shared.copy.upserts.dotted_keys import refuse_dotted_key
+from shared.copy.upserts.key_spellings import KeySpellings
 from shared.copy.upserts.later_dates import skip_rows_of_later_dates
 from shared.copy.upserts.order_conflicts import order_conflict
 from shared.copy.upserts.replayed_rows import skip_replayed_rows
@@ -101,11 +102,11 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     }
     if opened.keeps_newer_rows:
         load.version_column = _watermark_column(copy.params, layout)
-    load.has_exact_keys = _has_exact_keys(opened)
-    load.converts_distinct_keys = _converts_distinct_keys(opened, reads, layout)
+    _say_how_keys_are_spelt(opened, load, reads)
     if target and not target.is_empty:
         load.untidy_keys = sorted({n for read in reads for n in read.facts.get("_untidy", [])})
     load.columns = sink.prepare(load)
+    checked.held_back = KeySpellings(copy.params, load, reads, layout.sources).conflict()
     progress.tell("to write", checked.rows)
     checked.may_reject |= any(read.profile.may_reject() for read in reads)
     if (
@@ -115,23 +116,17 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     return checked
 
 
-def _has_exact_keys(opened: Opened) -> bool:
-    """In a file or an ordered log, a key that is spelt otherwise may be a later version."""
-    address, plan = opened.copy_.params.source_address, opened.plan
-    if opened.copy_.extension or address.holds_files:
-        return False
-    return address.kind != "sql" or plan.is_unordered or plan.has_one_row_per_key
-
-
-def _converts_distinct_keys(opened: Opened, reads: list[PartRead], layout: LoadColumns) -> bool:
-    if opened.copy_.extension or opened.plan.is_unordered or not opened.plan.has_one_row_per_key:
-        return False
-    kinds = {column.name: column.kind for read in reads for column in read.profile.columns()}
-    return opened.copy_.params.allow_rounding or any(
-        kinds.get(name) != column.kind
-        for column in layout.columns
-        if column.name in layout.key
-        for name in layout.sources.get(column.name, [])
+def _say_how_keys_are_spelt(opened: Opened, load: Load, reads: list[PartRead]) -> None:
+    params = opened.copy_.params
+    if load.mode != "upsert" or opened.copy_.extension:
+        return
+    load.has_exact_keys = params.exact_keys is not False
+    load.is_of_files = params.source_address.holds_files
+    origins = (read.origins for read in reads if load.is_of_files and not params.exact_keys)
+    load.tidies_keys = any(
+        origin != "typed" and name not in params.add_columns
+        for each in origins
+        for name, origin in each.items()
     )
 
 
@@ -192,7 +187,7 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         ],
         new_files=_new_files(opened, checked),
         target_keeps_newer=opened.keeps_newer_rows and bool(_copied_as(params)),
-        is_order_sure=not opened.plan.order_by_age,
+        is_order_sure=not (opened.plan.order_by_age or opened.plan.is_unordered),
     )
     filtered = rule.apply()
     _refuse_rows_of_another_date(opened, rule, filtered)

@@ -109,9 +109,7 @@ class Plan(BaseModel):
     newest: datetime | None = None
     """When the newest file was modified, loaded or not."""
     is_unordered: bool = False
-    """The source gives its rows in no fixed order, so none is the later."""
-    has_one_row_per_key: bool = False
-    """The source's own key is within `key`, so no row is a later version of another."""
+    """Two rows may have one key, and their order doesn't say which is the later."""
     gains_columns: bool = False
     """Under upsert: a row that was delivered before has more values to write now."""
     reads_all: bool = False
@@ -224,9 +222,11 @@ class Load(BaseModel):
     future_from: str | None = None
     """A target's row at or above this watermark rank was dated ahead, so any row replaces it."""
     has_exact_keys: bool = False
-    """Keys that are spelt differently are different rows, whatever the target's collation says."""
-    converts_distinct_keys: bool = False
-    """No two of the source's rows have one key, but the target's type may give two the same."""
+    """Keys that are spelt differently may be different rows, whatever the target makes of them."""
+    is_of_files: bool = False
+    """Each part is a delivery of its own, and may spell an earlier one's key otherwise."""
+    tidies_keys: bool = False
+    """Its keys have been tidied, so they must not land beside a target's untidy ones."""
     untidy_keys: list[int] = []
     """The positions in `key` that have a `batches.UNTIDY` column, if the table has rows."""
 

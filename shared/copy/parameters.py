@@ -61,8 +61,8 @@ class CopyParameters(RestOptions):
     """Default: upsert with key; append with watermark or archive; otherwise replace."""
     key: Annotated[list[JsonPath], CommaList] = []
     """The columns that identify a row."""
-    exact_keys: bool = False
-    """Keep the outer spaces and the Unicode form of keys from CSV, JSON and Excel files."""
+    exact_keys: bool | None = None
+    """True keeps the spaces and Unicode form of files' keys. False lets two spellings merge."""
     partition_key: Annotated[list[JsonPath], CommaList] = []
     """In Table Storage, the columns of the partition. Default: one partition, named default."""
     query: str | dict[str, Any] | None = None

@@ -148,6 +148,14 @@ class Bulk(ABC):
     def identity_insert(self, table: str, names: list[str]) -> AbstractContextManager[str]:
         """Lets an INSERT fill identity columns among these. It gives a clause for the INSERT."""
 
+    def tidied(self, text: str) -> str:
+        """An expression for it as `names.tidy` gives it, or as nearly as the database can."""
+        return f"LTRIM({text})"
+
+    def is_untidy(self, text: str) -> str:
+        """A quick test of whether `tidied` changes it. In T-SQL, an index finds these."""
+        return f"{text} LIKE ' %'"
+
     def respell_keys(self, staging: str, table: str, column: Column) -> None:  # noqa: B027
         """Where one value has several texts, gives each staged key the one that the table has."""
 

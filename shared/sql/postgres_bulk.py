@@ -176,6 +176,17 @@ class PostgresBulk(Bulk):
         )
         return str(found)
 
+    def tidied(self, text: str) -> str:
+        can = "SELECT getdatabaseencoding() = 'UTF8' AND to_regproc('normalize') IS NOT NULL"
+        if self.values(can)[0]:
+            text = rf"normalize(translate({text}, E'\u00a0\u2007\u202f', '   '))"
+        return rf"btrim({text}, E' \t\r\n')"
+
+    def is_untidy(self, text: str) -> str:
+        is_wide = f"length({text}) <> octet_length({text})"
+        is_padded = f"ascii({text}) <= 32 OR ascii(right({text}, 1)) <= 32"
+        return f"CASE WHEN {is_padded} OR {is_wide} THEN {self.tidied(text)} <> {text} END"
+
     def collations(self, table: str) -> dict[str, str]:
         rows = self.database.select(
             "SELECT attname, format('COLLATE %s.%I', collnamespace::regnamespace, collname) AS c "

@@ -188,7 +188,7 @@ def test_two_keys_of_a_table_that_are_one_number_in_the_target_fail(load, db):
     db.script("CREATE TABLE s (id varchar(9) PRIMARY KEY, n int)")
     db.script("CREATE TABLE t (id int PRIMARY KEY, n int)")
     db.script("INSERT INTO s VALUES ('7', 1), ('007', 2)")
-    assert "have the key 7 in t" in load(source=db.at("s")).error
+    assert "'007' and '7'" in load(source=db.at("s")).error
     assert db.rows("SELECT n FROM t") == []
 
 

@@ -145,7 +145,8 @@ IGNORES_CASE = {
         ({"source": "sql:src/s"}, None),
         ({"query": "SELECT * FROM s", "watermark": "v"}, None),
         ({"query": "SELECT id, 1 AS v FROM s"}, ["1", "1"]),
-        ({"query": "SELECT * FROM s ORDER BY v"}, ["2", "3"]),
+        ({"query": "SELECT * FROM s ORDER BY v"}, None),
+        ({"query": "SELECT * FROM s ORDER BY v", "exact_keys": False}, ["2", "3"]),
     ],
 )
 def test_two_keys_of_a_source_do_not_become_one_row_unasked(scratch, db, given, kept):
@@ -163,7 +164,7 @@ def test_two_keys_of_a_source_do_not_become_one_row_unasked(scratch, db, given, 
 def test_someone_elses_keys_are_compared_as_their_table_compares_them(load, db):
     db.script(**IGNORES_CASE)
     db.script("INSERT INTO t VALUES ('Ab', 0)")
-    load("id,v\nab,1\nAB,2\nc,3\nC,4\n", key="id")
+    load("id,v\nab,1\nAB,2\nc,3\nC,4\n", key="id", exact_keys=False)
     assert db.text("t") == [("Ab", "2"), ("C", "4")]
 
 

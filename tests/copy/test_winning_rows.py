@@ -87,7 +87,9 @@ def test_setting_a_column_is_told_from_reading_it(dialect, code, sets_it):
         ({"query": "SELECT id, n FROM s ORDER BY n DESC"}, [5, 7]),
         ({"query": "SELECT id, n FROM s", "watermark": "n"}, [6, 7]),
         ({"query": "SELECT id, 1 AS n FROM s"}, [1, 1]),
-        ({"source": "sql:src/s"}, [5, 7]),
+        ({"source": "sql:src/s"}, None),
+        ({"query": 'SELECT id, n FROM s ORDER BY s."id" DESC LIMIT 9'}, None),
+        ({"query": "SELECT id, n FROM s ORDER BY id, abs(n)"}, [6, 7]),
     ],
 )
 def test_rows_that_share_a_key_need_an_order(scratch, given, kept):

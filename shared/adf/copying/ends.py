@@ -57,7 +57,9 @@ class MappedSource:
             with connected(writing.dataset.service.database) as database:
                 run_call(database, SqlCall(writing.pre_copy_script))
         if self._tabular:
-            return self._tabular.plan(window)
+            plan = self._tabular.plan(window)
+            plan.is_unordered &= not self._plan.sink.table  # The engine doesn't know its keys.
+            return plan
         # With a new memory, even a load of no files is committed, and so runs its script.
         memory = {"run": self._copy.run_id} if writing and writing.pre_copy_script else None
         return Plan(parts=file_reading.file_parts(self._plan), memory=memory)

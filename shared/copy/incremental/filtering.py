@@ -65,7 +65,7 @@ class IncrementalFilter:
     target_keeps_newer: bool
     """Then all the rows of a new file go to the target, however old they are."""
     is_order_sure: bool
-    """False if the files' names and ages disagree. Only equal watermarks are then left to that."""
+    """False if the rows have no order, or their files' names and ages disagree."""
 
     def apply(self) -> Filtered:
         highest, newest, lowest_kept = self._survey()

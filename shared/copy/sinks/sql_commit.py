@@ -2,6 +2,7 @@
 
 from shared.copy.model import Chunk, Load, Target, Written
 from shared.copy.sinks.sql_keys import (
+    has_repeated_key,
     refuse_merged_keys,
     refuse_padded_keys,
     refuse_untidy_keys,
@@ -165,11 +166,14 @@ class TableCommit:
 
     def _drop_superseded(self, target: Target | None, is_merge: bool) -> int:
         staging, key = self._staging.quoted, self._bulk.listed(self._load.key)
-        refuse_untidy_keys(self._database, staging, self._table, self._load)
+        has_repeats = has_repeated_key(self._database, staging, self._load)
+        if is_merge:
+            refuse_untidy_keys(self._database, staging, self._table, self._load)
         if target is None or target.made_by:
             refuse_padded_keys(self._database, staging, self._table, self._load)
         else:
-            refuse_merged_keys(self._database, staging, self._table, self._load)
+            if has_repeats:
+                refuse_merged_keys(self._database, staging, self._table, self._load, self._chunks)
             for column in self._load.columns:
                 if is_merge and column.name in self._load.key:
                     self._bulk.respell_keys(self._staging.name, self._table, column)
@@ -179,6 +183,8 @@ class TableCommit:
             stale = drop_stale_rows(self._database, self._staging, self._table, joined, self._load)
         for name, chunks in self._load.lacking.items():
             self._keep_values(name, chunks)
+        if not has_repeats:
+            return stale
         return stale + self._bulk.change(
             f"DELETE FROM {staging} WHERE {ROW} IN (SELECT {ROW} FROM (SELECT {ROW}, ROW_NUMBER() "
             f"OVER (PARTITION BY {key} ORDER BY {ROW} DESC) AS n FROM {staging}) d WHERE n > 1)"

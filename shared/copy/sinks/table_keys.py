@@ -12,18 +12,18 @@ from typing import Any
 import pyarrow as pa
 
 from shared.copy.entities import LAST_SEGMENT, EntityMaker, UnfitRowError
-from shared.copy.keys import key_columns
+from shared.copy.keys import WHOLE_WITH_POINT, drops_points, key_columns
 from shared.copy.model import Load
 from shared.copy.parameters import CopyParameters
 from shared.copy.sinks.table_stale_rows import stored_entities
 from shared.copy.sinks.table_values import key_values
-from shared.data.batches import UNTIDY, origin_of
+from shared.data.batches import UNTIDY
 from shared.data.json_values import Number, text_of
 from shared.data.names import matching
 from shared.errors import PermanentError
 from shared.tables import TableStore
 
-_WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+", re.ASCII)
+_WHOLE_WITH_POINT = re.compile(WHOLE_WITH_POINT)
 
 Parts = tuple[Sequence[Any], Sequence[Any]]
 """Of a row's partition key, and of its row key."""
@@ -36,7 +36,7 @@ class EntityKeys:
         self, params: CopyParameters, load: Load, tables: TableStore, table: str, maker: EntityMaker
     ) -> None:
         self._params, self._tables, self._table, self._maker = params, tables, table, maker
-        self._kinds = {column.name: column.kind for column in load.columns}
+        self._load = load
 
     def parts(self, batch: pa.RecordBatch) -> Iterator[Parts]:
         """Each row's, once it is known that none would land beside its twin."""
@@ -54,7 +54,7 @@ class EntityKeys:
         for twin in stored_entities(self._tables, self._table, self._other_keys(columns)):
             raise PermanentError(
                 f"{self._table} has the key {twin.row!a} in the partition {twin.partition!a}, and "
-                "the file's row would land beside it with its key tidied. Set exact_keys, or "
+                "the file's row would land beside it with its key tidied. Set exact_keys=true, or "
                 "correct the table's keys."
             )
 
@@ -76,23 +76,14 @@ class EntityKeys:
         for wanted in (hidden, path.removesuffix(LAST_SEGMENT)):
             if None in values and (name := matching(wanted, names)):
                 found = key_values(field := batch.schema.field(name), batch.column(name))
-                if self._drops_points(path, field) and any(wholes := list(map(_whole, found))):
+                is_number = drops_points(self._params, self._load, path, field)
+                if is_number and any(wholes := list(map(_whole, found))):
                     others.append([whole and whole[0] for whole in wholes])
                     found = [w[1] if w else each for w, each in zip(wholes, found, strict=True)]
                 values = [b if a is None else a for a, b in zip(values, found, strict=True)]
         if (untidy := f"{UNTIDY}{at}") in names:
             others.append(batch.column(untidy).to_pylist())
         return [values, *others]
-
-    def _drops_points(self, path: str, field: pa.Field) -> bool:
-        params, origin = self._params, origin_of(field)
-        if params.exact_keys or not params.source_address.holds_files or origin == "typed":
-            return False
-        names = [path, *(new for new, old in params.columns.items() if matching(path, [old]))]
-        name = next(filter(None, (matching(name, list(self._kinds)) for name in names)), None)
-        if name is None:  # It is not copied, so only its own spelling tells.
-            return origin != "string"
-        return self._kinds[name] in ("integer", "decimal", "float")
 
 
 def _whole(part: Any) -> re.Match[str] | None:

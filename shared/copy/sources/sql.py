@@ -17,7 +17,7 @@ from shared.copy.model import Batch, Copy, Part, Plan, Rejected, Window
 from shared.copy.selection import chosen_columns
 from shared.copy.sources import sql_ranges
 from shared.copy.sources.picked_days import shares_watermark
-from shared.copy.sources.sql_query import WATERMARK_MARK, bound_query, can_be_filtered, is_ordered
+from shared.copy.sources.sql_query import WATERMARK_MARK, bound_query, can_be_filtered, sort_columns
 from shared.copy.sources.sql_ranges import Condition, KeyRanges, where
 from shared.copy.sources.sql_transactions import uncommitted
 from shared.copy.sql_addresses import database_and_table
@@ -60,6 +60,7 @@ class SqlSource:
 
     def plan(self, window: Window) -> Plan:
         params, plan = self._params, Plan(parts=[Part(name="query")])
+        key = [params.columns.get(name, name) for name in [*params.key, *params.partition_key]]
         with sql.connect(self._name) as database:
             is_described = self._table or params.watermark
             columns, watermark = self._columns(database) if is_described else ([], None)
@@ -78,7 +79,9 @@ class SqlSource:
                     plan.reads_all, window = True, Window(since=params.since)
                     plan.note = f"All rows are read again, for their values of {gained}."
             if not self._table:
-                plan.is_unordered = not is_ordered(self._query.text, database.dialect)
+                order = sort_columns(self._query.text, database.dialect)
+                tied = [*key, watermark.name] if watermark else key
+                plan.is_unordered = all(matching(name, tied) for name in order)
                 return plan
             conditions = self._conditions(database, watermark, window, spec)
             ranges = KeyRanges(database, self._table, database.bulk.range_key(self._table))
@@ -92,9 +95,8 @@ class SqlSource:
                 zip([None, *ends], [*ends, None], strict=True), 1
             )
         ]
-        key = [params.columns.get(name, name) for name in params.key]
-        plan.is_unordered = not ranges.key
-        plan.has_one_row_per_key = all(matching(column.name, key) for column in ranges.key)
+        # Nothing says that a higher primary key is a newer version.
+        plan.is_unordered = not (ranges.key and all(matching(c.name, key) for c in ranges.key))
         return plan
 
     def _written_columns(self, columns: list[Column], window: Window) -> list[str]:

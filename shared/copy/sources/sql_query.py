@@ -15,6 +15,7 @@ WATERMARK_MARK = "{watermark}"
 _IN_CODE = re.compile(r"\?|\{(?!(?:fn|d|t|ts|oj|escape)\s)\w[^{}]*\}")  # The others are ODBC's.
 _SURELY_OURS = re.compile(r"\{(?:(?:item|params|parent)\.[^{}]*|watermark(?::[^{}]*)?)\}")
 _MARKS_AND_BRACKETS = re.compile(r"\?\??|\)|(?:\bIN\s*)?\((?:\s*(?:SELECT|WITH)\b)?", re.I)
+_SORT_COLUMN = re.compile(r'\s*(?:\w+\.)?["\[`]?(\w[\w ]*?)["\]`]?(?:\s+(?:ASC|DESC))?\s*', re.I)
 
 Template = str | tuple[str, int]
 """A placeholder, or one with the index of an element of its list."""
@@ -142,8 +143,15 @@ def can_be_filtered(query: str, dialect: Dialect) -> bool:
     return dialect != "tsql" or bool(is_plain)
 
 
-def is_ordered(query: str, dialect: Dialect) -> bool:
-    return bool(re.search(r"(?i)\bORDER\s+BY\b", _outer_code(query, dialect)))
+def sort_columns(query: str, dialect: Dialect) -> list[str]:
+    """The terms of its ORDER BY. One that is a plain column is given as its name."""
+    code = code_of(query, dialect)
+    while (outer := re.sub(r"\([^()]*\)", lambda m: "~" * len(m[0]), code)) != code:
+        code = outer
+    if not (found := re.search(r"(?is)\bORDER\s+BY\b(.*?)(?=\b(?:LIMIT|OFFSET|FETCH)\b|$)", code)):
+        return []
+    terms = query[found.start(1) : found.end(1)].split(",")
+    return [plain[1] if (plain := _SORT_COLUMN.fullmatch(term)) else term for term in terms]
 
 
 def _outer_code(query: str, dialect: Dialect) -> str:

@@ -52,7 +52,9 @@ class TableSource:
     def plan(self, window: Window) -> Plan:
         if not self._params.allow_empty:
             self.check()
-        return Plan(parts=[Part(name=self._table)])
+        key = [*self._params.key, *self._params.partition_key]
+        is_unique = "PartitionKey" in key and "RowKey" in key
+        return Plan(parts=[Part(name=self._table)], is_unordered=not is_unique)
 
     def read(self, part: Part, window: Window, resume: bytes | None) -> Iterator[Batch]:
         page, size = [], 0
