@@ -150,11 +150,11 @@ class Bulk(ABC):
 
     def tidied(self, text: str) -> str:
         """An expression for it as `names.tidy` gives it, or as nearly as the database can."""
-        return f"LTRIM({text})"
+        return f"LTRIM(REPLACE(REPLACE({text}, NCHAR(160), ' '), CHAR(9), ' '))"
 
     def is_untidy(self, text: str) -> str:
-        """A quick test of whether `tidied` changes it. In T-SQL, an index finds these."""
-        return f"{text} LIKE ' %'"
+        """A quick test of whether `tidied` changes it. T-SQL ignores trailing spaces."""
+        return f"{self.tidied(text)} <> {text}"
 
     def respell_keys(self, staging: str, table: str, column: Column) -> None:  # noqa: B027
         """Where one value has several texts, gives each staged key the one that the table has."""

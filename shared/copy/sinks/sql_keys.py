@@ -10,10 +10,13 @@ from typing import Any
 from shared.copy.keys import ask_about_spellings
 from shared.copy.model import Chunk, Load
 from shared.copy.sinks.sql_staging import CHUNK_ROWS, ROW, untidy_columns
+from shared.copy.sinks.sql_tables import read_target
 from shared.data.columns import Column
 from shared.data.names import tidy
 from shared.errors import PermanentError
 from shared.sql.base import Database
+
+_ROWS_SEARCHED_QUICKLY = 20_000
 
 
 def same_key(database: Database, load: Load) -> str:
@@ -25,6 +28,19 @@ def has_repeated_key(database: Database, staging: str, load: Load) -> bool:
     key = database.bulk.listed(load.key)
     repeats = f"SELECT 1 AS n FROM {staging} GROUP BY {key} HAVING COUNT(*) > 1"
     return bool(database.bulk.values(f"SELECT MAX(n) AS n FROM ({repeats}) d")[0])
+
+
+def has_untidy_keys(database: Database, table: str, load: Load, is_quick: bool) -> bool:
+    target = read_target(database, table) if _text_keys(load) else None
+    # As the table has them now, since the commit may yet add one.
+    columns = [c for c in (target.columns if target else []) if c.name in _text_keys(load)]
+    if not (texts := [column for column in columns if column.kind == "text"]):
+        return False
+    keys = f"SELECT {database.bulk.listed([c.name for c in texts])} FROM {database.quote(table)}"
+    keys = database.limited(keys, _ROWS_SEARCHED_QUICKLY) if is_quick else keys
+    untidy = " OR ".join(f"({database.bulk.is_untidy(_as_text(database, 't', c))})" for c in texts)
+    query = database.limited(f"SELECT 1 AS n FROM ({keys}) t WHERE {untidy}", 1)
+    return bool(database.bulk.values(query))
 
 
 def refuse_untidy_keys(database: Database, staging: str, table: str, load: Load) -> None:
@@ -51,7 +67,9 @@ def _untidy_twins(
             spelt = f"rtrim({spelt})"  # A char(n) loses its padding as text.
         changed = f"SELECT {spelt} FROM {staging} s WHERE {spelt} <> {ours}"
         yield theirs, f"{table} t WHERE {theirs} IN ({changed})"
-    texts = [c for c in load.columns if load.tidies_keys and c.name in _text_keys(load)]
+    if not (load.is_target_untidy or load.untidy_keys):
+        return
+    texts = [column for column in load.columns if column.name in _text_keys(load)]
     pairs = {name: "s.{0} = t.{0}".format(database.quote_column(name)) for name in load.key}
     for column in texts:
         ours, theirs = (_as_text(database, alias, column) for alias in "st")
@@ -68,8 +86,9 @@ def _untidy_twins(
 def _as_text(database: Database, alias: str, column: Column) -> str:
     """In PostgreSQL it may be an enum, and in SQLite a column with no type may hold numbers."""
     name = f"{alias}.{database.quote_column(column.name)}"
-    is_text = database.dialect == "tsql" or re.match(r"(?i)text$|n?varchar", column.declared)
-    return name if is_text else f"CAST({name} AS text)"
+    if re.match(r"(?i)n?varchar", column.declared):
+        return name
+    return f"CAST({name} AS {'nvarchar(4000)' if database.dialect == 'tsql' else 'text'})"
 
 
 def refuse_padded_keys(database: Database, staging: str, table: str, load: Load) -> None:

@@ -4,7 +4,7 @@ This imports pyarrow.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, product
 from typing import Any
@@ -17,13 +17,16 @@ from shared.copy.model import Load
 from shared.copy.parameters import CopyParameters
 from shared.copy.sinks.table_stale_rows import stored_entities
 from shared.copy.sinks.table_values import key_values
+from shared.copy.upserts.untidy_targets import Rows
 from shared.data.batches import UNTIDY
 from shared.data.json_values import Number, text_of
-from shared.data.names import matching
+from shared.data.names import matching, tidy
 from shared.errors import PermanentError
-from shared.tables import TableStore
+from shared.tables import TableStore, decode_key, encode_key
 
 _WHOLE_WITH_POINT = re.compile(WHOLE_WITH_POINT)
+_SEARCHED_QUICKLY = 1000  # One request.
+_MOST_SEARCHED = 500_000  # A table is read at some thousands a second, and an activity must end.
 
 Parts = tuple[Sequence[Any], Sequence[Any]]
 """Of a row's partition key, and of its row key."""
@@ -39,32 +42,54 @@ class EntityKeys:
         self._load = load
 
     def parts(self, batch: pa.RecordBatch) -> Iterator[Parts]:
-        """Each row's, once it is known that none would land beside its twin."""
-        paths = key_columns(self._params, "key") | key_columns(self._params, "partition")
-        columns = [self._spellings(batch, at, *each) for at, each in enumerate(paths.items())]
+        """Each row's, once it is known that the table spells none of them as the file does."""
+        columns = self._columns(batch)
         if any(len(spellings) > 1 for spellings in columns):
-            self._refuse_twins(columns)
+            for twin in stored_entities(self._tables, self._table, self._other_keys(columns)):
+                raise self._twin_error(twin.partition, twin.row)
         return map(self._split, zip(*(spellings[0] for spellings in columns), strict=True))
+
+    def search_table(self, rows: Rows, is_quick: bool) -> bool:
+        """Whether it has untidy keys. It fails if one of `rows` would be added beside one."""
+        params, untidy = self._params, {}
+        limit = _SEARCHED_QUICKLY if is_quick else _MOST_SEARCHED
+        for each in islice(self._tables.scan(self._table), limit):
+            tidied = _tidied(each.partition, params.partition_key), _tidied(each.row, params.key)
+            if tidied != (each.partition, each.row):
+                untidy[tidied] = each.partition, each.row
+        for batch in rows() if untidy else ():
+            columns = (spellings[0] for spellings in self._columns(batch))
+            twins = untidy.keys() & self._joined(zip(*columns, strict=True))
+            there = stored_entities(self._tables, self._table, twins)
+            if new := twins - {(each.partition, each.row) for each in there}:
+                raise self._twin_error(*untidy[min(new)])
+        return bool(untidy)
+
+    def _columns(self, batch: pa.RecordBatch) -> list[list[list[Any]]]:
+        paths = key_columns(self._params, "key") | key_columns(self._params, "partition")
+        return [self._spellings(batch, at, *each) for at, each in enumerate(paths.items())]
 
     def _split(self, parts: Sequence[Any]) -> Parts:
         return parts[len(self._params.key) :], parts[: len(self._params.key)]
 
-    def _refuse_twins(self, columns: list[list[list[Any]]]) -> None:
-        """Where the table spells a key as the file does, the tidied key would land beside it."""
-        for twin in stored_entities(self._tables, self._table, self._other_keys(columns)):
-            raise PermanentError(
-                f"{self._table} has the key {twin.row!a} in the partition {twin.partition!a}, and "
-                "the file's row would land beside it with its key tidied. Set exact_keys=true, or "
-                "correct the table's keys."
-            )
+    def _joined(self, rows: Iterable[Sequence[Any]]) -> Iterator[tuple[str, str]]:
+        """The partition key and the row key of each that has them."""
+        for parts in rows:
+            with suppress(UnfitRowError):
+                entity = self._maker.entity(*self._split(parts), {})
+                yield entity.partition, entity.row
+
+    def _twin_error(self, partition: str, row: str) -> PermanentError:
+        return PermanentError(
+            f"{self._table} has the key {row!a} in the partition {partition!a}, and the file's row "
+            "would land beside it with its key tidied. Correct the table's keys or, if those are "
+            "two keys, set exact_keys=true."
+        )
 
     def _other_keys(self, columns: list[list[list[Any]]]) -> Iterator[tuple[str, str]]:
         for row in zip(*(zip(*spellings, strict=True) for spellings in columns), strict=True):
             choices = [[ours, *(o for o in others if o is not None)] for ours, *others in row]
-            with suppress(UnfitRowError):
-                for parts in islice(product(*choices), 1, None):
-                    twin = self._maker.entity(*self._split(parts), {})
-                    yield twin.partition, twin.row
+            yield from self._joined(islice(product(*choices), 1, None))
 
     def _spellings(self, batch: pa.RecordBatch, at: int, hidden: str, path: str) -> list[list[Any]]:
         """Each row's part, and then any lists of other spellings, with None where it has none.
@@ -84,6 +109,15 @@ class EntityKeys:
         if (untidy := f"{UNTIDY}{at}") in names:
             others.append(batch.column(untidy).to_pylist())
         return [values, *others]
+
+
+def _tidied(key: str, columns: Sequence[str]) -> str:
+    """A stored key, as it would be had each of its columns been tidied."""
+    if key.isascii() and " " not in key and "%" not in key:
+        return key
+    parts = key.split("|") if len(columns) > 1 else [key]
+    texts = ((part, decode_key(part)) for part in parts)
+    return "|".join(part if tidy(text) == text else encode_key(tidy(text)) for part, text in texts)
 
 
 def _whole(part: Any) -> re.Match[str] | None:
