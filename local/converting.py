@@ -15,6 +15,7 @@ from shared.convert import Conversion, ConvertOptions, convert, is_lines_name, o
 from shared.data.text import unpacked_name
 from shared.disk import disk_errors, folded, whole_file
 from shared.errors import LakefeedError, PermanentError, UsageError
+from shared.lake.writers import has_a_writer
 from shared.wording import count_of
 
 if TYPE_CHECKING:
@@ -88,6 +89,8 @@ class _OutputFolder:
     def convert(self, file: Path) -> Conversion:
         if not file.is_file():
             raise PermanentError("A pipe can't be read twice. Save it as a file first.")
+        if has_a_writer(file):
+            raise PermanentError("A program is still writing it. Wait, or convert a copy of it.")
         if not _stem(file).strip("."):  # Its child tables would go to `out/..`.
             raise PermanentError("A name of dots can't name a table. Rename the file.")
         columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn()

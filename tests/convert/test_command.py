@@ -1,6 +1,9 @@
 import csv
 import json
+import sys
 from pathlib import Path
+
+import pytest
 
 
 def test_one_bad_file_does_not_stop_the_others(lakefeed):
@@ -35,6 +38,19 @@ def test_no_table_leaves_the_output_folder(lakefeed):
     Path("...json").write_text('[{"a":[1]}]')
     assert "Rename" in lakefeed("convert", "...json", "--out", "out", "--arrays", "tables").stderr
     assert not Path("a.csv").exists()
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS shows a writer only after a pause")
+def test_a_file_that_is_still_being_written_is_not_converted(lakefeed):
+    with Path("a.jsonl").open("w") as file:
+        print('{"a":1}', file=file, flush=True)
+        done = lakefeed("convert", "a.jsonl", "--out", "out")
+        assert done.returncode == 1
+        assert "still writing" in done.stderr
+        assert not Path("out/a.csv").exists()
+        print('{"a":2}', file=file)
+    lakefeed("convert", "a.jsonl", "--out", "out")
+    assert Path("out/a.csv").read_text() == "a\n1\n2\n"
 
 
 def test_a_wrong_call_is_status_2(lakefeed):
