@@ -16,7 +16,7 @@ _BOOLEANS = {"true", "false"}
 _NO_VALUE = {"NULL", r"\N", "N/A", "#N/A"}
 # A list of a table's columns has such names among its values too.
 _USUAL_NAME = re.compile(
-    r"(?:.*[ _.])?(?:name|id|key|value|type|code|field|column|label|title|description|text|word"
+    r"(?:.*[ _.])?(name|id|key|value|type|code|field|column|label|title|description|text|word"
     r"|status|category|city|country|email|notes?|comments?)",
     re.IGNORECASE,
 )
@@ -34,6 +34,19 @@ def sign_of_data(cells: Cells, below: Sequence[Cells]) -> str | None:
     """A cell that is like the values in its column, unless another shows that they are names."""
     alike = next((cell for cell, column in _columns(cells, below) if _belongs(cell, column)), None)
     return None if alike is None or shows_names(cells, below) else alike
+
+
+def names_among(cells: Cells, below: Sequence[Cells]) -> Cells | None:
+    """The only row that has usual names for columns, if it has several and `cells` shows none."""
+    named = [(row, words) for row in below if (words := _usual_words(row))]
+    if len(named) != 1 or len(named[0][1]) < 2 or shows_names(cells, below):
+        return None
+    return named[0][0]
+
+
+def _usual_words(cells: Cells) -> set[str]:
+    """Mexico City and Kansas City have one between them."""
+    return {found[1].lower() for cell in filled(cells) if (found := _USUAL_NAME.fullmatch(cell))}
 
 
 def _columns(cells: Cells, below: Sequence[Cells]) -> list[tuple[str, Cells]]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 
-from shared.csvfile.first_row import YEAR, shows_names, sign_of_data
+from shared.csvfile.first_row import YEAR, names_among, shows_names, sign_of_data
 from shared.csvfile.kinds import cell_kind, column_kinds, could_be_names, filled, likeness
 from shared.csvfile.rows import Cells
 from shared.data.names import loose
@@ -84,6 +84,12 @@ def _values(cells: Cells) -> set[int]:
 
 def refuse_if_data(header: Cells, below: Sequence[Cells], line: int, above: Cells = ()) -> None:
     """A row of data would be lost as the columns' names. `above` is the line just before it."""
+    if names := names_among(header, below):
+        raise PermanentError(
+            f"Line {line} may be data, since {','.join(filled(names))[:80]!r} below it looks like "
+            f"a header that was sorted with the rows. Move that to the top or, if line {line} is "
+            "the header, set header=true."
+        )
     if value := _data_cell(header, below):
         raise PermanentError(
             f"Line {line} has values such as {value[:40]!r} where the columns' names should be. "

@@ -57,6 +57,8 @@ def test_a_first_row_that_is_like_the_others_is_not_lost_as_a_header(read, text)
         "Kunde,Ort\nAsha,Pune\nLi,Pune\n",
         "name,type\nid,int\nname,text\n",
         "Wort,Anzahl\nWort,5\nHaus,3\n",
+        "from,to\nMexico City,Kansas City\nPune,Oslo\n",
+        "old,new\nname,label\nid,code\n",
         "col1,col2\nval1,val2\nval3,val4\n",
         "Q1,Q2\nA1,B2\nC3,A4\n",
         "Artikel,FY24\nAB-102,XY12\nAB-103,XY13\n",
@@ -66,6 +68,16 @@ def test_a_first_row_that_is_like_the_others_is_not_lost_as_a_header(read, text)
 )
 def test_an_ordinary_header_needs_no_parameter(read, text):
     assert read(text) == (text.splitlines()[0].split(","), text.count("\n") - 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Asha,Pune\nLi,Oslo\nname,city\n", "Ana,Ruiz,Lima\nfirst_name,last_name,city\nli,wu,oslo\n"],
+)
+def test_a_header_that_was_sorted_in_among_text_is_not_loaded_as_a_row(read, text):
+    with pytest.raises(PermanentError, match=r"Line 1 .*name,city.* sorted.*header=true"):
+        read(text)
+    assert read(text, has_header=True)[1] == 2
 
 
 def test_a_header_that_is_repeated_is_no_sign_of_data(read):
