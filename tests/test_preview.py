@@ -96,6 +96,15 @@ def test_a_null_in_our_own_csv_of_one_column_is_a_row():
     ]
 
 
+@pytest.mark.parametrize("name", ["a;b", "a|b", "a\tb"])
+def test_our_own_csv_of_one_column_stays_one_whatever_its_name(scratch, name):
+    records = [{name: name.replace("a", str(n))} for n in range(3)]
+    assert converted(records) == records
+    put("raw/in.json", json.dumps(records).encode())
+    scratch.run("copy", source="lake:raw/in.json", target="lake:raw/out.csv")
+    assert preview_rows("lake:raw/out.csv", 0, {}) == records
+
+
 def test_json_takes_its_records_and_encoding():
     put("raw/a.json", '{"a":[{"n":"Jörg"}],"b":[{"n":1}]}'.encode("cp1252"))
     options = {"records": "a", "encoding": "cp1252"}

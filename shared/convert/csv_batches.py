@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.convert.csv_text import MAY_BE_FORMULA, QUOTED_FOR, OnlyColumn, is_formula
+from shared.convert.csv_text import MAY_BE_FORMULA, QUOTED_FOR, OnlyColumn, is_formula, lone_name
 from shared.data.column_texts import text_bytes
 
 
@@ -24,7 +24,7 @@ class CsvLines:
         self._only = OnlyColumn()
         line = self.rows([pa.array([name], pa.string()) for name in names])
         self._only = OnlyColumn()  # A name is no value.
-        return line
+        return memoryview(lone_name(bytes(line))) if len(names) == 1 else line
 
     def rows(self, columns: Sequence[pa.Array]) -> memoryview:
         if not columns:

@@ -82,7 +82,8 @@ class Cells:
         self.guarded = 0
 
     def header(self, names: Sequence[str]) -> bytes:
-        return (",".join(self._careful(names)) + "\r\n").encode() if names else b""
+        line = (",".join(self._careful(names)) + "\r\n").encode() if names else b""
+        return lone_name(line) if len(names) == 1 else line
 
     def rows(self, columns: Iterable[tuple[Sequence[Any], set[type]]]) -> bytes:
         """The lines for some columns, each given as its values and their types."""
@@ -115,6 +116,11 @@ class Cells:
         if formulas:
             self.guarded += sum(map(formulas.__contains__, texts))
         return list(map(changed.get, texts, texts))
+
+
+def lone_name(line: bytes) -> bytes:
+    """The header of one column, in quotes if a reader could take a sign in it for the delimiter."""
+    return b'"%b"\r\n' % line[:-2] if re.match(rb'[^"]*[,;|\t]', line) else line
 
 
 def join_rows(columns: Sequence[Sequence[str]]) -> bytes:
