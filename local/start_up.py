@@ -3,7 +3,7 @@
 import importlib
 import sys
 from collections.abc import Callable
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
@@ -20,6 +20,16 @@ def start_sooner() -> None:
     BaseModel.model_config["defer_build"] = True
     Parameters.model_config["use_attribute_docstrings"] = False
     sys.modules.setdefault(DURABLE_HTTP, _ImportedWhenCalled(DURABLE_HTTP))
+
+
+def keep_out(*packages: str) -> None:
+    """As if they were not installed. None in `sys.modules` won't do: psycopg takes it for numpy."""
+
+    def find_spec(name: str, path: object, target: object = None) -> None:
+        if name in packages:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+    sys.meta_path.insert(0, SimpleNamespace(find_spec=find_spec))
 
 
 class _ImportedWhenCalled(ModuleType):

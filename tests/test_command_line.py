@@ -192,3 +192,11 @@ def test_the_demo_keeps_to_its_own_folder(lakefeed, monkeypatch):
     invoices = [pq.read_metadata(file).num_rows for file in sorted(lake.glob("raw/invoices/*"))]
     assert (invoices, len(list(lake.glob("raw/partner/done/*.csv")))) == ([200, 3], 3)
     assert re.search(r"007 .*2025-03-17 .*1234\.5(?s:.*)012 .*SPRING", done.stdout)
+
+
+def test_copy_sends_postgres_a_whole_number(lakefeed, new_connection):
+    db = new_connection("postgres")
+    db.script("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)")
+    done = lakefeed("copy", db.at("t"), "lake:raw/t.csv", "-p", "watermark=id")
+    assert done.returncode == 0, done.stdout
+    assert [read(path).split() for path in paths("raw")] == [[b"id", b"1", b"2"]]

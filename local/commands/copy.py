@@ -1,12 +1,12 @@
 """`lakefeed copy`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from local.commands import AsJson, Assignments, app
 from local.commands.run import run
+from local.start_up import keep_out
 
 _FORMS = "A file, lake:PATH, files:NAME/PATH, sql:NAME/TABLE or table:NAME"
 
@@ -19,6 +19,5 @@ def copy(
     as_json: AsJson = False,
 ) -> None:
     """Copy from any source to any target. `lakefeed list copy` shows the parameters."""
-    for unneeded in ("pandas", "numpy"):  # pyarrow would import them, at a cost of 90 MB and 1 s.
-        sys.modules.setdefault(unneeded, None)  # type: ignore[arg-type]
+    keep_out("pandas", "numpy")  # pyarrow would import them, at a cost of 90 MB and 1 s.
     run("copy", [f"source={source}", f"target={target}", *(assignments or [])], as_json)
