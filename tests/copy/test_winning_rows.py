@@ -90,6 +90,9 @@ def test_setting_a_column_is_told_from_reading_it(dialect, code, sets_it):
         ({"source": "sql:src/s"}, None),
         ({"query": 'SELECT id, n FROM s ORDER BY s."id" DESC LIMIT 9'}, None),
         ({"query": "SELECT id, n FROM s ORDER BY id, abs(n)"}, [6, 7]),
+        ({"query": "SELECT id, n FROM s ORDER BY 1"}, None),
+        ({"query": "SELECT id, n FROM s ORDER BY id NULLS LAST;"}, None),
+        ({"query": "SELECT id, n FROM s ORDER BY 1, 2"}, [6, 7]),
     ],
 )
 def test_rows_that_share_a_key_need_an_order(scratch, given, kept):

@@ -80,6 +80,10 @@ class SqlSource:
                     plan.note = f"All rows are read again, for their values of {gained}."
             if not self._table:
                 order = sort_columns(self._query.text, database.dialect)
+                if key and any(map(str.isdigit, order)):  # As in ORDER BY 1.
+                    selected = enumerate(columns or self._columns(database)[0], 1)
+                    numbered = {str(number): column.name for number, column in selected}
+                    order = [numbered.get(term, term) for term in order]
                 tied = [*key, watermark.name] if watermark else key
                 plan.is_unordered = all(matching(name, tied) for name in order)
                 return plan

@@ -15,7 +15,9 @@ WATERMARK_MARK = "{watermark}"
 _IN_CODE = re.compile(r"\?|\{(?!(?:fn|d|t|ts|oj|escape)\s)\w[^{}]*\}")  # The others are ODBC's.
 _SURELY_OURS = re.compile(r"\{(?:(?:item|params|parent)\.[^{}]*|watermark(?::[^{}]*)?)\}")
 _MARKS_AND_BRACKETS = re.compile(r"\?\??|\)|(?:\bIN\s*)?\((?:\s*(?:SELECT|WITH)\b)?", re.I)
-_SORT_COLUMN = re.compile(r'\s*(?:\w+\.)?["\[`]?(\w[\w ]*?)["\]`]?(?:\s+(?:ASC|DESC))?\s*', re.I)
+_SORT_COLUMN = re.compile(
+    r'\s*(?:\w+\.)?["\[`]?(\w[\w ]*?)["\]`]?(?:\s+(?:ASC|DESC))?(?:\s+NULLS\s+\w+)?[\s;]*', re.I
+)
 
 Template = str | tuple[str, int]
 """A placeholder, or one with the index of an element of its list."""
@@ -144,7 +146,7 @@ def can_be_filtered(query: str, dialect: Dialect) -> bool:
 
 
 def sort_columns(query: str, dialect: Dialect) -> list[str]:
-    """The terms of its ORDER BY. One that is a plain column is given as its name."""
+    """The terms of its ORDER BY. One that is a plain column is given as its name or number."""
     code = code_of(query, dialect)
     while (outer := re.sub(r"\([^()]*\)", lambda m: "~" * len(m[0]), code)) != code:
         code = outer
