@@ -203,7 +203,8 @@ class _Shown:
             for row in rows:
                 self.tell(verb, {"line": row.line}, row.reason)
         if (layout := batch.layout) and self.with_left_out and not self.is_full:
-            rows = [*batch.rejected, *(batch.skipped if layout.is_plain else [])]
+            shows_all = layout.is_plain and layout.delimiter == ","
+            rows = [*batch.rejected, *(batch.skipped if shows_all else [])]
             self.waiting = [(row.line, _as_it_came(row, layout)) for row in rows]
 
     def add(self, batch: pa.RecordBatch) -> None:

@@ -42,7 +42,7 @@ class Layout:
     """The number of the header's last line. The rows begin on the next."""
     line_end: str
     is_plain: bool
-    """As programs write it: commas, and the header on the first line, with no padding."""
+    """As programs write it: with the header on the first line, and no padding."""
     sample: Sequence[Cells]
     """The first rows."""
     is_padded: bool = False
@@ -91,7 +91,7 @@ def _without_header(rows: Sequence[CsvRow], delimiter: str, start: int) -> Layou
     width = max(multimode(map(len, sample)), default=1)
     names = [f"column {at + 1}" for at in range(width)]
     first = next((text for _, cells, text in rows if any(cells)), "")
-    return Layout(delimiter, names, start, _line_end(first), delimiter == ",", sample)
+    return Layout(delimiter, names, start, _line_end(first), True, sample)
 
 
 def _line_end(text: str) -> str:
@@ -116,7 +116,9 @@ def _layout(lines: Sequence[str], delimiter: str, start: int) -> Layout:
     is_padded = len(header) > 1 and all(
         cell != trimmed for cell, trimmed in zip(as_written[1:], header[1:], strict=True)
     )
-    is_plain = delimiter == "," and start == 0 and not (is_padded or is_underlined)
+    # A report that lines up its pipes or tabs has no need to pad its longest names.
+    is_lined_up = delimiter != "," and as_written != header
+    is_plain = start == 0 and not (is_padded or is_lined_up or is_underlined)
     names = as_written if is_plain else header
     return Layout(delimiter, names, end, _line_end(text), is_plain, below, is_padded, units)
 

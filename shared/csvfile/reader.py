@@ -104,6 +104,7 @@ def checked(
     """Without empty lines, trailers and repeated headers. It raises where quotes join rows."""
     header, width, line_end = layout.header, len(layout.header), layout.line_end
     starts = header_starts(header)
+    keep_empty &= layout.delimiter == ","  # Others often come from a sheet, with rows for spacing.
     for row in rows:
         line, cells, text = row
         if '"' in text and holds_rows(cells, layout) and not _is_all_quoted(cells, text):

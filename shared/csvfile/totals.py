@@ -26,6 +26,7 @@ _GROUP_LABEL = re.compile(
 _STATISTIC = re.compile(r"(?:average|avg|mean|median|count|min(?:imum)?|max(?:imum)?):?", re.I)
 _SAMPLE = 3
 _FEWEST_ADDENDS = 3  # Of a sum with no label. Fewer add up by chance, as the ids 1, 2 and 3 do.
+_MOST_ROUNDING = 0.005  # The share of a sum by which its rows may be off, having been rounded.
 _MOST_BELOW = 10_000  # The rows that are held in memory to judge a total above them.
 _SUMMED_AT_ONCE = 500  # Holding more rows than this sets off the garbage collector.
 _TOTALS = "It is a totals row."
@@ -70,9 +71,21 @@ def find_label(cells: Cells) -> int | None:
     """Where a row says Total or the like, if it holds only numbers besides."""
     for at, cell in enumerate(cells):
         if cell and (_LABEL.fullmatch(cell.strip()) or _GROUP_LABEL.fullmatch(cell.strip())):
-            others = filled([*cells[:at], *cells[at + 1 :]])
-            return at if all(cell_kind(other) == "number" for other in others) else None
+            others = filled(_trimmed([*cells[:at], *cells[at + 1 :]]))
+            return at if all(map(_is_figure, others)) else None
     return None
+
+
+def _trimmed(cells: Cells) -> Cells:
+    return [cell and cell.strip() for cell in cells]
+
+
+def _is_figure(cell: str) -> bool:
+    return cell_kind(_without_percent(cell)) == "number"
+
+
+def _without_percent(cell: str) -> str:
+    return cell.rstrip().removesuffix("%").rstrip() if "%" in cell else cell
 
 
 def has_label(row: CsvRow) -> bool:
@@ -88,6 +101,7 @@ def judge_totals(cells: Cells, above: Sequence[ColumnSums]) -> Verdict:
     A label alone proves nothing. The row must hold only numbers besides, and either one of them
     is its column's sum, or it ends the file and lacks values that every other row has.
     """
+    cells = _trimmed(cells)
     label_at = find_label(cells)
     if label_at is None or not above[0].count:
         return "data"
@@ -96,7 +110,7 @@ def judge_totals(cells: Cells, above: Sequence[ColumnSums]) -> Verdict:
     enough = [rows for rows in above if rows.count > (0 if is_bare else 1)]
     sums = {at for at in numbers if any(_is_sum(numbers[at], at, rows) for rows in enough)}
     # A totals row may also give the count of its rows, or repeat the id of their group.
-    repeated = dict(enumerate(above[0].last))
+    repeated = dict(enumerate(_trimmed(above[0].last)))
     unexplained = {
         at
         for at, cell in numbers.items()
@@ -112,6 +126,8 @@ def judge_totals(cells: Cells, above: Sequence[ColumnSums]) -> Verdict:
         return "data"  # It has an id of its own.
     if max(sums, default=label_at) > label_at and (gaps or not unexplained):
         return "totals" if gaps or is_bare else "totals if last"
+    if is_bare and any(at > label_at and _has_addends(at, above[0]) for at in sums):
+        return "totals if last"  # Its other numbers are averages or rates.
     if not (is_bare and gaps):
         return "data"
     return "doubtful if last" if unexplained or gaps == 1 else "totals if last"
@@ -190,10 +206,14 @@ def _has_gap(cells: Cells, above: ColumnSums) -> bool:
 def _is_only_sums(cells: Cells, above: ColumnSums) -> bool:
     """As a spreadsheet's AutoSum leaves a row: with no label, and nothing but its columns' sums."""
     return _has_gap(cells, above) and all(
-        above.filled[at] - above.zeros[at] >= _FEWEST_ADDENDS and _is_sum(cell, at, above)
+        _has_addends(at, above) and _is_sum(cell, at, above)
         for at, cell in enumerate(cells)
         if cell
     )
+
+
+def _has_addends(at: int, above: ColumnSums) -> bool:
+    return above.filled[at] - above.zeros[at] >= _FEWEST_ADDENDS
 
 
 def _is_statistic(cells: Cells, totals: Cells) -> bool:
@@ -201,17 +221,24 @@ def _is_statistic(cells: Cells, totals: Cells) -> bool:
     label_at = find_label(totals)
     values = {at: cell.strip() for at, cell in enumerate(cells) if cell}
     return bool(_STATISTIC.fullmatch(values.pop(label_at or 0, ""))) and all(
-        at < len(totals) and totals[at] and cell_kind(cell) == "number"
-        for at, cell in values.items()
+        at < len(totals) and totals[at] and _is_figure(cell) for at, cell in values.items()
     )
 
 
 def _is_sum(cell: str, at: int, rows: ColumnSums) -> bool:
     for mark in DECIMAL_MARKS:
         number, total = _number(cell, mark), rows.sums.get((at, mark))
-        if number and total and math.isclose(number, total, rel_tol=1e-11, abs_tol=0.0051):
-            return True
+        if number and total:
+            rounding = min(rows.filled[at] * _half_unit(cell, mark), _MOST_ROUNDING * abs(total))
+            if math.isclose(number, total, rel_tol=1e-11, abs_tol=max(rounding, 0.0051)):
+                return True
     return False
+
+
+def _half_unit(cell: str, mark: DecimalMark) -> float:
+    """How far a number that shows these decimals may be from its value. A count is exact."""
+    decimals = re.search(rf"[{mark}](\d+)", cell)
+    return 0.5 * 0.1 ** len(decimals[1]) if decimals else 0
 
 
 def _sum(values: list[str], mark: DecimalMark) -> float:
@@ -222,5 +249,6 @@ def _sum(values: list[str], mark: DecimalMark) -> float:
 
 
 def _number(cell: str, mark: DecimalMark) -> float | None:
+    cell = _without_percent(cell)
     number = parse_number(cell, mark, currency_of(cell))
     return None if number is None else float(number)

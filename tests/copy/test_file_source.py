@@ -401,3 +401,45 @@ def test_a_file_whose_every_row_is_rejected_does_not_hide_a_broken_one(run):
         "b.json: Broken"
         in run("copy", source="lake:raw/in", target="sql:dw/T", mode="append").error
     )
+
+
+@pytest.mark.parametrize("delimiter", ",\t;|")
+def test_spaces_are_copied_whatever_the_delimiter(copied, delimiter):
+    put("raw/a.csv", "code,qty\n A,1\nA , 2\n".replace(",", delimiter))
+    assert copied("raw/a.csv") == [{"code": " A", "qty": 1}, {"code": "A ", "qty": 2}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "code | qty | city\nA    | 1   | Oslo\n",
+        "code |qty |city\nA    |1   |Oslo\n",
+        "code;qty;city\n;;\nA;1;Oslo\n",
+        "code\tqty\tcity\n\t\t\nA\t1\tOslo\n",
+        "code|qty|city\nA|  1|Oslo\nTotal |  1|    \n",
+        "code,qty,city\nA,  1,Oslo\nTotal ,  1,    \n",
+    ],
+)
+def test_padding_and_empty_rows_that_lay_out_a_table_are_not_data(copied, text):
+    put("raw/a.csv", text)
+    assert copied("raw/a.csv") == [{"code": "A", "qty": 1, "city": "Oslo"}]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("N,100,10%\nS,200,20%\nW,50,5%\nTotal,350,15%", 3),
+        ("N,100,25%\nS,300,75%\nTotal,400,100%", 2),
+        ("N,100,2.5\nS,200,3.5\nW,50,4\nTotal,350,3.3", 3),
+        ("N,10.33,1.5\nS,10.33,1.5\nW,10.33,1.5\nTotal,31.00,4.4", 3),
+        ("N,33.3,\nS,33.3,\nW,33.3,\nGrand Total,100.0,", 3),
+        # A company called Total.
+        ("Shell,100,10%\nBP,200,20%\nEni,50,5%\nTotal,351,15%", 4),
+        ("Shell,100,2.5\nBP,200,3.5\nEni,50,4\nTotal,350,3.3\nOMV,1,1", 5),
+        ("Shell,100,2.5\nBP,200,3.5\nEni,50,4\nTotal SA,350,3.3", 4),
+        ("Shell,100,2.5\nBP,200,-3.5\nEni,50,1.2\nTotal,70,0.3", 4),
+    ],
+)
+def test_a_totals_row_may_hold_rates_and_rounded_sums(copied, text, rows):
+    put("raw/a.csv", f"name,sales,rate\n{text}\n")
+    assert len(copied("raw/a.csv")) == rows

@@ -29,7 +29,7 @@ def read(text, columns=(), **options):
 
 def test_an_empty_cell_and_empty_text_differ():
     assert read('a,b,c\n,"", \n"x""",,""\n')[1] == [[None, "", " "], ['x"', None, ""]]
-    assert read('a;b;c\n1; ""; \n')[1] == [["1", "", None]]
+    assert read('a; b; c\n1; ""; \n')[1] == [["1", "", None]]
 
 
 def test_csv_spectrum_needs_no_columns(public_data):
