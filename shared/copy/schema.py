@@ -174,8 +174,10 @@ class LoadColumns:
         origins = {origin for read in self._reads for origin in read.origins.values()}
         is_flat = any(read.has_header for read in self._reads)
         has_rows = any(read.rows for read in self._reads)
+        upserts_json = self._upserts_files and any(f.rows and not f.has_header for f in self._files)
         if (
             origins
+            and not upserts_json
             and (self._target or self._load.mode == "replace")
             and (is_flat or not self._target)
             and (has_rows or is_flat)
@@ -242,16 +244,18 @@ class LoadColumns:
     def chunks_lacking(self) -> dict[str, set[str]]:
         """Under upsert, the paths of those that lack each column. In JSON, that is a null."""
         lacking: dict[str, set[str]] = {}
+        names = [c.name for c in self.columns if c.name in self.sources or self._upserts_files]
         for file in self._files if self._load.mode == "upsert" else []:
             if file.rows and file.has_header:
-                for name in (c.name for c in self.columns if c.name in self.sources):
-                    if file.origins.keys().isdisjoint(self.sources[name]):
+                for name in names:
+                    if file.origins.keys().isdisjoint(self.sources.get(name, ())):
                         lacking.setdefault(name, set()).update(c.path for c in file.chunks)
         if self._target and not (self._target.made_by or self._target.is_empty):
             # Its defaults and constraints are for a column that a row doesn't name at all.
             for name in (c.name for c in self._target.columns if c.name in lacking):
                 raise PermanentError(
                     f"Some of the files have the column {name} and some don't, which would empty "
-                    "it in their rows. Load them apart, or leave it out with `columns`."
+                    "it in their rows. (JSON has every column, as an absent key is a null.) Load "
+                    "them apart, or leave it out with `columns`."
                 )
         return lacking

@@ -39,6 +39,13 @@ def test_decimals_never_take_the_digits_that_the_table_s_values_need(load, db, s
     assert amounts(db) == [Decimal(long)]
 
 
+def test_json_that_lacks_a_column_nulls_it_even_beside_a_csv_file_that_lacks_it(load, db, scratch):
+    load("id,a,b\n1,a1,b1\n2,a2,b2\n")
+    scratch.write("raw/in/1.json", '[{"id":1,"a":"A1"}]')
+    assert load("id,a\n2,A2\n").error is None
+    assert db.rows("SELECT id, a, b FROM t ORDER BY id") == [(1, "A1", None), (2, "A2", "b2")]
+
+
 def test_files_with_different_columns_load_together_as_they_would_one_by_one(load, db):
     load("id,a,b\n1,a1,b1\n2,a2,b2\n3,a3,b3\n")
     files = ["id,a\n1,A1\n3,x\n", "id,b,c\n2,B2,C2\n3,B3,C3\n", "id,a\n3,A3\n4,A4\n"]
