@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.data.columns import Column, Kind
+from shared.errors import ConflictError
 from shared.sql.arrow_text import field_of, from_text, to_text
 from shared.sql.bulk import ReadColumn
 
@@ -105,6 +106,8 @@ def found_type(name: str, classes: set[str]) -> Column:
 def read_column(column: Column, values: Sequence[Any]) -> ReadColumn:
     allowed = _STORAGE.get(column.kind, {str}) | {type(None)}
     found, misfits = set(map(type, values)), {}
+    if column.kind == "null" and found - {type(None)}:
+        raise ConflictError(f"The column {column.name} got its first value as it was read.")
     if column.kind == "text" and not column.dialect:  # It was asked for as text.
         allowed |= {int, float}
     if not found <= allowed or (column.kind in ("boolean", "float") and int in found):

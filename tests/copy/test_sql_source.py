@@ -18,6 +18,7 @@ from shared.copy.sources.sql import SqlSource
 from shared.data.batches import visible
 from shared.errors import NotFoundError, PermanentError, UsageError
 from shared.sql import bulk
+from shared.sql.sqlite_bulk import SqliteBulk
 
 
 def source(address, fields=None, **parameters):
@@ -273,6 +274,20 @@ def test_an_error_in_the_middle_of_a_query_fails_the_run(run, new_connection):
         in run("copy", source=f"sql:{db.name}", query=query, target=db.at("t")).error
     )
     assert not db.has("t")
+
+
+def test_a_sqlite_column_may_get_its_first_value_as_it_is_read(run, new_connection, monkeypatch):
+    db, read = new_connection("sqlite"), SqliteBulk.read
+    db.script("CREATE TABLE s (name TEXT UNIQUE)")
+
+    def read_after_an_insert(*given):
+        db.script("INSERT OR IGNORE INTO s VALUES ('a')")
+        return read(*given)
+
+    monkeypatch.setattr(SqliteBulk, "read", read_after_an_insert)
+    query = "SELECT upper(name) AS name FROM s"
+    assert run("copy", source=f"sql:{db.name}", query=query, target=db.at("t")).error is None
+    assert db.rows("SELECT name FROM t") == [("A",)]
 
 
 def test_a_sqlite_row_that_is_replaced_between_two_ranges_is_read_once(new_connection, monkeypatch):
