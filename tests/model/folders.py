@@ -84,6 +84,7 @@ class Folder(Source):
         return not self.unfinished and all(row.v != INVALID for row in rows)
 
     def settle(self):
+        self.is_reset = False
         for file in self.files:
             file.is_loaded, file.was_renamed, file.was_replaced = True, False, False
 
@@ -277,6 +278,8 @@ class Folder(Source):
             return self.give_all_notes()
         if self.mode == "upsert" and re.search("set (changed_files|it) to new", error):
             return {"changed_files": "new"}  # A replaced file is the last to arrive.
+        if self.is_reset and "Set file_order" in error:  # Files that were sent again are new too.
+            return {"file_order": "name"}
         if "if it was renamed" in error and any(file.earlier_paths for file in self.files):
             return {"changed_files": "corrected"}
         # A file that was both renamed and rewritten has gone, as far as anyone can tell.

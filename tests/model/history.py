@@ -146,7 +146,7 @@ class History:
         with suppress(UsageError):  # It has no watermark yet.
             change_watermarks(PIPELINE, WatermarkChange(reset=True))
             self.world.tell("watermark --reset")
-            self.is_reload = True
+            self.is_reload = self.source.is_reset = True
         return self.run()
 
     def rerun(self):

@@ -13,6 +13,8 @@ INVALID, ABSURD = "n/a", "2062-01-01T00:00:00"
 
 class Source:
     may_have_notes = may_reload = True
+    is_reset = False
+    """Whether the next load takes all of it for new."""
     reads_again_if_changed = False
     """Whether a rerun sees that it has changed."""
 
