@@ -15,6 +15,7 @@ from lakefeed.testing import Scratch
 from local.functions import load_functions
 from local.host import embedded_host
 from local.web_server import serving
+from shared.copy import addresses
 from shared.runs import catalog
 from shared.runs.pipeline import known_orchestrators
 from tests.support import azurite as azurite_server
@@ -46,6 +47,7 @@ def isolated(lakefeed_settings, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([guard, str(PROJECT)]))
     load_functions()  # Before the working folder changes, so that it is the shipped app.
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(addresses, "local_paths_allowed", False)  # A command leaves it on.
 
 
 @pytest.fixture(scope="session")
