@@ -19,7 +19,7 @@ from shared.csvfile.layout import Layout
 from shared.csvfile.reader import CsvTable, checked, read_table, under_names
 from shared.csvfile.regular import Parsed, parse_regular
 from shared.csvfile.rows import Cells, CsvRow, split_rows
-from shared.csvfile.totals import has_label
+from shared.csvfile.totals import has_label, is_bare_label
 from shared.data.batches import NUMBER, shown_name, text_field, with_unit
 from shared.data.null_words import as_written, quotes_shown
 
@@ -201,15 +201,20 @@ def _unless_labelled(row: CsvRow) -> CsvRow:
 
 
 def _unless_ending_in_sums(batch: TextBatch) -> TextBatch:
-    """A total with no label has only numbers, and lacks a value that the other rows have."""
+    """A total with no label has only numbers, and lacks a value that the other rows have.
+
+    One with text beside its label has a label that they lack.
+    """
     columns = batch.rows.columns[:-1]
-    if not batch.rows.num_rows or all(column[-1].as_py() for column in columns):
+    end = [column[-1].as_py() for column in columns if len(column)]
+    if all(end) and not any(map(is_bare_label, end)):
         return batch
     has_value = [pc.not_equal(column, "").fill_null(False) for column in columns]
     rows = pc.indices_nonzero(reduce(pc.or_, has_value))
     last = [column[rows[-1].as_py()].as_py() for column in columns] if len(rows) else []
     gaps = (len(rows) - has_value[at].true_count for at, cell in enumerate(last) if not cell)
-    if 1 in gaps and all(cell_kind(cell) == "number" for cell in filled(last)):
+    labels = (pc.equal(columns[at], c).true_count for at, c in enumerate(last) if is_bare_label(c))
+    if 1 in labels or (1 in gaps and all(cell_kind(cell) == "number" for cell in filled(last))):
         raise _MayBeTotalsError
     return batch
 

@@ -90,9 +90,18 @@ def _without_percent(cell: str) -> str:
 
 def has_label(row: CsvRow) -> bool:
     """Whether it could be a totals row. Any other is data, unless it ends the file."""
-    low = row[2].lower()  # Spares nearly every row the search for a label.
-    may_be = "tota" in low or "sum" in low or "gesamt" in low or "合" in low or "итог" in low
-    return may_be and find_label(row[1]) is not None
+    return _may_have_label(row) and find_label(row[1]) is not None
+
+
+def _may_have_label(row: CsvRow) -> bool:
+    """Spares nearly every row the search for one."""
+    low = row[2].lower()
+    return "tota" in low or "sum" in low or "gesamt" in low or "合" in low or "итог" in low
+
+
+def is_bare_label(cell: str | None) -> bool:
+    """Such as Total, but not Total oil."""
+    return bool(cell and _LABEL.fullmatch(cell.strip()))
 
 
 def judge_totals(cells: Cells, above: Sequence[ColumnSums]) -> Verdict:
@@ -105,7 +114,7 @@ def judge_totals(cells: Cells, above: Sequence[ColumnSums]) -> Verdict:
     label_at = find_label(cells)
     if label_at is None or not above[0].count:
         return "data"
-    is_bare = _LABEL.fullmatch(str(cells[label_at]).strip())
+    is_bare = is_bare_label(cells[label_at])
     numbers = {at: cell for at, cell in enumerate(cells) if cell and at != label_at}
     enough = [rows for rows in above if rows.count > (0 if is_bare else 1)]
     sums = {at for at in numbers if any(_is_sum(numbers[at], at, rows) for rows in enough)}
@@ -178,15 +187,21 @@ def _judged(rows: Iterator[CsvRow]) -> Iterator[tuple[CsvRow, Verdict]]:
         if last_totals and _is_statistic(row[1], last_totals):
             yield row, "totals"
             continue
-        cells, is_labelled = row[1], has_label(row)
+        cells, may_have_label = row[1], _may_have_label(row)
+        is_labelled = may_have_label and find_label(cells) is not None
+        has_word = may_have_label and any(map(is_bare_label, cells))
         has_gap = not all(cells) and _has_gap(cells, whole)
-        if is_labelled or has_gap or len(recent) >= _SUMMED_AT_ONCE:
+        if is_labelled or has_word or has_gap or len(recent) >= _SUMMED_AT_ONCE:
             sums = column_sums(recent)
             whole.add(sums)
             group.add(sums)
             recent.clear()
         verdict = judge_totals(cells, [whole, group]) if is_labelled else "data"
-        if has_gap and not is_labelled and _is_only_sums(cells, whole):
+        if not is_labelled and (
+            _is_total_beside_text(cells, whole)
+            if has_word
+            else has_gap and _is_only_sums(cells, whole)
+        ):
             verdict = "totals if last"
         if verdict == "totals":
             group, last_totals = ColumnSums(), cells
@@ -210,6 +225,14 @@ def _is_only_sums(cells: Cells, above: ColumnSums) -> bool:
         for at, cell in enumerate(cells)
         if cell
     )
+
+
+def _is_total_beside_text(cells: Cells, above: ColumnSums) -> bool:
+    """As in Total,EUR,35: what it doesn't repeat from the row above is a label and sums."""
+    pairs = enumerate(zip(_trimmed(cells), _trimmed(above.last), strict=False))
+    own = {at: cell for at, (cell, before) in pairs if cell and cell != before}
+    others = [cell for at, cell in own.items() if not _is_sum(cell, at, above)]
+    return above.count > 1 and len(own) > len(others) == 1 and is_bare_label(others[0])
 
 
 def _has_addends(at: int, above: ColumnSums) -> bool:

@@ -106,3 +106,28 @@ def test_a_total_with_no_label_or_on_top_is_not_loaded(scratch, rows):
 def test_a_row_that_only_resembles_such_a_total_is_loaded_in_its_place(scratch, rows):
     loaded = copied(scratch, "name,count,amount\n" + rows)
     assert [row["name"] or "" for row in loaded] == [row.split(",")[0] for row in rows.split()]
+
+
+AMOUNTS = "2026-01,North,EUR,10\n2026-01,South,EUR,25\n"
+
+
+@pytest.mark.parametrize(
+    "end", ["2026-01,Total,EUR,35\n", ",Total,EUR,35\n,,,\n", "Grand total,,EUR,35"]
+)
+def test_a_last_total_may_repeat_text_from_the_row_above(scratch, end):
+    loaded = copied(scratch, "month,shop,unit,amount\n" + AMOUNTS + end)
+    assert [row["shop"] for row in loaded if any(row.values())] == ["North", "South"]
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        "2026-01,Total,EUR,36\n",
+        "2026-02,Total,EUR,35\n",
+        "2026-01,Total,EUR,\n",
+        "2026-01,Total,EUR,35\n2026-02,North,EUR,1\n2026-02,South,EUR,2\n2026-02,Total,EUR,3\n",
+    ],
+)
+def test_a_category_called_total_is_loaded(scratch, end):
+    loaded = copied(scratch, "month,shop,unit,amount\n" + AMOUNTS + end)
+    assert [row["shop"] for row in loaded] == [r.split(",")[1] for r in (AMOUNTS + end).split()]
