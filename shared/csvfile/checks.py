@@ -42,9 +42,10 @@ def row_above_header(above: Sequence[Cells], header: Cells, below: Sequence[Cell
 def is_units_row(cells: Cells, below: Sequence[Cells]) -> bool:
     """Whether the row under a header holds only units, such as $ or kg, over columns of numbers."""
     units = [at for at, cell in enumerate(cells) if cell and cell != "-"]
+    signs = [str(cells[at]).strip() for at in units]
+    units = units or [at for at, cell in enumerate(cells) if cell]  # A dash says that it has none.
     if not units or len(units) == len(cells):
         return False
-    signs = (str(cells[at]).strip() for at in units)
     if not all(_UNIT.fullmatch(sign) or currency_of(sign) == sign for sign in signs):
         return False
     kinds = column_kinds(below)

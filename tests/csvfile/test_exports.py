@@ -17,6 +17,7 @@ EXPORTS = {
     "sqlcmd -W": "id,name\n--,----\n1,Ada\n2,Bo\n\n(2 rows affected)\n",
     "psql": "id|name\n1|Ada\n2|Bo\n(2 rows)\n",
     "units": "id,name\nkg,-\n1,Ada\n2,Bo\n",
+    "no units": "id,name\n-,\n1,Ada\n2,Bo\n",
 }
 
 
