@@ -143,6 +143,12 @@ def test_a_later_file_that_was_replaced_matters_only_if_it_could_hold_the_key(sh
     assert shipped.load(**parse_assignments(["key=[]"], EventsParameters))[0] == "Succeeded"
 
 
+def test_two_files_that_are_wholly_corrected_at_once_keep_their_order(shipped):
+    shipped.load("a1"), shipped.load("a2", path=LATER)
+    stops("a3"), stops("a4", path=LATER)
+    assert shipped.load(changed_files="corrected") == ("Succeeded", ["a4"])
+
+
 def test_a_later_file_is_followed_as_it_moves_and_asked_for_once_it_has_gone(shipped):
     shipped.load("a?", "b?", "c1")
     shipped.load("a2", "b2", path=LATER)

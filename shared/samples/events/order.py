@@ -261,7 +261,8 @@ class CallOrder:
                     missing -= 1
                     yield call
                 # A correction's own elements are put in order when that file has its turn.
-                if not missing or kind_of_change(*versions, self.changed_files) == "corrected":
+                given = self.changed_files
+                if not missing or "corrected" in (given, kind_of_change(*versions, given)):
                     return
         raise PermanentError(f"{path} has gone or changed.")
 
