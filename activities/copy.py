@@ -28,6 +28,7 @@ from shared.copy.model import Copy, Extension, Load
 from shared.copy.opening import Opened
 from shared.copy.parameters import CopyParameters
 from shared.copy.sql_addresses import target_table
+from shared.copy.stream_state import StreamState, state_of
 from shared.copy.upserts import waiting_files
 from shared.copy.whole_files.binary import is_binary
 from shared.copy.whole_files.plans import with_listed_address
@@ -115,7 +116,7 @@ def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
     receipt, first = sink.last_commit(stream.id), ledger.first_run(ledger.get_run(job.run.id))
     cleared = runs_that_cleared(job.run.rerun_of, job.position)
     origin = fingerprint(first.id, job.path, job.input_hash, *cleared)
-    state = streams.state_of(receipt)
+    state = state_of(receipt)
     params = copy.params
     # An append with no watermark or file list would double its rows, if its run has committed.
     knows_files = params.source_address.holds_files and not copy.extension
@@ -198,7 +199,7 @@ def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:
         phase.checked = checkpoints.save(opened.load.folder, checked)
         job.save(phase)
     receipt = sink.last_commit(opened.stream.id)
-    state: streams.StreamState | None = streams.state_of(receipt)
+    state: StreamState | None = state_of(receipt)
     if receipt and state and receipt.load == opened.load.id and state.number == opened.load.number:
         report = report_again(state, receipt)  # It was committed, and the acknowledgement was lost.
     elif (receipt and receipt.load) != opened.load.previous:
@@ -242,7 +243,7 @@ def _read(job: Job, phase: Phase, opened: Opened) -> Any:
 
 def _write(
     job: Job, phase: Phase, opened: Opened, checked: "CheckedLoad"
-) -> tuple[dict[str, Any], streams.StreamState | None] | None:
+) -> tuple[dict[str, Any], StreamState | None] | None:
     from activities.copy_parts import shares, stage_chunks
     from shared.copy.committing import commit
     from shared.copy.upserts import partial_upserts

@@ -18,7 +18,8 @@ from shared.copy.files.loaded_files import files_in, next_place
 from shared.copy.model import Copy, Load, Target
 from shared.copy.sources.file_archive import is_in_archive
 from shared.copy.sql_addresses import target_table
-from shared.copy.streams import Staging, Stream, StreamState
+from shared.copy.stream_state import Staging, StreamState
+from shared.copy.streams import Stream
 from shared.errors import PermanentError
 from shared.runs.reuse import EarlierRuns
 from shared.runs.shared_tables import UnreadLoad, last_emptying, unread_load, was_cleared_away

@@ -9,7 +9,7 @@ from shared.copy.expectations import RECENT_LOADS
 from shared.copy.load_checks import CheckedLoad
 from shared.copy.model import Receipt, Rejected, Sink, Source, Written
 from shared.copy.opening import Opened
-from shared.copy.streams import StreamState
+from shared.copy.stream_state import StreamState
 from shared.copy.upserts import later_dates, partial_upserts
 from shared.copy.writing import Fitter, SpooledChunk, Staged, wanted_rows
 from shared.data.column_types import type_text

@@ -6,7 +6,9 @@ from decimal import Decimal
 from heapq import nlargest
 
 from shared.copy.model import Copy, Load, Sink
-from shared.copy.streams import Delivered, Proofs, Stream, StreamState, state_of
+from shared.copy.proofs import Proofs
+from shared.copy.stream_state import Delivered, StreamState, state_of
+from shared.copy.streams import Stream
 from shared.data.digests import fingerprint
 from shared.documents import Documents
 from shared.errors import PermanentError

@@ -15,10 +15,11 @@ from shared.copy.incremental.overlapping_files import FileOfChunk
 from shared.copy.model import Load, Sink, Source
 from shared.copy.opening import Opened
 from shared.copy.parameters import CopyParameters
+from shared.copy.proofs import Proofs
 from shared.copy.proved_formats import ProvedFormats
 from shared.copy.reading import PartRead
 from shared.copy.schema import LoadColumns
-from shared.copy.streams import Delivered, Proofs
+from shared.copy.stream_state import Delivered
 from shared.copy.upserts.child_keys import shared_key
 from shared.copy.upserts.dotted_keys import refuse_dotted_key
 from shared.copy.upserts.key_spellings import KeySpellings

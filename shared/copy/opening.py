@@ -8,7 +8,8 @@ from shared import settings
 from shared.copy import streams
 from shared.copy.incremental import legacy_watermarks, watermark
 from shared.copy.model import Copy, Load, Plan, Receipt, Source, Target, Window
-from shared.copy.streams import Delivered, Stream, StreamState
+from shared.copy.stream_state import Delivered, StreamState
+from shared.copy.streams import Stream
 from shared.copy.upserts import partial_upserts
 from shared.errors import PermanentError
 

@@ -3,8 +3,8 @@
 from typing import TypeVar
 
 from shared.copy.model import Copy, Load
+from shared.copy.proofs import Proofs
 from shared.copy.reading import PartRead
-from shared.copy.streams import Proofs
 from shared.data.columns import Column
 from shared.data.null_words import NULL_WORDS
 from shared.data.seen import Seen

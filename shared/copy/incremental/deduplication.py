@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from shared.copy.api_request import parent_fields
 from shared.copy.incremental import field_checksums
 from shared.copy.model import Copy
-from shared.copy.streams import Delivered
+from shared.copy.stream_state import Delivered
 from shared.data.batches import origin_of, visible
 from shared.data.digests import digest_of
 from shared.errors import PermanentError

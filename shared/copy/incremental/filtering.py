@@ -26,7 +26,7 @@ from shared.copy.keys import joined_keys
 from shared.copy.model import Copy, Uncommitted
 from shared.copy.row_ranges import ranges_of
 from shared.copy.spool import numbered_batches
-from shared.copy.streams import Delivered
+from shared.copy.stream_state import Delivered
 from shared.copy.upserts.older_versions import older_versions
 from shared.errors import PermanentError
 

@@ -4,7 +4,8 @@ from pydantic import BaseModel
 
 from shared.copy import streams
 from shared.copy.incremental.watermark import rank
-from shared.copy.streams import MoveRequest, Stream, StreamState
+from shared.copy.stream_state import StreamState
+from shared.copy.streams import MoveRequest, Stream
 from shared.documents import Documents
 
 

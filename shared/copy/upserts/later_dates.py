@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared import stores
-from shared.copy import streams
 from shared.copy.keys import joined_keys
 from shared.copy.model import Copy, Sink
 from shared.copy.opening import Opened
 from shared.copy.receipts import CONTAINER
 from shared.copy.row_ranges import ranges_of
 from shared.copy.sources.picked_days import days_picked
+from shared.copy.stream_state import state_of
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.digests import fingerprint
 from shared.rest.placeholders import Placeholders
@@ -117,7 +117,7 @@ def _is_empty(copy: Copy, sink: Sink) -> bool:
 
 
 def _is_committed(file: _KeyFile, sink: Sink) -> bool:
-    return streams.state_of(sink.last_commit(file.stream)).number >= file.number
+    return state_of(sink.last_commit(file.stream)).number >= file.number
 
 
 def _read(file: _KeyFile) -> pa.ChunkedArray:

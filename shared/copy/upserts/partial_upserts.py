@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from shared.copy.model import Copy, Load
-from shared.copy.streams import StreamState
+from shared.copy.stream_state import StreamState
 from shared.documents import Documents
 
 if TYPE_CHECKING:
