@@ -83,6 +83,7 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     layout = LoadColumns(copy, load, reads, remembered, target, formats)
     if not sink.keeps_text("csv"):
         layout.refuse_day_numbers()
+        formats.check_null_words(layout.columns)
     checked.key_examples = {} if load.empties else dict(opened.state.key_examples)
     for key in layout.inferred_fractional_keys():
         scales = [c.scale for c in remembered if c.name == key.name and c.scale]

@@ -17,6 +17,8 @@ class Proofs(BaseModel):
     quantities: set[str] = set()
     """The columns that have had a number which is no code, such as 2.5 or -1."""
     null_words: set[str] = set()
+    words_as_text: dict[str, str] = {}
+    """Each such word that was loaded as text for want of a proof, with a column that has it."""
 
     def learn(self, later: "Proofs") -> None:
         for name in Proofs.model_fields:

@@ -8,6 +8,7 @@ from shared.copy.reading import PartRead
 from shared.data.columns import Column
 from shared.data.null_words import NULL_WORDS
 from shared.data.seen import Seen
+from shared.errors import PermanentError
 
 Choice = TypeVar("Choice")
 
@@ -26,6 +27,9 @@ class ProvedFormats:
         self.proofs.learn(before)
         if _leaves_no_earlier_row(copy, load):
             self.proofs.units = {}
+        if _leaves_no_earlier_row(copy, load) or self._params.reload:
+            self.proofs.words_as_text = {}
+        self._earlier_words = dict(self.proofs.words_as_text)
         for read in reads:
             self.proofs.null_words.update(
                 read.profile.shown_null_words(), read.facts.get("_null_words", [])
@@ -75,6 +79,22 @@ class ProvedFormats:
             if _PARAMETER_OF.get(column.kind) == "decimal_mark":
                 self._settle_unit(column.name, files)
         self._tell_null_words()
+
+    def check_null_words(self, columns: list[Column]) -> None:
+        """After `settle`, for a target with types. A proof must not come too late for its rows."""
+        proofs = self.proofs
+        if self._params.null_in_text is not None or self._copy.extension:
+            proofs.words_as_text = {}
+            return
+        for word in sorted(proofs.null_words & set(self._earlier_words)):
+            raise PermanentError(
+                f"These files show that {word} is their spelling of null, but an earlier load "
+                f"kept it as text, in the column {self._earlier_words[word]}. Use reload to "
+                "load the earlier files again. If it is real text there, set null_in_text=false."
+            )
+        for column in (column for column in columns if column.kind == "text"):
+            words = {word for seen in self._files.get(column.name, []) for word in seen.null_words}
+            proofs.words_as_text |= dict.fromkeys(words - proofs.null_words, column.name)
 
     def _mark_opposites(self, column: Column) -> None:
         parameter, proofs = _PARAMETER_OF.get(column.kind, ""), self.proofs

@@ -40,7 +40,7 @@ class Seen(BaseModel):
     stated_units: set[str] = set()
     """In a row of units below the header, or below those of a zip file's members."""
     null_words: dict[str, int] = {}
-    """How often it has had each spelling of null, for as long as it was not text."""
+    """How often it has had each spelling of null."""
     width: int = 0
     is_json: bool = False
     has_semicolons: bool = False
@@ -82,7 +82,7 @@ class Seen(BaseModel):
                 self._add(scanning.guess_literals(values.filter(pc.invert(is_string))))
             texts = texts.filter(is_string)
         is_csv = origin == "csv"
-        if is_csv and not self._is_text:
+        if is_csv:
             texts, words = split_null_words(field, texts)
             self.null_words = dict(words + Counter(self.null_words))
         self._texts(texts, is_csv=is_csv, from_file=is_csv or is_marked(field, "from_file"))

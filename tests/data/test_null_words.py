@@ -31,6 +31,25 @@ def test_one_file_s_proof_counts_for_the_next(deliver, names, in_one_load):
     assert names() == ["Ada", "Bo", None, "Cy"]
 
 
+@pytest.mark.parametrize("params", [{"key": "id"}, {"mode": "append"}])
+@pytest.mark.parametrize(
+    ("answer", "word"), [({"reload": True}, None), ({"null_in_text": False}, "NULL")]
+)
+def test_a_proof_that_comes_after_the_word_was_loaded_asks(deliver, names, params, answer, word):
+    deliver("csv", [NAMES, [1, 5, "Ada"], [2, 6, "NULL"]], **params)
+    error = deliver("csv", [NAMES, [3, "NULL", "Bo"], [4, 5, "NULL"]], **params).error
+    assert "kept it as text, in the column name" in error
+    assert names() == ["Ada", "NULL"]
+    assert not deliver("csv", **params, **answer).error
+    assert names() == ["Ada", word, "Bo", word]
+
+
+def test_such_a_proof_is_in_time_for_a_load_that_replaces_the_rows(deliver, names):
+    deliver("csv", [NAMES, [1, 5, "Ada"], [2, 6, "NULL"]])
+    deliver("csv", [NAMES, [3, "NULL", "Bo"], [4, 5, "Cy"]])
+    assert names() == ["Ada", None, "Bo", "Cy"]
+
+
 @pytest.mark.parametrize("later", [[[2, 5, "NULL"], [3, 5, "NULL"]], [[2, "NULL", "NULL"]]])
 def test_a_later_file_of_nulls_adds_no_words(deliver, names, later):
     deliver("csv", [NAMES, [1, 5, "Ada"]], key="id")
