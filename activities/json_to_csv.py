@@ -9,7 +9,7 @@ from activities.file_items import add_files
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared.convert import ConvertOptions, convert, is_lines_name, output_name
-from shared.convert.guarded_files import note_guarded
+from shared.convert.own_csv import note_own
 from shared.copy.converted import conversions
 from shared.copy.converted.mirroring import is_json_source, target_stem
 from shared.copy.files.source_files import FileSource
@@ -54,7 +54,7 @@ def convert_json_file(
                 lines=is_lines_name(path),
                 claim=lambda tables: held.claim(list(map(path_of, tables))),
                 share=share,
-                on_guarded=note_guarded,
+                on_csv=note_own,
             )
         output = asdict(result) | {"note": " ".join(result.remarks())}
         del output["tables"][_TABLES_DESCRIBED:], output["notes"]

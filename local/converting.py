@@ -12,6 +12,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeE
 
 from local.terminal import err, note, print_json, say, text
 from shared.convert import Conversion, ConvertOptions, convert, is_lines_name, output_name
+from shared.convert.csv_text import WrittenCsv
 from shared.data.text import unpacked_name
 from shared.disk import disk_errors, folded, whole_file
 from shared.errors import LakefeedError, PermanentError, UsageError
@@ -110,6 +111,7 @@ class _OutputFolder:
                 claim=lambda tables: self._claim(file, tables),
                 share=lambda tables: self._share(file, tables),
                 spool_bytes=shutil.disk_usage(tempfile.gettempdir()).free // 4,
+                on_csv=_note_empty_rows,
             )
             if self._parquet:
                 self._parquet.written()
@@ -134,6 +136,14 @@ class _OutputFolder:
                     f"{path} is made from {other}. Rename one of them, or give another --out."
                 )
         self._made |= dict.fromkeys(map(_key, paths), file)
+
+
+def _note_empty_rows(file: WrittenCsv) -> None:
+    """A copy would take those for a sheet's spacing. Other files leave no state behind."""
+    if file.has_empty_row:
+        from shared.convert.own_csv import note_own
+
+        note_own(file)
 
 
 def _stem(file: Path) -> str:

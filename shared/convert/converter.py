@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, TypeAlias, cast
 
-from shared.convert.csv_text import StartKeeper
+from shared.convert.csv_text import WrittenCsv
 from shared.convert.formats import Csv, Format
 from shared.convert.names import table_names
 from shared.convert.options import ConvertOptions
@@ -95,17 +95,17 @@ def convert(
     claim: Callable[[list[str]], object] | None = None,
     share: ShareSchemas = dict,
     spool_bytes: int = SPOOL_BYTES,
-    on_guarded: Callable[[bytes, int], None] = lambda *_: None,
+    on_csv: Callable[[WrittenCsv], None] = lambda _: None,
 ) -> Conversion:
     """Write the tables of a seekable stream, which may be gzip, the main one last.
 
     `lines` says that the input is JSON Lines, even if it has only one line or none.
     `claim` is given every table's name before the first is written, and may refuse by raising.
-    `on_guarded` is given the start of each CSV file, and how many of its formulas got a `'`.
+    `on_csv` is given each CSV file once it is written, before it is closed.
     """
     with unpacked(source) as plain:
         reader = RecordReader(plain, options.records, lines=lines, encoding=options.encoding)
-        return _write_tables(reader, create, options, claim, share, spool_bytes, on_guarded)
+        return _write_tables(reader, create, options, claim, share, spool_bytes, on_csv)
 
 
 def _write_tables(
@@ -115,7 +115,7 @@ def _write_tables(
     claim: Callable[[list[str]], object] | None,
     share: ShareSchemas,
     spool_bytes: int,
-    on_guarded: Callable[[bytes, int], None],
+    on_csv: Callable[[WrittenCsv], None],
 ) -> Conversion:
     rows = Rows(reader, options)
     formats: defaultdict[OutputTable, Format] = defaultdict(lambda: _new_format(options))
@@ -140,10 +140,9 @@ def _write_tables(
                 chunks = spool.take(table)
             with create(names[table]) as out:
                 if options.format == "csv":
-                    file = StartKeeper(out)
-                    count = formats[table].write(cast("IO[bytes]", file), table, chunks)
-                    on_guarded(file.start, count)
-                    guarded += count
+                    file = WrittenCsv(out)
+                    guarded += formats[table].write(cast("IO[bytes]", file), table, chunks)
+                    on_csv(file)
                 else:
                     formats[table].write(out, table, chunks)
     notes = [_HEADER] if reader.has_header else []

@@ -13,7 +13,7 @@ class CsvLines:
     """Makes lines, and counts the formulas that it guards."""
 
     def __init__(self, delimiter: str = ",", *, guard: bool = True) -> None:
-        self._delimiter, self._guard = delimiter, guard
+        self.delimiter, self._guard = delimiter, guard
         self.guarded = 0
         self.nulls_quoted = 0
         """In a table of one column, where a null would be a blank line."""
@@ -35,14 +35,14 @@ class CsvLines:
             self._only.note(has_null=cells[0].null_count > 0, has_empty=has_empty)
             self.nulls_quoted += cells[0].null_count
             cells[0] = cells[0].fill_null('""')
-        return joined_lines(cells, self._delimiter)
+        return joined_lines(cells, self.delimiter)
 
     def _cells(self, texts: pa.Array) -> pa.Array:
         data = bytes(text_bytes(texts))  # Looking for one byte is quickest of all.
         if self._guard and any(byte in data for byte in b"=|("):
             texts = self._guarded(texts)
         to_quote = pc.equal(texts, "")
-        if found := "".join(c for c in QUOTED_FOR + self._delimiter if ord(c) in data):
+        if found := "".join(c for c in QUOTED_FOR + self.delimiter if ord(c) in data):
             to_quote = pc.or_(to_quote, pc.match_substring_regex(texts, f"[{found}]"))
         return in_quotes(texts, to_quote)
 
@@ -59,14 +59,14 @@ def _formulas_among(texts: pa.Array) -> list[str]:
     return list(filter(is_formula, doubtful.to_pylist()))
 
 
-def without_guards(rows: pa.RecordBatch, was_guarded: Callable[[], bool]) -> pa.RecordBatch:
-    """The cells and names that `CsvLines` was given. It asks only if one looks guarded."""
+def without_guards(rows: pa.RecordBatch, is_guard: Callable[[str], bool]) -> pa.RecordBatch:
+    """The cells and names that `CsvLines` was given. It asks about one that looks guarded."""
 
     def bare(texts: pa.Array) -> pa.Array:
         if not pa.types.is_string(texts.type) or b"'" not in bytes(text_bytes(texts)):
             return texts
         formulas = _formulas_among(texts.filter(pc.starts_with(texts, "'")))
-        if not formulas or not was_guarded():
+        if not formulas or not is_guard(formulas[0]):
             return texts
         is_guarded = pc.is_in(texts, pa.array(formulas, pa.string()))
         return pc.if_else(is_guarded, pc.utf8_slice_codeunits(texts, 1), texts)

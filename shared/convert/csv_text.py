@@ -21,7 +21,7 @@ QUOTED_FOR = '"\r\n'
 MAY_BE_FORMULA = r"(?s)^'*[\t\r\n]*(=|[-+@].*[|(])"
 """All that `is_formula` takes and a little more, in a pattern that Arrow can run."""
 START_BYTES = 64_000
-"""`guarded_files` knows a file by this much of it."""
+"""`own_csv` knows a file by this much of it."""
 
 _UNQUOTED_KINDS = frozenset({int, Number, bool, NoneType})
 _TEXT_KINDS = frozenset({str, NoneType})
@@ -37,6 +37,8 @@ _FORMULA = re.compile(
 _FORMULA_STARTS = "=+-@'\t"
 _NEEDS_CARE = re.compile(r"""[",\r\n]|^[-=+@'\t]|^$""")
 _NEEDS_QUOTES = re.compile(f"[{QUOTED_FOR},]|^$")
+_EMPTY_ROW = re.compile(rb'"*,[,"]*\r')
+_LATER_EMPTY_ROW = re.compile(b"\n" + _EMPTY_ROW.pattern)  # Far quicker than one with ^.
 _CELL = re.compile(r'((?:"[^"]*")+|[^,\r]*)(?:,|\r\n)')
 
 
@@ -59,17 +61,20 @@ def write_csv(
     return cells.guarded
 
 
-class StartKeeper(io.RawIOBase):
-    """Passes on what is written to it, and keeps the start."""
+class WrittenCsv(io.RawIOBase):
+    """Passes on whole rows, and keeps what `own_csv` knows their file by."""
 
     def __init__(self, out: IO[bytes] | io.BufferedIOBase) -> None:
-        self._out, self.start = out, b""
+        self._out, self.start, self.size = out, b"", 0
+        self.has_empty_row = False
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
         self.start += bytes(data[: START_BYTES - len(self.start)])
+        self.size += len(data)
+        self.has_empty_row |= bool(_EMPTY_ROW.match(data) or _LATER_EMPTY_ROW.search(data))
         self._out.write(data)
         return len(data)
 

@@ -24,6 +24,8 @@ _OF_FILES = (
     "members",
     "delimiter",
     "header",
+    "every_row",
+    "formula_guards",
 )
 _OF_APIS = (
     *("method", "body", "paging", "next_path", "page_param", "page_in", "total", "has_more"),

@@ -109,6 +109,10 @@ class CopyParameters(RestOptions):
     """Of a CSV source, where it can't be told."""
     header: bool | None = None
     """Whether a CSV file or a sheet has one. Default: it has, and one like a row is refused."""
+    every_row: bool = False
+    """Read every line below a CSV file's first as data: totals and empty rows too."""
+    formula_guards: Literal["remove", "keep"] | None = None
+    """What to do with a ' before a formula in a CSV source. Default: remove Lakefeed's own."""
     date_order: DateOrder | None = None
     """How to read 03/04/2025 where its column doesn't tell: dmy or mdy."""
     decimal_mark: DecimalMark | None = None

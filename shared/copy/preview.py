@@ -144,7 +144,8 @@ def _files(copy: Copy, shown: "_Shown") -> Iterator[Iterator[Batch]]:
     def batches(path: str, size: int) -> Iterator[Batch]:
         with place.lake.open(path) as stream:
             try:
-                yield from FileReader(copy.params, size, shown.left_out).batches(stream, path)
+                reader = FileReader(copy.params, size, shown.left_out, shown.ask)
+                yield from reader.batches(stream, path)
             except PermanentError as error:
                 raise PermanentError(f"{place.name_of(path)}: {error}") from None
 
@@ -186,6 +187,7 @@ class _Shown:
     note: Note
     with_left_out: bool
     notes: int = 0
+    has_asked: bool = False
     waiting: list[tuple[int, Row]] = field(default_factory=list)
 
     @property
@@ -198,12 +200,17 @@ class _Shown:
             place = ", ".join(f"{name} {value}" for name, value in position.items())
             self.note(f"A load would {verb} {place}. {reason}")
 
+    def ask(self, question: str) -> None:
+        if not self.has_asked:
+            self.note(f"A load would fail. {question}")
+        self.has_asked = True
+
     def left_out(self, batch: TextBatch) -> None:
         for verb, rows in (("reject", batch.rejected), ("leave out", batch.skipped)):
             for row in rows:
                 self.tell(verb, {"line": row.line}, row.reason)
         if (layout := batch.layout) and self.with_left_out and not self.is_full:
-            shows_all = layout.is_plain and layout.delimiter == ","
+            shows_all = layout.is_plain and layout.delimiter in ",\t"  # As Lakefeed writes.
             rows = [*batch.rejected, *(batch.skipped if shows_all else [])]
             self.waiting = [(row.line, _as_it_came(row, layout)) for row in rows]
 

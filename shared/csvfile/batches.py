@@ -4,9 +4,9 @@ Arrow parses each regular block. Any other block, and any row that may be no dat
 the functions that `read_table` is made of.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import chain, dropwhile
 from typing import IO, NamedTuple
 
@@ -14,12 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.csvfile.blocks import after_lines, lines_of, read_blocks
-from shared.csvfile.kinds import cell_kind, filled
 from shared.csvfile.layout import Layout
-from shared.csvfile.reader import CsvTable, checked, read_table, under_names
+from shared.csvfile.reader import CsvTable, checked, read_table, under_names, without_blank_lines
 from shared.csvfile.regular import Parsed, parse_regular
 from shared.csvfile.rows import Cells, CsvRow, split_rows
-from shared.csvfile.totals import has_label, is_bare_label
+from shared.csvfile.totals import ColumnSums, claimed_sums, has_label
 from shared.data.batches import NUMBER, shown_name, text_field, with_unit
 from shared.data.null_words import as_written, quotes_shown
 
@@ -75,6 +74,7 @@ def read_csv(
     block_bytes: int = BLOCK_BYTES,
     *,
     has_header: bool | None = True,
+    every_row: bool = False,
     columns: Sequence[str] = (),
     optional: Sequence[str] = (),
     shows_quotes: bool = False,
@@ -97,6 +97,7 @@ def read_csv(
             optional=optional,
             delimiter=delimiter,
             has_header=has_header,
+            every_row=every_row,
             on_bad_row=aside.reject,
             on_skipped=aside.skip,
         )
@@ -121,6 +122,7 @@ def read_csv(
 class _BlockReader:
     def __init__(self, table: CsvTable, line: int, block_bytes: int) -> None:
         self._table, self._block_bytes = table, block_bytes
+        self._last_row: Cells = ()
         self.line = line
         """Everything above this line has been given out."""
 
@@ -129,7 +131,7 @@ class _BlockReader:
         for block in blocks:
             whole = block if block.endswith((b"\n", b"\r")) else block + b"\n"
             if parsed := parse_regular(whole, table.layout, table.places, trims=not table.is_exact):
-                yield _unless_ending_in_sums(self._regular(block, parsed))
+                yield self._unless_ending_in_sums(self._regular(block, parsed))
                 self.line += parsed.line_count
             else:
                 yield from self._irregular(block, blocks)
@@ -172,7 +174,7 @@ class _BlockReader:
         first, aside = self.line, SetAside()
         data = self._data(rows(), aside)
         batches = _batched(data, self._table, aside, self._block_bytes)
-        for batch in map(_unless_ending_in_sums, batches):
+        for batch in map(self._unless_ending_in_sums, batches):
             self.line = first + taken
             yield batch
 
@@ -181,9 +183,25 @@ class _BlockReader:
         return split_rows(lines, table.layout.delimiter, first_line=first, trim=not table.is_exact)
 
     def _data(self, rows: Iterator[CsvRow], aside: SetAside) -> Iterator[CsvRow]:
-        layout = self._table.layout
-        rows = map(_unless_labelled, checked(rows, layout, self._table.is_exact, aside.skip))
-        return under_names(rows, self._table.places, layout.delimiter, aside.reject)
+        table, layout = self._table, self._table.layout
+        if table.every_row:
+            rows = without_blank_lines(rows, layout)
+        else:
+            rows = map(_unless_labelled, checked(rows, layout, table.is_exact, aside.skip))
+        return under_names(rows, table.places, layout.delimiter, aside.reject)
+
+    def _unless_ending_in_sums(self, batch: TextBatch) -> TextBatch:
+        columns, count = batch.rows.columns[:-1], batch.rows.num_rows
+        if self._table.every_row or not count:
+            return batch
+        *_, before, last = self._last_row, *zip(*(c[-2:].to_pylist() for c in columns), strict=True)
+        # Only a column that the last row leaves empty can be a gap.
+        above = {at: columns[at][:-1] for at, cell in enumerate(last) if not cell}
+        filled = Counter({at: pc.not_equal(cells, "").true_count for at, cells in above.items()})
+        if claimed_sums(last, ColumnSums(count - 1, filled=filled, last=before)):
+            raise _MayBeTotalsError
+        self._last_row = last
+        return batch
 
 
 def _fields(table: CsvTable) -> list[pa.Field]:
@@ -198,25 +216,6 @@ def _unless_labelled(row: CsvRow) -> CsvRow:
     if has_label(row):
         raise _MayBeTotalsError
     return row
-
-
-def _unless_ending_in_sums(batch: TextBatch) -> TextBatch:
-    """A total with no label has only numbers, and lacks a value that the other rows have.
-
-    One with text beside its label has a label that they lack.
-    """
-    columns = batch.rows.columns[:-1]
-    end = [column[-1].as_py() for column in columns if len(column)]
-    if all(end) and not any(map(is_bare_label, end)):
-        return batch
-    has_value = [pc.not_equal(column, "").fill_null(False) for column in columns]
-    rows = pc.indices_nonzero(reduce(pc.or_, has_value))
-    last = [column[rows[-1].as_py()].as_py() for column in columns] if len(rows) else []
-    gaps = (len(rows) - has_value[at].true_count for at, cell in enumerate(last) if not cell)
-    labels = (pc.equal(columns[at], c).true_count for at, c in enumerate(last) if is_bare_label(c))
-    if 1 in labels or (1 in gaps and all(cell_kind(cell) == "number" for cell in filled(last))):
-        raise _MayBeTotalsError
-    return batch
 
 
 def text_columns(rows: Sequence[Cells], width: int) -> list[pa.Array]:

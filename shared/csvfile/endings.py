@@ -1,7 +1,6 @@
-"""What a spreadsheet saves below the table in a CSV file: bare delimiters, and notes."""
+"""The notes that people put below the table in a CSV file."""
 
 from collections.abc import Iterator
-from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,31 +14,7 @@ from shared.data.batches import NUMBER
 _END_ROWS = 3 * MOST_NOTES
 
 
-def without_ending(batches: Iterator[TextBatch]) -> Iterator[TextBatch]:
-    return _without_empty_end(_without_notes(_without_empty_end(batches)))
-
-
-def _without_empty_end(batches: Iterator[TextBatch]) -> Iterator[TextBatch]:
-    """A spreadsheet saves rows that it once used as bare delimiters. Above data, they stay."""
-    held: list[TextBatch] = []
-    for batch in batches:
-        cells = batch.rows.columns[:-1]
-        end = batch.rows.num_rows
-        if end and len(cells) > 1 and not any(column[-1].is_valid for column in cells):
-            filled = pc.indices_nonzero(reduce(pc.or_, (column.is_valid() for column in cells)))
-            end = filled[-1].as_py() + 1 if len(filled) else 0
-        if end:
-            yield from held
-            held = []
-        yield batch._replace(rows=batch.rows.slice(0, end))
-        if end < batch.rows.num_rows:
-            held.append(TextBatch(batch.rows.slice(end), [], [], batch.layout))
-    for batch in held:
-        empty = [LeftOut(line, "", "It is empty.") for line in batch.rows[NUMBER].to_pylist()]
-        yield batch._replace(rows=batch.rows.slice(0, 0), skipped=empty)
-
-
-def _without_notes(batches: Iterator[TextBatch]) -> Iterator[TextBatch]:
+def without_notes_at_end(batches: Iterator[TextBatch]) -> Iterator[TextBatch]:
     """Where a batch ends as a note would, its last rows wait to see what follows."""
     top: list[CsvRow] = []
     before: list[CsvRow] = []  # The last row that was given out.
@@ -59,8 +34,11 @@ def _without_notes(batches: Iterator[TextBatch]) -> Iterator[TextBatch]:
         last = rows[NUMBER][-1].as_py() if rows.num_rows else 0
         below = [row for row in rejected[-_END_ROWS:] if row.line > last]
         is_held = below or end < rows.num_rows
-        held = TextBatch(rows[end:], below, [], batch.layout) if is_held else None
+        given = rows[NUMBER][end - 1].as_py() if end else 0
+        later = [row for row in skipped if is_held and row.line > given]
+        held = TextBatch(rows[end:], below, later, batch.layout) if is_held else None
         rejected = rejected[: len(rejected) - len(below)]
+        skipped = skipped[: len(skipped) - len(later)]
         yield batch._replace(rows=rows[:end], rejected=rejected, skipped=skipped)
     if held:
         yield _last_batch(held, before, top)
@@ -80,7 +58,7 @@ def _last_batch(held: TextBatch, before: list[CsvRow], top: list[CsvRow]) -> Tex
     lines = held.rows[NUMBER][kept.num_rows :].to_pylist()
     lines += [row.line for row in held.rejected[len(rejected) :]]
     skipped = [LeftOut(line, texts.get(line, ""), A_NOTE) for line in lines]
-    return held._replace(rows=kept, rejected=rejected, skipped=[*skipped, *held.skipped])
+    return held._replace(rows=kept, rejected=rejected, skipped=sorted([*skipped, *held.skipped]))
 
 
 def _is_last_valid(column: pa.Array) -> bool:

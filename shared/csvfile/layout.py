@@ -86,6 +86,14 @@ def find_layout(
     return layout
 
 
+def header_on_top(lines: Sequence[str], delimiter: str | None) -> Layout:
+    """For a file that is known to have its header first, and only rows below it."""
+    delimiter = delimiter or _by_shape(lines)
+    _, header, text = next(split_rows(lines, delimiter, trim=False))
+    sample = [cells for _, cells, _ in _top_rows(lines, delimiter)[1:]]
+    return Layout(delimiter, header, _line_count(text), _line_end(text), True, sample)
+
+
 def _without_header(rows: Sequence[CsvRow], delimiter: str, start: int) -> Layout:
     sample = [cells for _, cells, _ in rows if any(cells) and not is_trailer(cells)]
     width = max(multimode(map(len, sample)), default=1)

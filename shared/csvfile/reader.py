@@ -9,7 +9,7 @@ from operator import methodcaller
 from shared.csvfile.checks import holds_rows, is_trailer
 from shared.csvfile.header import distinct_names, header_starts, match_names
 from shared.csvfile.kinds import filled
-from shared.csvfile.layout import HEADER_SEARCH_LINES, Layout, find_layout
+from shared.csvfile.layout import HEADER_SEARCH_LINES, Layout, find_layout, header_on_top
 from shared.csvfile.rows import END_OF_FILE, Cells, CsvRow, OnRow, split_rows
 from shared.csvfile.totals import without_totals
 from shared.errors import PermanentError
@@ -25,7 +25,9 @@ class CsvTable:
     places: Sequence[str | None] = ()
     """The name of each of a row's cells as it is written, or None where there is no column."""
     is_exact: bool = False
-    """Whether it keeps its empty rows and the space around its values."""
+    """Whether it keeps the space around its values."""
+    every_row: bool = False
+    """Whether each row is data, even one that is empty or looks like a total."""
 
 
 def _refuse(line: int, text: str, reason: str) -> None:
@@ -65,13 +67,14 @@ def read_table(
     others: bool = False,
     delimiter: str | None = None,
     has_header: bool | None = True,
+    every_row: bool = False,
     on_bad_row: OnRow = _refuse,
     on_skipped: OnRow = ignore_row,
 ) -> CsvTable:
     """As `read_rows`, but an empty cell is None, and no columns need be given.
 
-    With none given, a plain file keeps its empty rows and the space around its values.
-    `on_skipped` is told of totals rows and repeats of the header, which are not data.
+    With none given, a plain file keeps the space around its values. `on_skipped` is told of rows
+    that are not data, such as totals. With `every_row` there are none, and no titles either.
     """
     lines = filter(None, map(methodcaller("rstrip", END_OF_FILE), text))
     top = list(islice(lines, HEADER_SEARCH_LINES))
@@ -84,7 +87,10 @@ def read_table(
             needs = f": {', '.join(required)}" if required else ""
             raise PermanentError(f"The file is empty, or its top is. It needs a header row{needs}.")
         return CsvTable([], Layout(delimiter or ",", [], 0, "\n", True, []), iter(()))
-    layout = find_layout(top, delimiter, expected, has_header)
+    if every_row and has_header is not False:
+        layout = header_on_top(top, delimiter)
+    else:
+        layout = find_layout(top, delimiter, expected, has_header)
     if expected:
         names = match_names(layout.header, required, optional, others)
     else:
@@ -92,19 +98,26 @@ def read_table(
     exact = layout.is_plain and not expected
     body = chain(top[layout.header_end :], lines)
     rows = split_rows(body, layout.delimiter, first_line=layout.header_end + 1, trim=not exact)
-    rows = without_totals(checked(rows, layout, exact, on_skipped), on_skipped, on_bad_row)
+    if every_row:
+        rows = without_blank_lines(rows, layout)
+    else:
+        rows = without_totals(checked(rows, layout, exact, on_skipped), on_skipped, on_bad_row)
     named = [name for name in names if name is not None]
     rows = under_names(rows, names, layout.delimiter, on_bad_row)
-    return CsvTable(named, layout, rows, names, exact)
+    return CsvTable(named, layout, rows, names, exact, every_row)
+
+
+def without_blank_lines(rows: Iterator[CsvRow], layout: Layout) -> Iterator[CsvRow]:
+    """Such a line is a row only in a file of one column."""
+    return (row for row in rows if len(layout.header) == 1 or row[2].strip("\r\n"))
 
 
 def checked(
-    rows: Iterator[CsvRow], layout: Layout, keep_empty: bool, on_skipped: OnRow
+    rows: Iterator[CsvRow], layout: Layout, is_exact: bool, on_skipped: OnRow
 ) -> Iterator[CsvRow]:
-    """Without empty lines, trailers and repeated headers. It raises where quotes join rows."""
+    """Without empty rows, trailers and repeated headers. It raises where quotes join rows."""
     header, width, line_end = layout.header, len(layout.header), layout.line_end
     starts = header_starts(header)
-    keep_empty &= layout.delimiter == ","  # Others often come from a sheet, with rows for spacing.
     for row in rows:
         line, cells, text = row
         if '"' in text and holds_rows(cells, layout) and not _is_all_quoted(cells, text):
@@ -118,8 +131,10 @@ def checked(
             on_skipped(line, text, "It repeats the header.")
         elif len(cells) == 1 and (width > 1 or not layout.is_plain) and is_trailer(cells):
             on_skipped(line, text, "It marks the end of the rows.")
-        elif (any(cells) and not text.isspace()) or (keep_empty and len(cells) == width):
+        elif (any(cells) and not text.isspace()) or (is_exact and len(cells) == width == 1):
             yield row
+        elif is_exact and len(cells) == width:
+            on_skipped(line, text, "It is empty.")
 
 
 def _is_header(cells: Cells, header: Cells, line: int) -> bool:

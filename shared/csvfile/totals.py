@@ -99,7 +99,7 @@ def _may_have_label(row: CsvRow) -> bool:
     return "tota" in low or "sum" in low or "gesamt" in low or "合" in low or "итог" in low
 
 
-def is_bare_label(cell: str | None) -> bool:
+def _is_bare_label(cell: str | None) -> bool:
     """Such as Total, but not Total oil."""
     return bool(cell and _LABEL.fullmatch(cell.strip()))
 
@@ -114,7 +114,7 @@ def judge_totals(cells: Cells, above: Sequence[ColumnSums]) -> Verdict:
     label_at = find_label(cells)
     if label_at is None or not above[0].count:
         return "data"
-    is_bare = is_bare_label(cells[label_at])
+    is_bare = _is_bare_label(cells[label_at])
     numbers = {at: cell for at, cell in enumerate(cells) if cell and at != label_at}
     enough = [rows for rows in above if rows.count > (0 if is_bare else 1)]
     sums = {at for at in numbers if any(_is_sum(numbers[at], at, rows) for rows in enough)}
@@ -189,19 +189,17 @@ def _judged(rows: Iterator[CsvRow]) -> Iterator[tuple[CsvRow, Verdict]]:
             continue
         cells, may_have_label = row[1], _may_have_label(row)
         is_labelled = may_have_label and find_label(cells) is not None
-        has_word = may_have_label and any(map(is_bare_label, cells))
+        has_word = may_have_label and any(map(_is_bare_label, cells))
         has_gap = not all(cells) and _has_gap(cells, whole)
         if is_labelled or has_word or has_gap or len(recent) >= _SUMMED_AT_ONCE:
             sums = column_sums(recent)
             whole.add(sums)
             group.add(sums)
             recent.clear()
-        verdict = judge_totals(cells, [whole, group]) if is_labelled else "data"
-        if not is_labelled and (
-            _is_total_beside_text(cells, whole)
-            if has_word
-            else has_gap and _is_only_sums(cells, whole)
-        ):
+        verdict: Verdict = "data"
+        if is_labelled:
+            verdict = judge_totals(cells, [whole, group])
+        elif (has_word or has_gap) and _is_last_total(cells, whole):
             verdict = "totals if last"
         if verdict == "totals":
             group, last_totals = ColumnSums(), cells
@@ -218,21 +216,30 @@ def _has_gap(cells: Cells, above: ColumnSums) -> bool:
     )
 
 
-def _is_only_sums(cells: Cells, above: ColumnSums) -> bool:
-    """As a spreadsheet's AutoSum leaves a row: with no label, and nothing but its columns' sums."""
-    return _has_gap(cells, above) and all(
-        _has_addends(at, above) and _is_sum(cell, at, above)
-        for at, cell in enumerate(cells)
-        if cell
-    )
+def claimed_sums(cells: Cells, above: ColumnSums) -> dict[int, str]:
+    """The numbers that must be their columns' sums, if a row that `find_label` passes is a total.
+
+    It may have no label and a gap, as AutoSum leaves it. Or, as in Total,EUR,35, it may repeat
+    text from the row above. This needs no sums, so it can spare a reader the adding up.
+    """
+    own = {at: cell for at, cell in enumerate(_trimmed(cells)) if cell}
+    if any(map(_is_bare_label, cells)):
+        before = dict(enumerate(_trimmed(above.last)))
+        own = {at: cell for at, cell in own.items() if cell != before.get(at)}
+        labels = [at for at, cell in own.items() if _is_bare_label(cell)]
+        own = {at: cell for at, cell in own.items() if at not in labels} if len(labels) == 1 else {}
+    elif not _has_gap(cells, above):
+        return {}
+    return own if all(map(_is_figure, own.values())) else {}
 
 
-def _is_total_beside_text(cells: Cells, above: ColumnSums) -> bool:
-    """As in Total,EUR,35: what it doesn't repeat from the row above is a label and sums."""
-    pairs = enumerate(zip(_trimmed(cells), _trimmed(above.last), strict=False))
-    own = {at: cell for at, (cell, before) in pairs if cell and cell != before}
-    others = [cell for at, cell in own.items() if not _is_sum(cell, at, above)]
-    return above.count > 1 and len(own) > len(others) == 1 and is_bare_label(others[0])
+def _is_last_total(cells: Cells, above: ColumnSums) -> bool:
+    claimed = claimed_sums(cells, above)
+    if any(map(_is_bare_label, cells)):
+        has_enough = above.count > 1
+    else:
+        has_enough = all(_has_addends(at, above) for at in claimed)
+    return bool(claimed) and has_enough and all(_is_sum(c, at, above) for at, c in claimed.items())
 
 
 def _has_addends(at: int, above: ColumnSums) -> bool:

@@ -141,7 +141,7 @@ def test_a_duplicate_that_stalls_anywhere_undoes_no_later_load(before_write, mod
 def test_a_load_whose_drafts_were_cleared_cannot_commit(before_write):
     loader = Loader()
     load = loader.load()
-    before_write(1, lambda: loader.sink.clear(load))
+    before_write(2, lambda: loader.sink.clear(load))  # The first notes that the file is ours.
     with pytest.raises(ConflictError):
         loader.commit(load, 1, 2)
     loader.commit(load, 1, 2)

@@ -369,9 +369,8 @@ def test_notes_below_a_table_are_left_out(copied, first, note, ending):
     ],
 )
 def test_rows_after_an_empty_row_are_data(copied, rows):
-    assert len(copied(saved_from_excel([["id", "n"], *rows], "csv"))) == len(rows)
-    put("raw/a.xlsx", workbook(data=[["id", "n"], *rows]))
-    assert len(copied("raw/a.xlsx")) == len(list(filter(None, rows)))
+    for ending in ("csv", "xlsx"):
+        assert len(copied(saved_from_excel([["id", "n"], *rows], ending))) == len(rows) - 1
 
 
 def test_a_second_table_in_a_sheet_is_not_joined_to_the_first(failure):

@@ -5,7 +5,7 @@ import pytest
 
 from shared.csvfile import read_table
 from shared.csvfile.batches import read_csv
-from shared.csvfile.endings import without_ending
+from shared.csvfile.endings import without_notes_at_end
 from shared.data.text import open_text
 from shared.errors import PermanentError
 
@@ -97,15 +97,16 @@ def test_it_does_so_for_expected_columns_too():
 
 
 @pytest.mark.parametrize("block_bytes", [8, 100_000])
-def test_rows_of_bare_delimiters_are_no_data_below_the_last_row(block_bytes):
+def test_rows_of_bare_delimiters_are_no_data(block_bytes):
     data = b"id,n\n1,5\n" + b",\n" * 9 + b"2,6\n" + b",\n" * 9
-    batches = list(without_ending(read_csv(io.BytesIO(data), block_bytes=block_bytes)))
-    assert [n for each in batches for n in each.rows["id"].to_pylist()] == ["1", *[None] * 9, "2"]
-    assert [row.line for each in batches for row in each.skipped] == list(range(13, 22))
+    batches = list(without_notes_at_end(read_csv(io.BytesIO(data), block_bytes=block_bytes)))
+    assert [n for each in batches for n in each.rows["id"].to_pylist()] == ["1", "2"]
+    assert [row.line for each in batches for row in each.skipped] == [*range(3, 12), *range(13, 22)]
 
 
-def test_a_copy_adds_no_null_rows_for_a_spreadsheet_s_empty_ones(scratch):
-    scratch.write("raw/a.csv", "id,n\n1,5\n,\n,\n")
+@pytest.mark.parametrize("delimiter", ",;\t|")
+def test_a_copy_adds_no_null_rows_for_a_spreadsheet_s_empty_ones(scratch, delimiter):
+    scratch.write("raw/a.csv", "id,n\r\n,\r\n1,5\r\n,\r\n".replace(",", delimiter))
     run = scratch.run("copy", source="lake:raw/a.csv", target="sql:dw/t")
     assert (run.rows_skipped, scratch.query("dw", "SELECT id FROM t")) == (2, [{"id": 1}])
 
@@ -124,7 +125,7 @@ def test_a_copy_adds_no_null_rows_for_a_spreadsheet_s_empty_ones(scratch):
 )
 def test_a_note_needs_no_delimiters_after_it(end, rejected, skipped, block_bytes):
     data = f"id,n\n1,5\n2,6\n3,7\n{end}".encode()
-    batches = list(without_ending(read_csv(io.BytesIO(data), block_bytes=block_bytes)))
+    batches = list(without_notes_at_end(read_csv(io.BytesIO(data), block_bytes=block_bytes)))
     assert [row.line for batch in batches for row in batch.rejected] == rejected
     assert [row.line for batch in batches for row in batch.skipped] == skipped
     assert sum(batch.rows.num_rows for batch in batches) == 3 + ("4,8" in end)
@@ -133,6 +134,6 @@ def test_a_note_needs_no_delimiters_after_it(end, rejected, skipped, block_bytes
 @pytest.mark.parametrize("block_bytes", [8, 16, 30, 1000])
 def test_notes_are_left_out_wherever_a_block_ends(block_bytes):
     data = b"id,n\n1,5\n2,6\n3,7\n,\n,\nSource: ERP,\n,\nUnaudited,\n,\n"
-    batches = list(without_ending(read_csv(io.BytesIO(data), block_bytes=block_bytes)))
+    batches = list(without_notes_at_end(read_csv(io.BytesIO(data), block_bytes=block_bytes)))
     assert [n for batch in batches for n in batch.rows["id"].to_pylist()] == ["1", "2", "3"]
     assert sum(len(batch.skipped) for batch in batches) == 6

@@ -167,7 +167,7 @@ def test_stray_quotes_are_found_in_a_narrow_file(text):
 )
 def test_a_totals_row_is_not_data(columns, last):
     _, rows, skipped = read(f"{HEADER}{ASHA}{DEV}{last}\n", columns)
-    assert ([row[1] for row in rows if any(row)], skipped) == (["S1", "S2"], [4])
+    assert ([row[1] for row in rows], skipped[0]) == (["S1", "S2"], 4)
 
 
 def test_subtotals_and_repeated_headers_are_not_data_in_a_long_file():

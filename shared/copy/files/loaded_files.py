@@ -40,6 +40,8 @@ class LoadedFile(BaseModel):
     first_place: int = 0
     """In a `LoadOrder`, it stands for this file and its corrections, in any later order."""
     rows: int = 0
+    last_line: int = 0
+    """That of its last row, if it is CSV."""
     archive: str | None = None
     """Its path in the archive, once it is there."""
     is_gone: bool = False

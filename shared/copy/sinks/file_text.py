@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.convert.csv_batches import CsvLines
-from shared.convert.csv_text import StartKeeper
-from shared.convert.guarded_files import note_guarded
+from shared.convert.csv_text import WrittenCsv
+from shared.convert.own_csv import note_own
 from shared.copy.model import Copy, Load
 from shared.copy.sinks.file_names import FileNames
 from shared.copy.spool import ahead
@@ -42,15 +42,14 @@ class TextFiles:
     def write(self, out: IO[bytes], batches: Iterator[pa.RecordBatch]) -> None:
         names = [column.name for column in self._columns]
         packed = self._is_gzipped and gzip.GzipFile("", "wb", _GZIP_LEVEL, out, mtime=0)
-        before = self._csv.guarded if self._csv else 0
         with packed or nullcontext(out) as plain:
-            file = StartKeeper(plain)
+            file = WrittenCsv(plain)
             if self._csv:
                 file.write(self._csv.header(names))
             for lines in ahead(self._lines(batch.select(names)) for batch in batches):
                 file.write(lines)
         if self._csv:
-            note_guarded(file.start, self._csv.guarded - before)
+            note_own(file, self._csv.delimiter)
 
     def end(self) -> None:
         """Nothing is remembered of it."""

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from typing import IO, Any
 
@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 
 from shared.convert import read_records
 from shared.convert.csv_batches import without_guards
-from shared.convert.csv_text import START_BYTES
-from shared.convert.guarded_files import was_guarded
+from shared.convert.own_csv import own_delimiter
 from shared.copy.files.file_endings import format_of, is_zip
 from shared.copy.keys import key_paths
 from shared.copy.model import Batch, Rejected
@@ -23,7 +22,7 @@ from shared.copy.parameters import CopyParameters
 from shared.copy.selection import batch_for, chosen_columns
 from shared.copy.sources.zip_members import OneTable, chosen_members
 from shared.csvfile.batches import TextBatch, read_csv
-from shared.csvfile.endings import without_ending
+from shared.csvfile.endings import without_notes_at_end
 from shared.data.batches import UNTIDY, marked, text_field, visible
 from shared.data.column_texts import cell_texts
 from shared.data.column_types import parse_column
@@ -42,11 +41,21 @@ _MOST_RECORDS = 20_000
 OnText = Callable[[TextBatch], None]
 
 
+def _refuse(question: str) -> None:
+    raise PermanentError(question)
+
+
 class FileReader:
     """Reads one file. `on_text` sees each batch of CSV or Excel first, with the rows left out."""
 
-    def __init__(self, params: CopyParameters, size: int, on_text: OnText = lambda _: None) -> None:
-        self._params, self._on_text = params, on_text
+    def __init__(
+        self,
+        params: CopyParameters,
+        size: int,
+        on_text: OnText = lambda _: None,
+        ask: Callable[[str], None] = _refuse,
+    ) -> None:
+        self._params, self._on_text, self._ask = params, on_text, ask
         self._limit = packed.UnpackingLimit(size)
         self._untidy: set[int] = set()
         self._days = DayNumberColumns()
@@ -102,11 +111,33 @@ class FileReader:
                     yield from (self._parquet if kind == "parquet" else self._excel)(file, where)
 
     def _csv(self, stream: IO[bytes]) -> Iterator[TextBatch]:
-        params, is_ours = self._params, cache(partial(was_guarded, stream.read(START_BYTES)))
+        params, own = self._params, own_delimiter(stream)
+        # With another delimiter, or no header, it is not read as it was written.
+        is_own = bool(own) and params.delimiter in (None, own) and params.header is not False
         read = read_csv(
-            stream, params.encoding, params.delimiter, has_header=params.header, shows_quotes=True
+            stream,
+            params.encoding,
+            params.delimiter or own,
+            has_header=is_own or params.header,
+            every_row=is_own or params.every_row,
+            shows_quotes=not is_own,
         )
-        return (b._replace(rows=without_guards(b.rows, is_ours)) for b in without_extras(read))
+        read = read if is_own or params.every_row else without_notes_at_end(read)
+        is_guard = partial(self._is_guard, is_own=bool(own))
+        for batch in read:
+            rows = batch.rows if is_own else without_text_formulas(batch.rows)
+            yield batch._replace(rows=without_guards(rows, is_guard))
+
+    def _is_guard(self, cell: str, *, is_own: bool) -> bool:
+        if choice := self._params.formula_guards:
+            return choice == "remove"
+        if not is_own:
+            self._ask(
+                f"The value {cell[:40]} starts with ', as a formula does that was guarded for "
+                "spreadsheets. Set formula_guards to remove if that is so, or to keep if the ' "
+                "is data."
+            )
+        return is_own
 
     def _text(self, batches: Iterable[TextBatch], where: dict[str, str]) -> Iterator[Batch]:
         for batch in batches:
@@ -190,11 +221,6 @@ class FileReader:
             if own := matching(renames.get(matching(name, list(renames)) or "", name), names):
                 given[own] = parse_column(name, text).kind in ("date", "datetime")
         return given
-
-
-def without_extras(batches: Iterator[TextBatch]) -> Iterator[TextBatch]:
-    """A CSV file's rows without what a spreadsheet saves below them, or around a value."""
-    return (b._replace(rows=without_text_formulas(b.rows)) for b in without_ending(batches))
 
 
 @contextmanager

@@ -26,6 +26,7 @@ class FileToRead(BaseModel):
     whole: bool = False
     """It was published in one step, or this version has loaded before."""
     skip: int = 0
+    skip_to_line: int = 0
     """The rows that it had when it was last loaded, if it has only grown since."""
     refusal: str | None = None
 
@@ -130,7 +131,7 @@ class FilePlanner:
         elif self._follows_an_archived_file(file, old):
             name = self._new_name(file)
         elif self._has_only_grown(file, old):
-            spec.skip = old.rows
+            spec.skip, spec.skip_to_line = old.rows, old.last_line
         elif params.write_mode == "upsert":
             pass
         elif params.changed_files == "corrected":

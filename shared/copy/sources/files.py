@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import IO, Any, cast
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from shared.copy.addresses import parse_address
@@ -32,6 +33,7 @@ from shared.wording import count_of
 
 _MAKE_ROWS = {"key", "partition_key", "columns", "add_columns", "types", "new_columns"}
 _MAKE_ROWS |= {"sheet", "records", "encoding", "delimiter", "date_order", "decimal_mark"}
+_SETTLE_VALUES = ("null_in_text", "formula_guards")
 
 
 class FileMemory(BaseModel):
@@ -60,7 +62,8 @@ class FilesSource:
         params, memory = self._params, FileMemory(**window.memory)
         listing = list_source(params, self._copy.placeholders)
         shaping = _MAKE_ROWS | ({"header"} if params.header is False else set())
-        shaping |= set() if params.null_in_text is None else {"null_in_text"}
+        shaping |= {"every_row"} if params.every_row else set()
+        shaping |= {name for name in _SETTLE_VALUES if getattr(params, name) is not None}
         read_as = fingerprint(params.model_dump(mode="json", include=shaping))
         # Not if a file has gone, as the rows of older ones would then overwrite its rows.
         can_repeat = params.write_mode == "upsert" and not params.watermark
@@ -101,7 +104,7 @@ class FilesSource:
         return plan
 
     def read(self, part: Part, window: Window, resume: bytes | None) -> Iterator[Batch]:
-        file, rows = FileToRead(**part.spec), 0
+        file, rows, line = FileToRead(**part.spec), 0, 0
         shown = self._place.name_of(file.path)
         if file.refusal:
             raise PermanentError(file.refusal)
@@ -115,9 +118,11 @@ class FilesSource:
                 batches = FileReader(self._params, file.size).batches(buffered, shown)
                 with closing(ahead(batches)) as coming:  # type: ignore[type-var]
                     for batch in coming:
-                        yield _after(batch, file.skip - rows)
+                        yield _after(batch, file.skip - rows, file.skip_to_line)
                         rows += batch.rows.num_rows
-                facts = {"version": file.version, "_digest": digesting.digest(), "_rows": rows}
+                        line = _last_line(batch) or line
+                facts: dict[str, Any] = {"version": file.version, "_digest": digesting.digest()}
+                facts |= {"_rows": rows, "_last_line": line}
         except (ConflictError, NotFoundError, PermanentError) as error:
             raise _failure(error, shown, part) from None
         yield Batch(pa.record_batch([]), facts=facts)
@@ -132,6 +137,7 @@ class FilesSource:
                 name=part.name,
                 digest=facts["_digest"],
                 rows=facts["_rows"],
+                last_line=facts.get("_last_line", 0),
                 place=place,
                 archive=self._archive_path(file.path),
             )
@@ -238,18 +244,22 @@ def _failure(error: Exception, shown: str, part: Part) -> PermanentError:
     return PermanentError(str(error) if part.stands_alone else f"{shown}: {error}")
 
 
-def _after(batch: Batch, count: int) -> Batch:
-    """Without the first `count` rows, which an earlier load took, or the rejects among them."""
-    if count <= 0:
-        return batch
+def _after(batch: Batch, count: int, line: int) -> Batch:
+    """Without what an earlier load took: of CSV the lines up to `line`, or else `count` rows.
+
+    Once a CSV file has grown, the same lines may give other rows, as where it was Lakefeed's own.
+    """
     rows, rejected = batch.rows, batch.rejected
-    if rejected:
-        last = rows.column(NUMBER)[count - 1].as_py() if count <= rows.num_rows else float("inf")
-        rejected = [each for each in rejected if each.position["line"] > last]
-    skipped = batch.skipped + min(count, rows.num_rows)
-    return replace(
-        batch, rows=rows.slice(min(count, rows.num_rows)), rejected=rejected, skipped=skipped
-    )
+    if line:
+        count = pc.less_equal(rows.column(NUMBER), line).true_count
+        rejected = [each for each in rejected if each.position["line"] > line]
+    count = min(max(count, 0), rows.num_rows)
+    return replace(batch, rows=rows.slice(count), rejected=rejected, skipped=batch.skipped + count)
+
+
+def _last_line(batch: Batch) -> int:
+    has_lines = batch.rows.num_rows and NUMBER in batch.rows.schema.names
+    return batch.rows.column(NUMBER)[-1].as_py() if has_lines else 0
 
 
 def _recognised_note(files: list[File]) -> str | None:

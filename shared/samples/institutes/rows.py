@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from shared import stores
 from shared.copy.files.order_questions import ask_for_changed_files
-from shared.copy.sources.file_formats import without_extras
 from shared.copy.spool import SpoolWriter, read_chunk
 from shared.copy.upserts.keyed_rows import KeyedRows
 from shared.copy.upserts.order_conflicts import order_question, row_digests
 from shared.csvfile.batches import TextBatch, read_csv
+from shared.csvfile.endings import without_notes_at_end
 from shared.csvfile.rows import split_rows
 from shared.data.batches import NUMBER, marked, shown_name, text_field, without_rows
 from shared.data.casting import fit
@@ -24,6 +24,7 @@ from shared.data.digests import fingerprint
 from shared.data.profiles import Profile
 from shared.data.rejects import Rejects
 from shared.data.text import open_text, unpacked
+from shared.data.tidying import without_text_formulas
 from shared.errors import PermanentError
 from shared.lake import File
 from shared.lake.cut_lines import check_last_line
@@ -104,9 +105,10 @@ class StagingRows:
             read = read_csv(
                 plain, plan.encoding, plan.delimiter, _BLOCK_BYTES, columns=names, optional=optional
             )
-            for batch in without_extras(read):
+            for batch in without_notes_at_end(read):
+                rows = without_text_formulas(batch.rows)
                 delimiter = batch.layout.delimiter if batch.layout else ","
-                cells = {n: self._cells(n, batch.rows[n]) for n in batch.rows.schema.names[:-1]}
+                cells = {n: self._cells(n, rows[n]) for n in rows.schema.names[:-1]}
                 # The table has the types, so none is guessed. Only commas imply a decimal point.
                 fields = (text_field(n, "csv", "," if delimiter == "," else ";") for n in cells)
                 schema = pa.schema(marked(field, "only_text") for field in fields)

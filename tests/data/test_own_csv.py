@@ -1,0 +1,134 @@
+"""A CSV file that Lakefeed wrote reads back exactly, with none of the tidying of other files."""
+
+import json
+
+import pytest
+
+from shared.copy.preview import preview, preview_rows
+
+TEXTS = ["=1+1", "'=1+1", '="001"', "@SUM(A1)", "'tis", "-5", None]
+ROWS = [{"id": number, "=name": text} for number, text in enumerate(TEXTS)]
+
+
+@pytest.fixture
+def copy(scratch):
+    def run(source, target, **params):
+        target = target if ":" in target else f"lake:raw/{target}"
+        assert not scratch.run("copy", source=f"lake:raw/{source}", target=target, **params).error
+
+    scratch.write("raw/a.json", json.dumps(ROWS))
+    return run
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv.gz"])
+def test_a_round_trip_is_exact_wherever_the_file_has_moved(scratch, copy, table, ending):
+    copy("a.json", f"b.{ending}")
+    scratch.write(f"raw/moved.{ending}", scratch.read(f"raw/b.{ending}"))
+    copy(f"moved.{ending}", "sql:dw/t")
+    assert table() == ROWS
+
+
+def test_a_long_file_is_known_too(scratch, copy, table):
+    rows = [{"id": n, "text": "=A1" if n == 299 else "x" * 999} for n in range(300)]
+    scratch.write("raw/a.json", json.dumps(rows))
+    copy("a.json", "b.csv")
+    copy("b.csv", "sql:dw/t")
+    assert table() == rows
+
+
+def test_a_second_copy_adds_no_second_guard(scratch, copy):
+    copy("a.json", "b.csv")
+    copy("b.csv", "c.csv")
+    assert scratch.read("raw/c.csv") == scratch.read("raw/b.csv")
+    assert b"'=1+1" in scratch.read("raw/c.csv")
+
+
+def test_a_converted_file_is_lakefeed_s_own(scratch, copy, table):
+    assert not scratch.run("json_to_csv", source="raw/a.json", target="raw/out").error
+    copy("out", "sql:dw/t")
+    assert table() == ROWS
+
+
+@pytest.mark.parametrize(("choice", "text"), [("keep", "'=1+1"), ("remove", "=1+1")])
+def test_any_other_file_needs_to_be_told_what_the_apostrophe_is(scratch, copy, table, choice, text):
+    scratch.write("raw/theirs.csv", "id,text\r\n1,'=1+1\r\n2,'tis\r\n")
+    run = scratch.run("copy", source="lake:raw/theirs.csv", target="sql:dw/t")
+    assert "formula_guards" in run.error
+    copy("theirs.csv", "sql:dw/t", formula_guards=choice)
+    assert table() == [{"id": 1, "text": text}, {"id": 2, "text": "'tis"}]
+
+
+def test_a_preview_shows_such_a_file_and_says_what_a_load_would_ask(scratch):
+    scratch.write("raw/theirs.csv", "id,text\r\n1,'=1+1\r\n")
+    found = preview("lake:raw/theirs.csv", 0, note=(notes := []).append)
+    assert found.rows == [{"id": "1", "text": "'=1+1"}]
+    assert ["formula_guards" in note for note in notes] == [True]
+
+
+def rows_of(*rows):
+    return [dict(zip("ab", row, strict=True)) for row in rows]
+
+
+def in_order(scratch):
+    return scratch.query("dw", "SELECT * FROM t ORDER BY rowid")
+
+
+EMPTY = (None, None)
+LIKE_NO_DATA = {
+    "empty rows": rows_of(EMPTY, (1, 2), EMPTY, (3, 4), EMPTY),
+    "a total": rows_of(("x", 1), ("y", 2), ("Total", 3)),
+    "a sum": rows_of(("x", 1), ("y", 2), ("z", 3), (None, 6)),
+    "the header": rows_of(("x", "y"), ("a", "b"), ("z", "w")),
+    "an underline": rows_of(("--", "--"), ("x", "y")),
+    "a note": rows_of(("x", 1), ("y", 2), EMPTY, ("Source: ERP", None)),
+    "empty text": rows_of(("x", "y"), ("", ""), (" ", None)),
+}
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv"])
+@pytest.mark.parametrize("case", LIKE_NO_DATA)
+def test_every_row_comes_back(scratch, copy, case, ending):
+    scratch.write("raw/a.json", json.dumps(rows := LIKE_NO_DATA[case]))
+    copy("a.json", f"b.{ending}")
+    copy(f"b.{ending}", "sql:dw/t")
+    assert in_order(scratch) == rows
+    assert len(preview_rows(f"lake:raw/b.{ending}", 0)) == len(rows)
+
+
+@pytest.mark.parametrize("case", LIKE_NO_DATA)
+def test_every_row_of_another_file_can_be_asked_for(scratch, copy, case):
+    scratch.write("raw/a.json", json.dumps(rows := LIKE_NO_DATA[case]))
+    copy("a.json", "b.csv")
+    scratch.write("raw/theirs.csv", scratch.read("raw/b.csv").replace(b",", b";") + b"\r\n")
+    copy("theirs.csv", "sql:dw/t", every_row=True)
+    assert in_order(scratch) == rows
+
+
+@pytest.mark.parametrize("rows", [[EMPTY, (1, 2)], [(1, 2), EMPTY]])
+def test_an_empty_row_from_the_command_convert_is_data(lakefeed, tmp_path, rows):
+    (tmp_path / "a.json").write_text(json.dumps(rows_of(*rows)))
+    lakefeed("convert", tmp_path / "a.json", "--out", tmp_path)
+    lakefeed("copy", tmp_path / "a.csv", tmp_path / "b.jsonl")
+    lines = (tmp_path / "b.jsonl").read_text().splitlines()
+    assert list(map(json.loads, lines)) == rows_of(*rows)
+
+
+@pytest.mark.parametrize("ending", ["csv", "csv.gz"])
+def test_a_long_file_that_was_added_to_is_no_longer_lakefeed_s(scratch, copy, ending):
+    rows = rows_of(*((n, "x" * 999) for n in range(100)), EMPTY)
+    scratch.write("raw/a.json", json.dumps(rows))
+    copy("a.json", f"b.{ending}")
+    copy(f"b.{ending}", "sql:dw/t")
+    assert in_order(scratch) == rows
+    scratch.write(f"raw/b.{ending}", scratch.read(f"raw/b.{ending}") * 2)
+    copy(f"b.{ending}", "sql:dw/t")
+    assert in_order(scratch) == rows[:-1] * 2
+
+
+def test_a_file_that_then_grows_loses_no_new_row(scratch, copy):
+    scratch.write("raw/a.json", json.dumps(rows_of((1, 2), EMPTY, (3, 4))))
+    copy("a.json", "b.csv")
+    copy("b.csv", "sql:dw/t", mode="append")
+    scratch.write("raw/b.csv", scratch.read("raw/b.csv") + b"5,6\r\n")
+    copy("b.csv", "sql:dw/t", mode="append")
+    assert in_order(scratch) == rows_of((1, 2), EMPTY, (3, 4), (5, 6))
