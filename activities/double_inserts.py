@@ -15,8 +15,7 @@ from shared.graph.model import Node, every_node
 from shared.graph.stored import find_graph
 from shared.runs import ledger
 from shared.runs.ledger import RunRecord, Status
-from shared.runs.table_readers import has_rows
-from shared.sql.emptying import may_empty, plain_inserts, revises, table_keys
+from shared.sql.emptying import has_rows, may_empty, plain_inserts, revises, table_keys
 from shared.sql.names import split_table_address
 
 

@@ -13,7 +13,7 @@ from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.ledger.model import step_position
 from shared.runs.reuse import EarlierRuns
 from shared.runs.shared_tables import replaces
-from shared.runs.table_readers import has_rows
+from shared.sql.emptying import has_rows
 
 _OF_NEW_ROWS = ("rows_written", "rows_read", "files_read", "files")
 _MOST_RUNS = 500

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import lru_cache, partial
 
 from activities.job import Job
-from shared import settings, sql, usage
+from shared import settings, usage
 from shared.copy import streams
 from shared.copy.addresses import parse_address
 from shared.copy.emptied_tables import is_emptied_on_purpose, last_emptied, note_emptied
@@ -18,6 +18,7 @@ from shared.runs.ledger import Status
 from shared.sql.emptying import (
     cleared_tables,
     emptied_tables,
+    have_rows,
     may_empty_a_table,
     may_read,
     table_keys,
@@ -50,14 +51,14 @@ def note_tables_left_empty(job: Job) -> None:
             filled.setdefault(split_table_address(table)[0], []).append(table)
     for database, tables in filled.items():
         with suppress(LakefeedError):
-            found = _have_rows(database, tables)
+            found = have_rows(database, tables)
             note_emptied([table for table in found if not found[table]], job.run.pipeline)
 
 
 def _look_before(job: Job, before: dict[str, dict[str, bool]], database: str) -> None:
     if database.lower() not in map(str.lower, before):
         with usage.tracked(None):
-            before[database] = _have_rows(database, list(_watched(job, database)))
+            before[database] = have_rows(database, list(_watched(job, database)))
 
 
 def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, bool]) -> None:
@@ -69,7 +70,7 @@ def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, 
         scripts = whole
         used.may_refill |= any(map(may_empty_a_table, scripts))
     cleared = {table for script in scripts for table in cleared_tables(database, script)}
-    for table, is_filled in _have_rows(database, [*had_rows, *cleared]).items():
+    for table, is_filled in have_rows(database, [*had_rows, *cleared]).items():
         if table in cleared:
             # One that also merges what it has staged would merge it twice.
             if is_filled and not any(may_read(script, table) for script in scripts):
@@ -87,17 +88,6 @@ def _left_it_empty(step: str, table: str, loaded: datetime) -> bool:
     """In an earlier run, which failed before it had loaded anything."""
     last = last_emptied(table)
     return last is not None and last.emptied_by == step and last.is_since(loaded)
-
-
-def _have_rows(database: str, tables: list[str]) -> dict[str, bool]:
-    found: dict[str, bool] = {}
-    if tables:
-        with suppress(PermanentError), sql.connect(database) as connection:
-            for table in tables:
-                name, bulk = split_table_address(table)[1], connection.bulk
-                with suppress(PermanentError):
-                    found[table] = bulk.exists(name) and bulk.has_rows(name)
-    return found
 
 
 def _watched(job: Job, database: str) -> dict[str, datetime]:

@@ -11,8 +11,7 @@ from shared.errors import PermanentError
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.shared_tables import emptied_or_cleared
-from shared.runs.table_readers import has_rows
-from shared.sql.emptying import deletes_from, table_keys
+from shared.sql.emptying import deletes_from, has_rows, table_keys
 from shared.sql.names import split_table_address
 
 

@@ -4,11 +4,8 @@ import json
 import re
 from typing import Any
 
-from shared import sql
-from shared.errors import LakefeedError
 from shared.runs.ledger import Item
 from shared.sql.emptying import may_read, table_keys, takes_no_rows, with_procedures
-from shared.sql.names import split_table_address
 
 
 def code_of(given: dict[str, Any]) -> str:
@@ -22,16 +19,6 @@ def code_of(given: dict[str, Any]) -> str:
         "…" in text or text.startswith("{") or text.endswith(".sql") or "{" in str(procedure)
     )
     return "" if is_hidden else with_procedures(database, text)
-
-
-def has_rows(table: str) -> bool:
-    """Of a `sql:` address. True if its database can't be asked: a step will say why."""
-    database, name = split_table_address(table)
-    try:
-        with sql.connect(database) as connection:
-            return connection.bulk.exists(name) and connection.bulk.has_rows(name)
-    except LakefeedError:
-        return True
 
 
 def reads(step: Item, table: str) -> bool:

@@ -6,7 +6,7 @@ from functools import cache
 
 from shared import sql
 from shared.errors import LakefeedError, PermanentError
-from shared.sql.names import split_name, table_address
+from shared.sql.names import split_name, split_table_address, table_address
 from shared.sql.statements import without_text
 
 _PART = r'(?:\[[^\]]+\]|"[^"]+"|\w+)'
@@ -42,14 +42,29 @@ _VARIES = re.compile(r"(?i)[{@]|\bCURRENT_|(?:DATE|TIME|NOW)\w*\s*\(")
 _DEEPEST_CALL = 4
 
 
+def have_rows(database: str, addresses: list[str]) -> dict[str, bool]:
+    """Whether each table exists and has rows. One that can't be asked about is left out."""
+    found: dict[str, bool] = {}
+    if addresses:
+        with suppress(PermanentError), sql.connect(database) as connection:
+            for address in addresses:
+                name, bulk = split_table_address(address)[1], connection.bulk
+                with suppress(PermanentError):
+                    found[address] = bulk.exists(name) and bulk.has_rows(name)
+    return found
+
+
+def has_rows(address: str) -> bool:
+    """True if its database can't be asked: a step will say why."""
+    with suppress(LakefeedError):
+        return have_rows(split_table_address(address)[0], [address]).get(address, True)
+    return True
+
+
 def emptied_tables(database: str, script: str) -> list[str]:
     """Of a script that has run. The database is asked, as the statement may be under an IF."""
-    found = []
-    for table in dict.fromkeys(_EMPTYING.findall(without_text(script))):
-        with suppress(LakefeedError), sql.connect(database) as connection:
-            if not (connection.bulk.exists(table) and connection.bulk.has_rows(table)):
-                found.append(table_address(database, table))
-    return found
+    tables = dict.fromkeys(_EMPTYING.findall(without_text(script)))
+    return [each for table in tables if not has_rows(each := table_address(database, table))]
 
 
 def may_empty(script: str, address: str) -> bool:
