@@ -7,7 +7,7 @@ activity only one can save, so from then on both work on the same rows.
 import time
 import uuid
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -18,17 +18,19 @@ from activities.emptied_targets import EmptiedTarget
 from activities.file_work import copy_whole_files
 from activities.job import Job, Outcome
 from activities.late_files import without_late_files
-from activities.later_steps import is_read_later
+from activities.onward_rows import is_carried_onward
 from activities.steps import step
+from activities.surrounding_steps import steps_around_copy
 from shared import usage
-from shared.copy import checkpoints, connectors, dated_loads, locks, opening, streams
+from shared.copy import checkpoints, connectors, dated_loads, locks, opening, staged_files, streams
 from shared.copy.files import appended_files
 from shared.copy.incremental import legacy_watermarks
-from shared.copy.model import Copy, Extension, Load
+from shared.copy.model import Copy, Extension, Load, Receipt, Sink, Source
 from shared.copy.opening import Opened
 from shared.copy.parameters import CopyParameters
 from shared.copy.sql_addresses import target_table
 from shared.copy.stream_state import StreamState, state_of
+from shared.copy.streams import LoadingStep, Stream
 from shared.copy.upserts import waiting_files
 from shared.copy.whole_files.binary import is_binary
 from shared.copy.whole_files.plans import with_listed_address
@@ -55,6 +57,17 @@ class Phase(BaseModel):
     reading: str = ""
     checked: str = ""
     report: dict[str, Any] | None = None
+
+
+class _Turn(NamedTuple):
+    """A stream as a load finds it, once it has the lock."""
+
+    key: str
+    stream: Stream
+    load: Load
+    receipt: Receipt | None
+    state: StreamState
+    origin: str
 
 
 class _Busy(Exception):  # noqa: N818
@@ -108,66 +121,85 @@ def run_copy(
 
 def _open(job: Job, copy: Copy, phase: Phase, old_key: str | None) -> None:
     source, sink = connectors.open_source(copy), connectors.open_sink(copy)
+    turn = _take_turn(job, copy, source, sink)
+    adds_every_row = _cannot_tell_new_rows(copy)
+    if adds_every_row and turn.state.origin == turn.origin:  # Its run has committed them.
+        phase.report = turn.state.outcome
+    else:
+        if adds_every_row and copy.params.target_address.kind == "sql" and not copy.params.reload:
+            refuse_appending_twice(job.run.id, job.position, target_table(copy))
+        opened = _plan_load(job, copy, turn, source, sink, old_key)
+        refuse_inserting_again(job, opened)
+        appended_files.refuse_those_of_others(copy, opened.stream, sink, opened.plan)
+        phase.token = uuid.uuid4().hex[:8]
+        phase.opened = checkpoints.save(opened.load.folder, opened)
+    job.save(phase)
+
+
+def _take_turn(job: Job, copy: Copy, source: Source, sink: Sink) -> _Turn:
     ends = streams.resolved_ends(copy)
-    key, stream = streams.find_stream(copy, source, ends)
+    _, stream = streams.find_stream(copy, source, ends)
     load = opening.new_load(copy, stream, _load_id(job))
     _wait_for_lock(job, f"stream {stream.id}", copy, load)
     key, stream = streams.find_stream(copy, source, ends)  # The last load may have changed it.
     receipt, first = sink.last_commit(stream.id), ledger.first_run(ledger.get_run(job.run.id))
     cleared = runs_that_cleared(job.run.rerun_of, job.position)
     origin = fingerprint(first.id, job.path, job.input_hash, *cleared)
-    state = state_of(receipt)
-    params = copy.params
-    # An append with no watermark or file list would double its rows, if its run has committed.
-    knows_files = params.source_address.holds_files and not copy.extension
-    cannot_tell_new_rows = load.mode == "append" and not (params.watermark or knows_files)
-    cannot_tell_new_rows &= not (copy.extension and copy.extension.replaces)
-    if cannot_tell_new_rows and state.origin == origin:
-        phase.report = state.outcome
-    else:
-        if cannot_tell_new_rows and params.target_address.kind == "sql" and not params.reload:
-            refuse_appending_twice(job.run.id, job.position, target_table(copy))
-        if mark := legacy_watermarks.watermark_at(old_key):
-            stream.request = stream.request or mark.request
-        if job.run.backfill:  # What the operator has asked of the watermark waits for a real load.
-            stream.request = None
-        old = mark.value if mark else None
-        target = sink.target()
-        emptied = EmptiedTarget(job, copy, key, stream, state, target)
-        load, window = opening.starting_point(
-            copy, stream, load, receipt, state, target, old, refills=emptied.settle(load)
-        )
-        dated_loads.follow_last_date(copy, stream, load, state, sink)
-        if load.follows and not (target and target.is_empty):
-            dated_loads.refuse_earlier_date(copy, stream, partial(_may_take_any_date, job, copy))
-        must_commit = emptied.begin(load.began)
-        if knows_files:
-            window.memory = state.memory
-            window.waiting = waiting_files.still_waiting(copy, stream.id, window)
-        plan = opening.plan_of(copy, source, window, state)
-        if knows_files and not (window.refills or stream.request):
-            refuse_inserting_again(job, copy, plan)
-        appended_files.refuse_those_of_others(copy, stream, sink, plan)
-        opened = Opened(
-            copy_=copy,
-            load=load,
-            key=key,
-            stream=stream,
-            state=state,
-            window=window,
-            plan=plan,
-            origin=origin,
-            backfill=job.run.backfill,
-            old_key=old_key,
-            must_commit=must_commit,
-        )
-        phase.token, phase.opened = uuid.uuid4().hex[:8], checkpoints.save(load.folder, opened)
-    job.save(phase)
+    return _Turn(key, stream, load, receipt, state_of(receipt), origin)
 
 
-def _may_take_any_date(job: Job, copy: Copy) -> bool:
-    """`rest_copy` has always let it, and has no `mode` to ask with."""
-    return catalog.pipeline(job.run.pipeline).uses == "rest_copy" or is_read_later(job, copy)
+def _knows_files(copy: Copy) -> bool:
+    return copy.params.source_address.holds_files and not copy.extension
+
+
+def _cannot_tell_new_rows(copy: Copy) -> bool:
+    """Whether it appends with no watermark or record of files."""
+    if copy.params.write_mode != "append" or (copy.extension and copy.extension.replaces):
+        return False
+    return not (copy.params.watermark or _knows_files(copy))
+
+
+def _plan_load(
+    job: Job, copy: Copy, turn: _Turn, source: Source, sink: Sink, old_key: str | None
+) -> Opened:
+    """Changes the turn's stream and state."""
+    key, stream, load, receipt, state, origin = turn
+    if mark := legacy_watermarks.watermark_at(old_key):
+        stream.request = stream.request or mark.request
+    if job.run.backfill:  # What the operator has asked of the watermark waits for a real load.
+        stream.request = None
+    old, target = mark.value if mark else None, sink.target()
+    emptied = EmptiedTarget(job, copy, key, stream, state, target)
+    load, window = opening.starting_point(
+        copy, stream, load, receipt, state, target, old, refills=emptied.settle(load)
+    )
+    dated_loads.follow_last_date(copy, stream, load, state, sink)
+    if load.follows and not (target and target.is_empty):
+        dated_loads.refuse_earlier_date(copy, stream, partial(_takes_any_date, job, copy, stream))
+    must_commit = emptied.begin(load.began)
+    if _knows_files(copy):
+        window.memory = state.memory
+        window.waiting = waiting_files.still_waiting(copy, stream.id, window)
+    plan = opening.plan_of(copy, source, window, state)
+    return Opened(
+        copy_=copy,
+        load=load,
+        key=key,
+        stream=stream,
+        state=state,
+        window=window,
+        plan=plan,
+        origin=origin,
+        backfill=job.run.backfill,
+        old_key=old_key,
+        must_commit=must_commit,
+    )
+
+
+def _takes_any_date(job: Job, copy: Copy, stream: Stream, last: LoadingStep | None) -> bool:
+    if catalog.pipeline(job.run.pipeline).uses == "rest_copy":
+        return True  # It always has, and has no `mode` to ask with.
+    return is_carried_onward(copy, stream.target, steps_around_copy(job, last))
 
 
 def _continue_or_keep_places(job: Job, phase: Phase, opened: Opened) -> None:
@@ -212,6 +244,7 @@ def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:
     if state:
         streams.note_commit(opened.key, opened.stream, state)
         dated_loads.note_date(copy, opened.stream, state)
+        staged_files.note_staged(opened, state)
         appended_files.note_loaded(copy, opened.stream, opened.plan, state.memory)
         if opened.old_key:
             legacy_watermarks.hand_over(opened.old_key, opened.key, state)

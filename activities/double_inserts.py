@@ -1,78 +1,78 @@
-"""A copy that stages a file again, for an `INSERT … SELECT` that has had its rows already.
+"""A copy that stages a file again, for a later step that has inserted its rows already."""
 
-Only a sure case is refused. Most pipelines that stage every file go on to merge or replace.
-"""
-
-import re
+from collections.abc import Iterator
 
 from activities.job import Job
-from activities.later_steps import is_opaque, nodes_after, sql_of
-from shared.copy.files.file_stores import locate_source
+from activities.later_steps import lineage
+from activities.onward_rows import blind_inserts, is_unreadable
+from activities.surrounding_steps import OtherStep, steps_around_copy
+from shared.copy.files.file_stores import Place, locate_source
 from shared.copy.model import Copy, Plan
+from shared.copy.opening import Opened
 from shared.copy.sql_addresses import target_table
+from shared.copy.staged_files import last_staged
 from shared.errors import PermanentError
-from shared.graph.model import Node, every_node
-from shared.graph.stored import find_graph
-from shared.runs import ledger
-from shared.runs.ledger import RunRecord, Status
-from shared.sql.emptying import has_rows, may_empty, plain_inserts, revises, table_keys
+from shared.lake import File
+from shared.sql.emptying import has_rows
 from shared.sql.names import split_table_address
+from shared.sql.row_flow import Table, table_at
 
 
-def refuse_inserting_again(job: Job, copy: Copy, plan: Plan) -> None:
-    params = copy.params
-    is_meant = params.mode == "replace" or params.reload or "{run_" in str(params.add_columns)
-    if is_meant or params.watermark or params.target_address.kind != "sql":
+def refuse_inserting_again(job: Job, opened: Opened) -> None:
+    copy, params, stream = opened.copy_, opened.copy_.params, opened.stream
+    is_asked_for = params.reload or opened.window.refills or stream.request or stream.answer
+    if is_asked_for or not (last := last_staged(opened)):
         return
-    if not (plan.parts and (graph := find_graph(job.run.id))):
+    if not (known := [file for file in _read_whole(opened.plan) if file.path in last.files]):
         return
-    table, place = target_table(copy), locate_source(params.source_address, copy.placeholders)
-    files = {place.name_of(part.spec["path"]): part.spec["version"] for part in plan.parts}
-    is_folder = place.name not in files  # One file, stamped with each day, is a snapshot.
-    for node in (node for node in nodes_after(graph.nodes, job.path) if node.label == "sql"):
-        database = str(node.arguments["database"])
-        for final in plain_inserts(database, sql_of(node), table, with_stamps=is_folder):
-            last = _last_run_of(node, job.run.pipeline)
-            if not (last and not last.parent and (file := _staged_again(job, files, last))):
-                continue
-            if has_rows(final) and not any(
-                _may_prevent_doubles(each, table, final) for each in every_node(graph.nodes)
-            ):
-                raise PermanentError(
-                    f"{file} was loaded in run {last.id}, and {node.name} would add its rows to "
-                    f"{split_table_address(final)[1]} again. To stage each file once, start with "
-                    f'{params.target} empty, set mode = "append", and empty it after {node.name}, '
-                    'not before the copy. To stage every file each time, set mode = "replace".'
-                )
+    place = locate_source(params.source_address, copy.placeholders)
+    steps = steps_around_copy(job, last.loaded_by)
+    if not (danger := next(_dangers(copy, steps, _is_fixed_file(copy, place, known[0])), None)):
+        return
+    if params.changed_files == "new":  # An upload is then another delivery, whatever it holds.
+        known = [file for file in known if file.version == last.files[file.path].version]
+    if again := next((f for f in known if last.files[f.path].is_still_in(place.lake, f)), None):
+        raise PermanentError(
+            f"{place.name_of(again.path)} has been staged before, and {danger}. To stage each file "
+            f'once, start with {params.target} empty, set mode = "append", and empty it after '
+            "that step, not before the copy. If the step doubles nothing, or you mean it to, set "
+            'mode = "replace".'
+        )
 
 
-def _last_run_of(node: Node, pipeline: str) -> RunRecord | None:
-    """A run may have failed after its insert."""
-    for run in ledger.list_runs(pipeline):
-        steps = ledger.named_steps(run.id)
-        if any(step.key == node.name and step.status == Status.SUCCEEDED for step in steps):
-            return run
-        if run.status == Status.SUCCEEDED:
-            break
-    return None
+def _read_whole(plan: Plan) -> Iterator[File]:
+    for spec in (part.spec for part in plan.parts if not part.spec.get("skip")):
+        yield File(spec["path"], spec["size"], spec["version"], spec["modified"])
 
 
-def _staged_again(job: Job, files: dict[str, str], last: RunRecord) -> str | None:
-    old = ledger.find_step(last.id, job.position)
-    if not (old and old.read and old.rows_written):
-        return None
-    if old.input != ledger.get_item(job.run.id, job.position).input:
-        return None
-    return next((name for name, version in files.items() if old.read.get(name) == version), None)
+def _is_fixed_file(copy: Copy, place: Place, file: File) -> bool:
+    """Not one that is named for its date, or that a loop may have found in a folder."""
+    is_in_a_loop = any("[" in path for _, path in lineage(copy.run_id, copy.step))
+    return file.path == place.path and not (is_in_a_loop or "{run_" in copy.params.source)
 
 
-def _may_prevent_doubles(node: Node, staging: str, final: str) -> bool:
-    """By deleting or retiring the final table's old rows, or by sifting the staged ones."""
-    if is_opaque(node) or table_keys([final]) & table_keys([str(node.arguments.get("target"))]):
-        return True
-    code = sql_of(node) if node.label == "sql" else ""
-    return (
-        bool(re.search(r"(?i)\b(EXEC|EXECUTE|CALL)\b", code))
-        or may_empty(code, final)
-        or any(revises(code, name) for *_, name in table_keys([staging, final]))
-    )
+def _dangers(copy: Copy, steps: list[OtherStep], may_be_snapshot: bool) -> Iterator[str]:
+    """A written `mode` answers those that are not sure."""
+    table, asks = table_at(target_table(copy)), copy.params.mode is None
+    unknown = [step for step in steps if _is_unknown(step, table)]
+    is_stamped = "{run_" in str(copy.params.add_columns)
+    revised = {each.target for s in steps for each in s.statements if each.verb != "insert"}
+    for step, statement, is_sure, has_stamp in blind_inserts(table, steps):
+        final, is_sure = statement.target, is_sure and not unknown
+        is_snapshot = may_be_snapshot and (is_stamped or has_stamp)
+        if is_snapshot or final in revised or not (step.has_run and (is_sure or asks)):
+            continue
+        if _keeps_rows(final):
+            name = split_table_address(final.address)[1].replace('"', "")
+            yield f"{step.name} {'would' if is_sure else 'may'} add its rows to {name} again"
+    for step in (step for step in unknown if asks and step.is_later and step.has_run):
+        yield f"Lakefeed can't see whether {step.name} would insert its rows again"
+
+
+def _is_unknown(step: OtherStep, table: Table) -> bool:
+    return step.is_forgotten or any(is_unreadable(each, table) for each in step.statements)
+
+
+def _keeps_rows(table: Table) -> bool:
+    is_temporary = table.key[2].startswith(("#", "@"))
+    return table.address.startswith("sql:") and not is_temporary and has_rows(table.address)

@@ -89,7 +89,7 @@ class EmptiedTarget:
             if not (self._was_emptied and state.filled != last.filled):
                 state.staging = None if unread.read_by else last
                 return not self._was_emptied
-            is_needed = unread.was_missed or is_read_later(self.job, self.copy)
+            is_needed = unread.was_missed or is_read_later(self.job, self._table)
             if self._refills_unasked(load) or not is_needed:
                 return False
         # An archived file's rows are asked about by its name, when the load goes back.

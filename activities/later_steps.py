@@ -1,13 +1,12 @@
-"""What the steps after a copy will do with its target."""
+"""The steps after a copy, and whether they may read its table."""
 
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from typing import Any
 
 from activities.job import Job
 from activities.sql_step import with_script_read
-from shared.copy.model import Copy
-from shared.copy.sql_addresses import target_table
 from shared.data.json_values import strings_in
 from shared.graph.model import Node, every_node
 from shared.graph.order import ancestors_of
@@ -22,15 +21,18 @@ _RUN_NO_SQL = ("copy", "lookup", "http", "list_files", "move", "delete", "wait")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 
 
-def is_read_later(job: Job, copy: Copy) -> bool:
-    """Whether its target may be a staging table or file, of its run or of a parent."""
-    run, path = ledger.get_run(job.run.id), job.path
-    while not any(_may_read(node, copy) for node in _steps_after(run, path)):
-        if not run.parent:
-            return False
-        path = calling_path(run.parent, run.id)
-        run = ledger.get_run(run.parent)
-    return True
+def is_read_later(job: Job, table: str) -> bool:
+    """Whether a later step, of its run or of a parent, may need that table's rows."""
+    runs = lineage(job.run.id, job.path)
+    return any(_may_read_table(node, table) for each in runs for node in _steps_after(*each))
+
+
+def lineage(run_id: str, path: str) -> Iterator[tuple[RunRecord, str]]:
+    """A step's run and its parents, each with the path of the step that leads to it."""
+    if run := ledger.find_run(run_id):
+        yield run, path
+        if run.parent:
+            yield from lineage(run.parent, calling_path(run.parent, run.id))
 
 
 def _steps_after(run: RunRecord, path: str) -> Iterator[Node]:
@@ -52,14 +54,14 @@ def _followed_last_time(pipeline: str, path: str) -> Iterator[Node]:
     """Python shows its steps only as it runs them. Until it has, any step may follow."""
     last = next(ledger.list_runs(pipeline, Status.SUCCEEDED), None)
     steps = [step for step in ledger.list_steps(last.id) if not step.holds_steps] if last else []
-    ends = [s.ended for s in steps if s.ended and _without_keys(s.path) == _without_keys(path)]
+    ends = [s.ended for s in steps if s.ended and without_keys(s.path) == without_keys(path)]
     if not ends:
         yield Node(name="", kind="pipeline")
     yield from (_as_node(s) for s in steps if ends and s.started and s.started >= min(ends))
 
 
-def _without_keys(path: str) -> str:
-    return re.sub(r"\[.*?\]", "", path)
+def without_keys(path: str) -> str:
+    return re.sub(r"\[.*?\](?:#\d+)?", "", path)
 
 
 def _as_node(step: Item) -> Node:
@@ -67,12 +69,6 @@ def _as_node(step: Item) -> Node:
     uses_sql = step.child or any(store.startswith("sql") for store in step.stores)
     label = "sql" if is_sql else "" if uses_sql and "source" not in step.input else "copy"
     return Node(name=step.key, label=label, arguments=step.input)
-
-
-def _may_read(node: Node, copy: Copy) -> bool:
-    if copy.params.target_address.kind == "sql":
-        return _may_read_table(node, target_table(copy))
-    return any(_may_name(text, copy.params.target) for text in _inputs(node))
 
 
 def may_read_table(node: Node, table: str) -> bool:
@@ -88,17 +84,16 @@ def _may_read_table(node: Node, table: str) -> bool:
         return any(may_take_rows(sql_of(node), name) for name in names)
     words = "|".join(map(re.escape, names))
     return str(node.arguments.get("source", node.subject)).startswith(("sql:", "{")) and any(
-        re.search(rf"(?i)\b(?:{words})\b", text) or ("/" in text and _may_name(text, table))
-        for text in _inputs(node)
+        re.search(rf"(?i)\b(?:{words})\b", text) or ("/" in text and may_name(text, table))
+        for text in inputs_of(node.arguments | {"subject": node.subject})
     )
 
 
-def _inputs(node: Node) -> Iterator[str]:
-    given = {name: value for name, value in node.arguments.items() if name != "target"}
-    return strings_in([given, node.subject])
+def inputs_of(arguments: dict[str, Any]) -> Iterator[str]:
+    return strings_in([value for name, value in arguments.items() if name != "target"])
 
 
-def _may_name(text: str, target: str) -> bool:
+def may_name(text: str, target: str) -> bool:
     """Whether it is that address, a folder or a pattern that holds it, or a step's files."""
     pattern = _PLACEHOLDER.sub("*", text).rstrip("/")
     if ":" not in pattern:

@@ -71,7 +71,7 @@ def shown(value: Any) -> Any:
 def usage_so_far(item: Item) -> Usage:
     """A long step takes several calls."""
     used = Usage(set(item.stores), dict(item.read or {}), set(item.removed), dict(item.tables))
-    used.replaced, used.made = set(item.replaced), set(item.made)
+    used.replaced, used.made, used.sql = set(item.replaced), set(item.made), dict(item.sql)
     return used
 
 
@@ -91,6 +91,7 @@ def _used_fields(item: Item, used: Usage, given: Prepared) -> dict[str, Any]:
         "replaced": sorted(used.replaced),
         "may_refill": item.may_refill or used.may_refill,
         "tables": used.tables,
+        "sql": used.sql,
     }
 
 

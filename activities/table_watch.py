@@ -1,5 +1,6 @@
 """Which tables a step has emptied or refilled. The database is asked, so procedures count too."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -13,6 +14,7 @@ from shared.copy.emptied_tables import is_emptied_on_purpose, last_emptied, note
 from shared.errors import LakefeedError, PermanentError
 from shared.graph.model import every_node
 from shared.graph.stored import find_graph
+from shared.redaction import redact
 from shared.runs import ledger
 from shared.runs.ledger import Status
 from shared.sql.emptying import (
@@ -25,13 +27,18 @@ from shared.sql.emptying import (
     with_procedures,
 )
 from shared.sql.names import split_table_address
+from shared.sql.statements import without_text
+
+_DATE = re.compile(r"'\d{4}-?\d\d-?\d\d[\d:.+TZ -]*'")
+_NUMBER = re.compile(r"(?<=[(,=<>])\s*\d+\b")
+_LONGEST_OUTLINE = 50_000
 
 
 @contextmanager
 def watching_tables(job: Job, used: usage.Usage) -> Iterator[None]:
     """A step that opens no database costs nothing."""
     before: dict[str, dict[str, bool]] = {}
-    used.statements, used.before_connecting = set(), partial(_look_before, job, before)
+    used.statements, used.before_connecting = {}, partial(_look_before, job, before)
     try:
         yield
     finally:
@@ -63,7 +70,10 @@ def _look_before(job: Job, before: dict[str, dict[str, bool]], database: str) ->
 
 def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, bool]) -> None:
     step, now = f"{job.run.pipeline}/{job.path}", settings.now()
-    scripts = [text for name, text in used.statements or () if name.lower() == database.lower()]
+    noted = (used.statements or {}).items()
+    ran = {text: matters for (name, text), matters in noted if name.lower() == database.lower()}
+    used.sql[database] = _outline([used.sql.get(database, ""), *ran])
+    scripts = [text for text, matters in ran.items() if matters]
     whole = [with_procedures(database, script) for script in scripts]
     note_emptied(emptied_tables(database, ";".join(whole).replace("`", '"')), step)
     if "]/" in job.path:  # The items of its loop may share a staging table.
@@ -82,6 +92,13 @@ def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, 
         elif not _left_it_empty(step, table, _watched(job, database)[table]):
             continue
         used.tables[table] = f"{now} {job.path}"
+
+
+def _outline(scripts: list[str]) -> str:
+    """Their code without its values. A date stays as a mark, since it may stamp a snapshot."""
+    plain = (_NUMBER.sub("0", without_text(_DATE.sub("?", script))) for script in scripts)
+    code = ";".join(dict.fromkeys(" ".join(each.split()) for each in plain if each))
+    return redact(code) if len(code) <= _LONGEST_OUTLINE else "EXEC"  # As code that is unreadable.
 
 
 def _left_it_empty(step: str, table: str, loaded: datetime) -> bool:

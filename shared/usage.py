@@ -12,6 +12,7 @@ from shared.errors import PermanentError
 MOST_FILES = 1000
 """Remembered for one step. A step that used more is never reused."""
 _MOST_REMOVED = 10_000
+_MOST_STATEMENTS = 1000
 _MAY_MATTER = re.compile(r"(?i)\b(?:DELETE|TRUNCATE|DROP|FROM|USING|EXEC|EXECUTE|CALL)\b")
 
 
@@ -34,8 +35,11 @@ class Usage:
     """It is a user's step, which doesn't say what it looks for and writes. So those are noted."""
     absent: set[str] = field(default_factory=set)
     made: set[str] = field(default_factory=set)
-    statements: set[tuple[str, str]] | None = None
-    """If they are wanted: each statement that may empty or read a table, after its database."""
+    statements: dict[tuple[str, str], bool] | None = None
+    """If they are wanted: each database and statement in order, and whether it may empty a table
+    or pass its rows to another."""
+    sql: dict[str, str] = field(default_factory=dict)
+    """As `Item.sql`."""
     before_connecting: Callable[[str], None] | None = None
 
 
@@ -109,7 +113,16 @@ def note_connecting(database: str) -> None:
 def note_statement(database: str, text: str) -> None:
     usage = _current.get()
     if usage and usage.statements is not None and _MAY_MATTER.search(text):
-        usage.statements.add((database, text))
+        usage.statements[database, text] = True
+    else:
+        note_rows(database, text)
+
+
+def note_rows(database: str, text: str) -> None:
+    """A statement by which a step fetches or sends rows. It may run one for each of millions."""
+    usage = _current.get()
+    if usage and usage.statements is not None and len(usage.statements) < _MOST_STATEMENTS:
+        usage.statements.setdefault((database, text), False)
 
 
 def forget_files() -> None:

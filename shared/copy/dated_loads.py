@@ -8,7 +8,7 @@ from heapq import nlargest
 from shared.copy.model import Copy, Load, Sink
 from shared.copy.proofs import Proofs
 from shared.copy.stream_state import Delivered, StreamState, state_of
-from shared.copy.streams import Stream
+from shared.copy.streams import LoadingStep, Stream
 from shared.data.digests import fingerprint
 from shared.documents import Documents
 from shared.errors import PermanentError
@@ -21,6 +21,7 @@ class DatedLoad(Proofs):
     run_date: date
     mode: str
     recent_rows: list[int]
+    loaded_by: LoadingStep | None = None
     newest: Delivered = Delivered()
     """Of appended files: a few of its rows, which another date's file must not repeat."""
 
@@ -48,11 +49,14 @@ def follow_last_date(
             state.key_examples |= earlier.key_examples
 
 
-def refuse_earlier_date(copy: Copy, stream: Stream, is_staging: Callable[[], bool]) -> None:
+def refuse_earlier_date(
+    copy: Copy, stream: Stream, is_staging: Callable[[LoadingStep | None], bool]
+) -> None:
     params = copy.params
     if params.write_mode != "replace" or params.mode or "{run_" in params.target:
         return
-    if (last := _last_load(copy, stream)) and last.run_date > params.run_date and not is_staging():
+    last = _last_load(copy, stream)
+    if last and last.run_date > params.run_date and not is_staging(last.loaded_by):
         raise PermanentError(
             f"{params.target} has the rows of {last.run_date}, which those of {params.run_date} "
             "would replace. Put {run_date} in the target, give key to upsert, or set mode=replace."
@@ -64,6 +68,7 @@ def note_date(copy: Copy, stream: Stream, state: StreamState) -> None:
         day, mode = copy.params.run_date, copy.params.write_mode
         last = DatedLoad(stream=stream.id, run_date=day, mode=mode, recent_rows=state.recent_rows)
         last.learn(state)
+        last.loaded_by = LoadingStep.of(copy)
         params, delivered = copy.params, state.delivered
         if mode == "append" and params.source_address.holds_files and "{run_" not in params.target:
             ranked = (row for row in delivered.rows if row[0])

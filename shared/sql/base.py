@@ -114,6 +114,17 @@ class Database(ABC):
         name = plain_name(procedure) if self.dialect == "sqlite" else self.quote(procedure)
         return "".join(row["code"] or "" for row in self.select(query, [name]))
 
+    def view_definition(self, view: str) -> str:
+        """Its code. Empty if it is no view, or the login may not see it."""
+        if self.dialect == "tsql":
+            return self.definition(view)
+        if self.dialect == "postgres":
+            query, name = "SELECT pg_get_viewdef(to_regclass(?)) AS code", self.quote(view)
+        else:
+            query = "SELECT sql AS code FROM sqlite_master WHERE type = 'view' AND name = ?"
+            query, name = f"{query} COLLATE NOCASE", self.quote(view)[1:-1]
+        return "".join(row["code"] or "" for row in self.select(query, [name]))
+
     def call(
         self, procedure: str, arguments: Mapping[str, Value], ok_return_values: ReturnValues = ()
     ) -> dict[str, Any]:

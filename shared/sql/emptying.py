@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from functools import cache
 
-from shared import sql
+from shared import sql, usage
 from shared.errors import LakefeedError, PermanentError
 from shared.sql.names import split_name, split_table_address, table_address
 from shared.sql.statements import without_text
@@ -28,17 +28,10 @@ _MAY_PASS_ON = re.compile(
 )
 _CONDITION = re.compile(r"(?i)\bIF\b(?![\s(]*OBJECT_ID|\s+EXISTS\s+[\w\[\"])")
 _DEFINITION = re.compile(r"(?i)\b(?:CREATE|ALTER|REPLACE)\s+(?:PROC|FUNCTION|TRIGGER)")
-_CALL = r"(?i)\b(?:EXEC|EXECUTE|CALL)\b"
-_CALLING = re.compile(rf"{_CALL}\s+(?:@\w+\s*=\s*)?{_TABLE}")
-_INSERT_SELECT = re.compile(
-    rf"(?i)\bINSERT\s+(?:INTO\s+)?{_TABLE}\s*(?:\([^()]*\)\s*)?SELECT\b((?:(?!\bFROM\b)[^;])*+)"
-    rf"FROM\s+{_TABLE}((?:(?!{_NEXT_STATEMENT})[^;]|(?<=\w)\w)*+)"
-)
-# After FROM. Another table, or a conflict, may tell it which rows it has had.
-_MAY_SKIP_OLD_ROWS = re.compile(
-    r"(?is)\b(?:SELECT|CONFLICT|CASE)\b|\bJOIN\b.*(?:\bWHERE\b|[<>])|^[\w\s]*,"
-)
-_VARIES = re.compile(r"(?i)[{@]|\bCURRENT_|(?:DATE|TIME|NOW)\w*\s*\(")
+_CALL = r"\b(?i:EXEC|EXECUTE|CALL)\b"
+_FUNCTION_ALONE = rf"\s+{_PART}(?:\.{_PART})?\([^()]*\)\s*(?:;|\Z)"
+_FUNCTION_CALL = rf"\b(?:PERFORM|SELECT(?:\s+\*\s+FROM)?)(?={_FUNCTION_ALONE})"
+_CALLING = re.compile(rf"(?i)(?:{_CALL}|{_FUNCTION_CALL})\s+(?:@\w+\s*=\s*)?{_TABLE}")
 _DEEPEST_CALL = 4
 
 
@@ -46,7 +39,7 @@ def have_rows(database: str, addresses: list[str]) -> dict[str, bool]:
     """Whether each table exists and has rows. One that can't be asked about is left out."""
     found: dict[str, bool] = {}
     if addresses:
-        with suppress(PermanentError), sql.connect(database) as connection:
+        with usage.tracked(None), suppress(PermanentError), sql.connect(database) as connection:
             for address in addresses:
                 name, bulk = split_table_address(address)[1], connection.bulk
                 with suppress(PermanentError):
@@ -74,13 +67,18 @@ def may_empty(script: str, address: str) -> bool:
 
 
 def always_empties(script: str, address: str) -> bool:
-    return may_empty(script, address) and not _CONDITION.search(without_text(script))
+    return may_empty(script, address) and not has_condition(without_text(script))
+
+
+def has_condition(code: str) -> bool:
+    """Whether an IF may keep some of its statements from running."""
+    return bool(_CONDITION.search(code))
 
 
 def cleared_tables(database: str, script: str) -> list[str]:
     """Those whose every row a script deletes, whatever it then puts in them."""
     code = without_text(script).replace("`", '"')
-    is_sure = not (_CONDITION.search(code) or _DEFINITION.search(code))
+    is_sure = not (has_condition(code) or _DEFINITION.search(code))
     return [table_address(database, table) for table in _EMPTYING.findall(code) if is_sure]
 
 
@@ -106,31 +104,6 @@ def may_take_rows(code: str, table: str) -> bool:
     return bool(is_named or _MAY_PASS_ON.search(code)) and not takes_no_rows(code, table)
 
 
-def plain_inserts(database: str, code: str, address: str, *, with_stamps: bool) -> list[str]:
-    """The tables to which that code adds rows of `address`, whether or not it has had them.
-
-    A stamp is a column that has the time or a placeholder.
-    """
-    found = [] if _CONDITION.search(code) else _INSERT_SELECT.findall(code)
-    return [
-        table_address(database, target)
-        for target, columns, source, rest in found
-        if table_keys([table_address(database, source)]) & table_keys([address])
-        if not (_MAY_SKIP_OLD_ROWS.search(rest) or _VARIES.search(rest))
-        if with_stamps or not _VARIES.search(columns)
-    ]
-
-
-def revises(code: str, table: str) -> bool:
-    """Whether a statement that names the table updates rows, or deletes some but not all."""
-    words = ("DELETE|TRUNCATE|DROP|UPDATE|MERGE", re.escape(table))
-    return any(_has_all(words, each) for each in _EMPTYING.sub(" ", code).split(";"))
-
-
-def _has_all(words: tuple[str, ...], code: str) -> bool:
-    return all(re.search(rf"(?i)(?<!\w)(?:{word})(?!\w)", code) for word in words)
-
-
 def with_procedures(database: str, script: str) -> str:
     """Its code, with that of each procedure in place of the call, where it can be read."""
 
@@ -153,7 +126,8 @@ def may_empty_a_table(code: str) -> bool:
 
 def deletes_from(database: str, script: str, table: str) -> bool:
     """Whether a script, or a procedure that it calls, deletes rows and names that table."""
-    return _has_all(("DELETE|TRUNCATE|DROP", re.escape(table)), with_procedures(database, script))
+    code, words = with_procedures(database, script), ("DELETE|TRUNCATE|DROP", re.escape(table))
+    return all(re.search(rf"(?i)(?<!\w)(?:{word})(?!\w)", code) for word in words)
 
 
 def filled_tables(database: str, script: str) -> list[str]:

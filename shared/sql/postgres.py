@@ -123,6 +123,7 @@ class PostgresDatabase(Database):
             cursor.execute(_numbered(statement, values), values or None)
 
     def select(self, statement: str, values: Row = ()) -> Generator[dict[str, Any], None, None]:
+        usage.note_rows(self.name, statement)
         with self.cursor() as cursor:
             if self._connection.info.transaction_status != TransactionStatus.IDLE:
                 # To close a stream cancels its query, which would end the transaction.
@@ -147,6 +148,7 @@ class PostgresDatabase(Database):
             yield from (tuple(row.values()) for row in rows)
 
     def insert(self, table: str, columns: Sequence[Column], rows: Iterable[Row]) -> int:
+        usage.note_rows(self.name, f"INSERT INTO {self.quote(table)} VALUES (?)")
         names = ", ".join(self.quote_column(column.name) for column in columns)
         statement = f"COPY {self.quote(table)} ({names}) FROM STDIN"
         with self.cursor() as cursor:
@@ -231,6 +233,7 @@ class PostgresDatabase(Database):
         rows: Sequence[Row],
         ok_return_values: ReturnValues = (),
     ) -> None:
+        usage.note_rows(self.name, f"CALL {procedure}")
         statement, given = self._call_statement(procedure, [a.name for a in arguments])
         with self.cursor() as cursor:
             cursor.executemany(statement, [list(map(as_input, given, row)) for row in rows])

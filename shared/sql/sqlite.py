@@ -100,6 +100,7 @@ class SqliteDatabase(Database):
             self._connection.execute(without_dbo(statement), values).fetchall()
 
     def select(self, statement: str, values: Row = ()) -> Generator[dict[str, Any], None, None]:
+        usage.note_rows(self.name, statement)
         with self.driver():
             cursor = self._connection.execute(without_dbo(statement), values)
             names = distinct_names([column[0] for column in cursor.description or ()])
@@ -109,6 +110,7 @@ class SqliteDatabase(Database):
     def read(
         self, table: str, columns: Sequence[Column], where: Mapping[str, Value]
     ) -> Generator[Row, None, None]:
+        usage.note_rows(self.name, f"SELECT * FROM {self.quote(table)}")
         names = ", ".join(self.quote_column(column.name) for column in columns)
         tests = " AND ".join(f"{self.quote_column(name)} = ?" for name in where) or "1"
         statement = f"SELECT {names} FROM {self.quote(table)} WHERE {tests}"
@@ -118,6 +120,7 @@ class SqliteDatabase(Database):
                 yield from rows
 
     def insert(self, table: str, columns: Sequence[Column], rows: Iterable[Row]) -> int:
+        usage.note_rows(self.name, f"INSERT INTO {self.quote(table)} VALUES (?)")
         names = ", ".join(self.quote_column(column.name) for column in columns)
         marks = ", ".join("?" * len(columns))
         with self.driver():
@@ -197,6 +200,7 @@ class SqliteDatabase(Database):
         rows: Sequence[Row],
         ok_return_values: ReturnValues = (),
     ) -> None:
+        usage.note_rows(self.name, f"CALL {procedure}")
         found, given = self._procedure(procedure), [argument.name for argument in arguments]
         match found.statements:
             case [only] if only.sql[:6].upper() == "INSERT":

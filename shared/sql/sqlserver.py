@@ -123,6 +123,7 @@ class SqlServerDatabase(Database):
             first_rows(bind_and_run(cursor, statement, values))
 
     def select(self, statement: str, values: Row = ()) -> Generator[dict[str, Any], None, None]:
+        usage.note_rows(self.name, statement)
         with self.cursor() as cursor:
             bind_and_run(cursor, statement, values)
             while cursor.description is None:
@@ -136,6 +137,7 @@ class SqlServerDatabase(Database):
     def read(
         self, table: str, columns: Sequence[Column], where: Mapping[str, Value]
     ) -> Generator[Row, None, None]:
+        usage.note_rows(self.name, f"SELECT * FROM {self.quote(table)}")
         selected = ", ".join(as_value(c, self.quote_column(c.name)) for c in columns)
         tests = " AND ".join(f"{quote(name)} = ?" for name in where) or "1 = 1"
         with self.cursor() as cursor:
@@ -145,6 +147,7 @@ class SqlServerDatabase(Database):
                 yield from map(tuple, rows)
 
     def insert(self, table: str, columns: Sequence[Column], rows: Iterable[Row]) -> int:
+        usage.note_rows(self.name, f"INSERT INTO {self.quote(table)} VALUES (?)")
         return self.insert_as(table, columns, rows, [f"v{n}" for n in range(len(columns))])
 
     def insert_as(
@@ -251,6 +254,7 @@ class SqlServerDatabase(Database):
         rows: Sequence[Row],
         ok_return_values: ReturnValues = (),
     ) -> None:
+        usage.note_rows(self.name, f"CALL {procedure}")
         numbered = list(enumerate(arguments))
         calls = [(*row, position) for position, row in enumerate(rows)]
         for source, bound in row_sources([*arguments, _POSITION], calls):

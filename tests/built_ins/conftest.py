@@ -40,3 +40,25 @@ def hooks(scratch):
     api.calls = lambda: [f"{each.method} {each.path}" for each in api.requests]
     scratch.api("hooks", respond)
     return api
+
+
+@pytest.fixture
+def night(scratch):
+    """Delivers new rows, both as files and in a table, and runs the steps."""
+    scratch.execute("dw", "CREATE TABLE src (id INT PRIMARY KEY); CREATE TABLE t (id INT)")
+    scratch.execute("dw", "CREATE TABLE final (id INT); CREATE TABLE gate (id INT)")
+
+    def run(steps, *new_ids, without=None, **parameters):
+        for new_id in new_ids:
+            scratch.execute("dw", f"INSERT INTO src VALUES ({new_id})")
+            scratch.write(f"raw/in/{new_id}.csv", f"id\n{new_id}\n")
+        Path("pipelines.toml").write_text("\n".join(["samples = false", "[job.steps]", *steps]))
+        if without:
+            scratch.execute("dw", f"ALTER TABLE {without} RENAME TO away")
+        ended = scratch.run("job", **parameters)
+        if without:
+            scratch.execute("dw", f"ALTER TABLE away RENAME TO {without}")
+            assert ended.status == "Failed"
+        return ended
+
+    return run

@@ -1,7 +1,5 @@
 """Rows between their load and their merge, and tables that are emptied behind a copy's back."""
 
-from pathlib import Path
-
 import pytest
 
 from lakefeed import Parameters, Run, copy, pipeline, sql
@@ -28,28 +26,6 @@ AFTER = CLEAR.replace("clear", "tidy")
 
 class Dated(Parameters):
     run_date: RunDate
-
-
-@pytest.fixture
-def night(scratch):
-    """Delivers new rows, both as files and in a table, and runs the steps."""
-    scratch.execute("dw", "CREATE TABLE src (id INT PRIMARY KEY); CREATE TABLE t (id INT)")
-    scratch.execute("dw", "CREATE TABLE final (id INT); CREATE TABLE gate (id INT)")
-
-    def run(steps, *new_ids, without=None, **parameters):
-        for new_id in new_ids:
-            scratch.execute("dw", f"INSERT INTO src VALUES ({new_id})")
-            scratch.write(f"raw/in/{new_id}.csv", f"id\n{new_id}\n")
-        Path("pipelines.toml").write_text("\n".join(["samples = false", "[job.steps]", *steps]))
-        if without:
-            scratch.execute("dw", f"ALTER TABLE {without} RENAME TO away")
-        ended = scratch.run("job", **parameters)
-        if without:
-            scratch.execute("dw", f"ALTER TABLE away RENAME TO {without}")
-            assert ended.status == "Failed"
-        return ended
-
-    return run
 
 
 def when(step):
@@ -221,6 +197,14 @@ DAY_CHILD = (
         ([DAY % TABLE], False),
         ([DAY % TABLE, GATE, CALL % "Log"], False),
         ([DAY % FILE, MERGE], False),
+        ([DAY % TABLE, GATE.replace("FROM gate", "FROM day")], False),
+        ([DAY % TABLE, 'look = { uses = "lookup", source = "sql:dw/day" }'], False),
+        ([DAY % TABLE, MERGE.replace("id FROM t", "max(id) FROM day")], False),
+        ([DAY % TABLE, MERGE.replace("id FROM t", "t.id FROM t JOIN day USING (id)")], False),
+        ([DAY % TABLE, 'other = { uses = "child" }', "[child.steps]", GATE], False),
+        ([DAY % FILE, 'look = { uses = "list_files", source = "lake:raw/out/" }'], False),
+        ([DAY % TABLE, 'other = { uses = "child" }', "[child.steps]", CALL % "MergeDay"], True),
+        ([DAY % FILE, 'other = { uses = "child" }', "[child.steps]", ONWARD % FILE], True),
         (['load = { uses = "child" }', GATE, DAY_CHILD], False),
         ([DAY % TABLE, MERGE.replace("FROM t", "FROM day")], True),
         ([DAY % TABLE, "[job.steps.group.steps]", CALL % "MergeDay"], True),
@@ -256,53 +240,3 @@ def test_so_it_does_in_a_python_pipeline(extended_app, scratch, night, table):
     assert (ended.error is None, ids(scratch, "day")) == (
         (True, [1]) if table == "day" else (False, [2])
     )
-
-
-@pytest.mark.parametrize("load", [FOLDER, FOLDER.replace(', mode = "append"', "")])
-def test_files_are_not_staged_again_for_an_insert_that_has_had_them(scratch, night, load):
-    night([CLEAR, load, MERGE], 1, without="final")
-    assert night([CLEAR, load, MERGE], 2).error is None
-    for new in ([3], []):
-        assert "would add its rows to final again" in night([CLEAR, load, MERGE], *new).error
-    assert ids(scratch, "final") == [1, 2]
-    if load == FOLDER:
-        assert (night([load, MERGE, AFTER]).error, ids(scratch, "final")) == (None, [1, 2, 3])
-
-
-@pytest.mark.parametrize(
-    "merge",
-    [
-        "DELETE FROM final; INSERT INTO final SELECT id FROM t",
-        "INSERT INTO final SELECT id FROM t WHERE id NOT IN (SELECT id FROM final)",
-        "INSERT INTO final SELECT id FROM t EXCEPT SELECT id FROM final",
-        "INSERT INTO final SELECT t.id FROM t LEFT JOIN final f USING (id) WHERE f.id IS NULL",
-        "DELETE FROM t WHERE id IN (SELECT id FROM gate); INSERT INTO final SELECT id FROM t; "
-        "INSERT INTO gate SELECT id FROM t",
-    ],
-)
-def test_they_are_for_one_that_doubles_nothing(scratch, night, merge):
-    steps = [CLEAR, FOLDER, f'merge = {{ uses = "sql", database = "dw", script = "{merge}" }}']
-    assert (night(steps, 1).error, night(steps, 2).error) == (None, None)
-    assert ids(scratch, "final") == [1, 2]
-
-
-@pytest.mark.parametrize(
-    "rows",
-    [
-        "id FROM t WHERE id > 0; DELETE FROM t",
-        "t.id FROM t JOIN src ON src.id = t.id",
-        "id + 0 * length(CURRENT_TIMESTAMP) FROM t",
-    ],
-)
-def test_nor_for_one_that_filters_joins_or_stamps_them_in_a_failed_run(scratch, night, rows):
-    steps = [CLEAR, FOLDER, MERGE.replace("query", "script").replace("id FROM t", rows), GATE]
-    night(steps, 1, without="gate")
-    assert "would add its rows to final again" in night(steps, 2).error
-    assert ids(scratch, "final") == [1]
-
-
-def test_one_file_may_be_added_each_day_with_a_stamp(scratch, night):
-    stamped = MERGE.replace("id FROM", "id + 0 * length(CURRENT_TIMESTAMP) FROM")
-    steps = [CLEAR, FOLDER.replace("in/", "in/1.csv"), stamped]
-    assert (night(steps, 1).error, night(steps).error) == (None, None)
-    assert ids(scratch, "final") == [1, 1]

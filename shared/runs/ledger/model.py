@@ -177,6 +177,8 @@ class Item(Counts):
     may_refill: bool = False  # In a loop's body, it ran SQL that may have emptied a table.
     tables: dict[str, str] = Field(default_factory=dict)
     """What it, or a step in it, did first to each: a name for that emptying, or "" for a load."""
+    sql: dict[str, str] = Field(default_factory=dict)
+    """By database, what an `sql` step or a user's step was seen to run, without its values."""
 
     progress: dict[str, Any] = Field(default_factory=dict)  # Where a long step goes on from.
     working_since: datetime | None = None  # Set while an activity is at work on it.
@@ -216,6 +218,7 @@ _BOOKKEEPING = {
     "replaced",
     "may_refill",
     "tables",
+    "sql",
     "working_since",
     "deadline",
     "loop",

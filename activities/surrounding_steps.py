@@ -1,0 +1,195 @@
+"""What the other steps of a copy's run, and of its parents, do with rows.
+
+A TOML step is taken as it is written now. One that doesn't show its SQL, and any step of a Python
+pipeline, is taken as it was seen to run around the copy's last load.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
+from itertools import zip_longest
+from typing import Any
+
+from activities.job import Job
+from activities.later_steps import inputs_of, is_opaque, lineage, nodes_after, sql_of, without_keys
+from shared.copy.parameters import mode_of
+from shared.copy.streams import LoadingStep
+from shared.graph.model import Node
+from shared.graph.order import ancestors_of
+from shared.graph.stored import find_graph
+from shared.runs import catalog, ledger
+from shared.runs.ledger import Item, RunRecord, Status
+from shared.runs.ledger.model import step_path
+from shared.sql.emptying import with_procedures
+from shared.sql.names import split_table_address
+from shared.sql.row_flow import FETCHED, Statement, Table, Verb, statements_in, table_at
+from shared.sql.statements import without_text
+
+_VERB_OF_MODE: dict[str, Verb] = {"upsert": "merge", "replace": "replace"}
+
+
+@dataclass
+class OtherStep:
+    name: str
+    is_later: bool
+    has_run: bool = True
+    """Since the last load, as far as is known."""
+    is_forgotten: bool = False
+    """Only a run could show what it does, and that run has been purged."""
+    statements: list[Statement] = field(default_factory=list)
+    copied_to: set[Table] = field(default_factory=set)
+    passes_on: list[str] = field(default_factory=list)
+    """Of a step that writes somewhere: the files that it read, and the texts of its input."""
+
+
+_Seen = list[tuple[Item, list[Item]]]
+"""A run's steps in order, each with those that succeeded: itself, or the steps of its child."""
+
+
+def steps_around_copy(job: Job, last: LoadingStep | None) -> list[OtherStep]:
+    """The later ones are in order."""
+    then = list(lineage(last.run_id, last.path)) if last else []
+    now, is_forgotten = list(lineage(job.run.id, job.path)), bool(last) and not then
+    found: list[OtherStep] = []
+    for (run, path), old in zip_longest(now, then[: len(now)]):
+        if graph := find_graph(run.id):
+            found += _as_written(graph.nodes, path, old, is_forgotten)
+        elif catalog.pipeline(run.pipeline).orchestrator.is_built_in:
+            continue
+        elif old:
+            found += _as_seen(*old)
+        else:
+            found.append(OtherStep(run.pipeline, is_later=True, is_forgotten=is_forgotten))
+    return found
+
+
+def _as_written(
+    nodes: list[Node], path: str, old: tuple[RunRecord, str] | None, is_forgotten: bool
+) -> Iterator[OtherStep]:
+    later, seen = set(map(id, nodes_after(nodes, path))), _seen_beside(*old) if old else []
+    has_failed = bool(old and old[0].status != Status.SUCCEEDED)
+    for place, node in _with_paths(nodes, ""):
+        if place == without_keys(path):
+            continue
+        rows = [done for step, done in seen if without_keys(step.path) == place]
+        other = OtherStep(place, id(node) in later, any(rows) if rows else not has_failed)
+        if node.kind == "for_each":
+            other.has_run, other.statements = True, _selects({"source": node.subject})
+        elif is_opaque(node) or _has_unknown_address(node):
+            other.is_forgotten = is_forgotten
+            _add_seen(other, [step for done in rows for step in done])
+        elif node.label == "sql":
+            database, code = str(node.arguments["database"]), sql_of(node)
+            other.statements = statements_in(database, code, by_row="{item" in code)
+        elif node.label == "lookup":
+            other.statements = _selects(node.arguments)
+        elif node.label == "copy":
+            _add_copy(other, node.arguments, str(node.arguments["target"]))
+        if node.label in ("copy", "move"):
+            other.passes_on += inputs_of(node.arguments)
+        yield other
+
+
+def _with_paths(nodes: list[Node], scope: str) -> Iterator[tuple[str, Node]]:
+    """Each after those that it waits for, and without those that handle a failure."""
+    by_name = {node.name: node for node in nodes}
+    for node in (by_name[name] for name in ancestors_of(nodes)):
+        if node.on != "failure":
+            yield (path := step_path(scope, node.name)), node
+            yield from _with_paths(node.body, path)
+
+
+def _has_unknown_address(node: Node) -> bool:
+    ends = (str(node.arguments.get(end, "")) for end in ("source", "target"))
+    return any(re.match(r"(?:sql:.*)?\{", address) for address in ends)
+
+
+def _as_seen(run: RunRecord, path: str) -> Iterator[OtherStep]:
+    seen = _seen_beside(run, path)
+    began = min((s.started for s, _ in seen if s.path == path and s.started), default=run.started)
+    grouped: dict[tuple[str, bool], list[Item]] = {}
+    for step, done in (each for each in seen if each[0].path != path):
+        is_later = bool(step.started and step.started >= began)
+        grouped.setdefault((without_keys(step.path), is_later), []).extend(done)
+    for (name, is_later), done in grouped.items():
+        _add_seen(other := OtherStep(name, is_later), done)
+        yield other
+
+
+def _seen_beside(run: RunRecord, path: str) -> _Seen:
+    """In that run and its reruns. The other items of its loops have rows of their own."""
+    loops = [(path[: m.start() + 1], path[: m.end()]) for m in re.finditer(r"\[.*?\]", path)]
+    return [
+        (step, done)
+        for each in ledger.whole_chain(run)
+        if each.started >= run.started
+        for step, done in (_ended_run if each.ended else _seen_in)(each.id, each.ended)
+        if all(step.path.startswith(item) for loop, item in loops if step.path.startswith(loop))
+    ]
+
+
+def _seen_in(run_id: str, ended: datetime | None = None) -> _Seen:
+    """`ended` only keys the cache."""
+    steps = (s for s in ledger.list_steps(run_id) if not s.holds_steps and s.kind != "part")
+    in_order = sorted(steps, key=lambda step: step.started.timestamp() if step.started else 0)
+    return [(step, _done_by(step)) for step in in_order]
+
+
+_ended_run = lru_cache(4)(_seen_in)
+"""Or a loop of copies would cost its length squared."""
+
+
+def _done_by(step: Item) -> list[Item]:
+    if step.child:
+        return [each for _, done in _seen_in(step.child) for each in done]
+    return [step] if step.status == Status.SUCCEEDED or step.finished else []
+
+
+def _add_seen(other: OtherStep, steps: list[Item]) -> None:
+    scripts: dict[tuple[str, str, bool], None] = {}
+    for step in steps:
+        by_row = "rows_affected" not in step.output_fields or "]" in step.path
+        for database, code in step.sql.items():
+            if (script := (database, code, by_row)) not in scripts:
+                scripts[script], whole = None, with_procedures(database, code)
+                other.statements += statements_in(database, whole, by_row=by_row)
+        given = _filled(step.input)
+        if "mode" in step.output_fields and "source" in given:
+            tables = (each for each in step.files if each.startswith("sql:"))
+            _add_copy(other, given, next(tables, str(given.get("target"))))
+        elif not step.sql:
+            other.statements += _selects(given)
+        if step.files or step.made or step.rows_written or step.sql:
+            other.passes_on += [*(step.read or ()), *inputs_of(given)]
+
+
+def _filled(given: dict[str, Any]) -> dict[str, Any]:
+    if not (isinstance(row := given.get("row"), dict) and "source" in given):
+        return given
+    source = re.sub(r"\{([^{}]*)\}", lambda m: str(row.get(m[1], m[0])), str(given["source"]))
+    return given | {"source": source}
+
+
+def _selects(given: dict[str, Any]) -> list[Statement]:
+    """What a copy, a lookup or a loop with these parameters reads of a database."""
+    source, query = str(given.get("source", "")), given.get("query")
+    database = split_table_address(source)[0] if source[:4] == "sql:" else given.get("database")
+    if not isinstance(database, str):
+        return []
+    if isinstance(query, str):
+        return statements_in(database, without_text(query))
+    return [Statement("select", FETCHED, {table_at(source)})] if source else []
+
+
+def _add_copy(other: OtherStep, given: dict[str, Any], address: str) -> None:
+    mode, target = mode_of(given), table_at(address)
+    other.copied_to.add(target)
+    for statement in _selects(given) or [Statement("select", FETCHED)]:
+        statement.target = target
+        statement.verb = _VERB_OF_MODE.get(mode, "insert")
+        statement.has_stamp |= "{run_" in str(given.get("add_columns"))
+        if given.get("watermark"):  # It remembers what the target has had.
+            statement.consulted.add(target)
+        other.statements.append(statement)

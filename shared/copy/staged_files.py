@@ -1,0 +1,68 @@
+"""The files that a stream last loaded into a table, by which it knows when it stages one again.
+
+This is kept apart from the stream's state, which goes when a staging table is dropped.
+"""
+
+from pydantic import BaseModel
+
+from shared.copy.files.file_digests import digest_of_file
+from shared.copy.files.loaded_files import files_in
+from shared.copy.model import Copy
+from shared.copy.opening import Opened
+from shared.copy.stream_state import StreamState
+from shared.copy.streams import LoadingStep
+from shared.documents import Documents
+from shared.lake import File, Lake
+
+_KEPT_AT_EACH_END = 200
+
+
+class StagedFile(BaseModel):
+    version: str
+    size: int
+    digest: str = ""
+
+    def is_still_in(self, lake: Lake, file: File) -> bool:
+        """Whether `file` is untouched, or was only uploaded again or added to."""
+        if file.version == self.version:
+            return True
+        return file.size >= self.size and digest_of_file(lake, file, self.size) == self.digest
+
+
+class StagedLoad(BaseModel):
+    loaded_by: LoadingStep
+    files: dict[str, StagedFile]
+    """By path. Of very many, the first and the last."""
+
+
+_last_loads = Documents("staged-load", StagedLoad)
+
+
+def note_staged(opened: Opened, state: StreamState) -> None:
+    copy = opened.copy_
+    if not (_may_stage_again(copy) and opened.plan.parts):
+        return
+    loaded, files = files_in(state.memory), []
+    for spec in (part.spec for part in opened.plan.parts):
+        path, file = spec["path"], StagedFile(version=spec["version"], size=spec["size"])
+        if (known := loaded.get(path)) and known.version == file.version:
+            file.digest = known.digest
+            files += [(path, file)] if known.rows else []
+        elif opened.load.mode == "upsert":  # With a reject, it commits rows but remembers no file.
+            files.append((path, file))
+    kept = dict(files[:_KEPT_AT_EACH_END] + files[-_KEPT_AT_EACH_END:])
+    load = StagedLoad(loaded_by=LoadingStep.of(copy), files=kept)
+    _last_loads.update(opened.stream.id, lambda _: load)
+
+
+def last_staged(opened: Opened) -> StagedLoad | None:
+    is_needed = _may_stage_again(opened.copy_) and opened.plan.parts
+    return _last_loads.get(opened.stream.id) if is_needed else None
+
+
+def _may_stage_again(copy: Copy) -> bool:
+    """Unless it was told to, with `replace`."""
+    params = copy.params
+    if copy.extension or params.watermark or params.archive or params.mode == "replace":
+        return False
+    return params.source_address.holds_files and params.target_address.kind == "sql"
