@@ -15,7 +15,7 @@ from shared.copy.model import Load
 from shared.copy.parameters import CopyParameters
 from shared.copy.reading import PartRead
 from shared.copy.spool import read_chunk
-from shared.copy.upserts.keyed_rows import keyed_rows
+from shared.copy.upserts.keyed_rows import Version, first_disagreement
 from shared.copy.upserts.order_conflicts import row_digests
 from shared.copy.upserts.repeated_keys import repeated
 from shared.data.batches import UNTIDY, visible
@@ -85,24 +85,22 @@ class KeySpellings:
         )
 
     def _first_conflict(self) -> str | None:
-        if (shares_key := repeated(lambda: (k.groups for k in self._batches()))) is None:
-            return None
-        names = [*self._params.key, *(n for c in self._key for n in self._sources.get(c.name, []))]
-        with keyed_rows() as keyed:
-            for batch in self._batches():
-                chosen, shares_key = shares_key[: len(batch.rows)], shares_key[len(batch.rows) :]
-                rows = visible(batch.rows.filter(chosen))
-                values = rows.select([n for n in rows.schema.names if not matching(n, names)])
-                keys = (each.filter(chosen).to_pylist() for each in (batch.groups, batch.spelt))
-                keyed.add_versions(zip(*keys, row_digests(values), strict=True))
-            found = keyed.first_disagreement()
-        if found is None:
+        if (found := first_disagreement(self._versions())) is None:
             return None
         one, other = (spelt.decode().split("\x1f") for spelt in found[1:])
         remedy = "give the key a type that tells them apart, in `types` or in your own table"
         if list(map(tidy, one)) == list(map(tidy, other)) or self._is_table:
             remedy = "set exact_keys=true" if self._load.tidies_keys else remedy
         return ask_about_spellings(one, other, self._params.target, remedy)
+
+    def _versions(self) -> Iterator[Version]:
+        """Of the rows that share a key. Each spelling is a version."""
+        names = [*self._params.key, *(n for c in self._key for n in self._sources.get(c.name, []))]
+        for batch, chosen in repeated(self._batches, lambda batch: batch.groups):
+            rows = visible(batch.rows.filter(chosen))
+            values = rows.select([n for n in rows.schema.names if not matching(n, names)])
+            keys = (each.filter(chosen).to_pylist() for each in (batch.groups, batch.spelt))
+            yield from zip(*keys, row_digests(values), strict=True)
 
     def _batches(self) -> Iterator[_Keyed]:
         # A later file may spell a key otherwise. But 007 is a code, and not a spelling of 7.

@@ -10,6 +10,8 @@ from shared.errors import PermanentError
 
 Winner = tuple[bytes, int]
 """A key, and the part that gave its last row."""
+Version = tuple[bytes, bytes, bytes]
+"""A row's key, a name for its version, and a digest of its values."""
 
 # Beside max(), SQLite takes the other columns from the row that has it.
 _DISPUTED = """
@@ -30,17 +32,6 @@ class KeyedRows:
     def add(self, part: int, rows: Iterable[tuple[bytes, bytes]]) -> None:
         """Each is its key, and a digest of its values."""
         self._connection.executemany(f"INSERT INTO rows VALUES (?, {part:d}, ?)", rows)
-
-    def add_versions(self, rows: Iterable[tuple[bytes, bytes, bytes]]) -> None:
-        """In place of `add`. Each has a key, a name for its version, and a digest of its values."""
-        self._connection.executemany("INSERT INTO rows VALUES (?, ?, ?)", rows)
-
-    def first_disagreement(self) -> tuple[bytes, bytes, bytes] | None:
-        """A key, and two of its versions whose last rows differ."""
-        for one, other in pairwise(self._connection.execute(_DISPUTED)):
-            if one[0] == other[0] and one[2] != other[2]:
-                return one[0], one[1], other[1]
-        return None
 
     def first_conflict(self, other_order: Sequence[int]) -> tuple[bytes, int, int] | None:
         """A key that would end with another row, were the parts loaded in `other_order`.
@@ -70,9 +61,27 @@ class KeyedRows:
 
 @contextmanager
 def keyed_rows() -> Iterator[KeyedRows]:
+    with _temporary_database() as connection:
+        yield KeyedRows(connection)
+
+
+def first_disagreement(rows: Iterable[Version]) -> tuple[bytes, bytes, bytes] | None:
+    """A key, and two of its versions whose last rows differ."""
+    last = "SELECT key, name, digest, max(rowid) FROM versions GROUP BY 1, 2 ORDER BY 1, 2"
+    with _temporary_database() as connection:
+        connection.execute("CREATE TABLE versions (key BLOB, name BLOB, digest BLOB)")
+        connection.executemany("INSERT INTO versions VALUES (?, ?, ?)", rows)
+        for one, other in pairwise(connection.execute(last)):
+            if one[0] == other[0] and one[2] != other[2]:
+                return one[0], one[1], other[1]
+    return None
+
+
+@contextmanager
+def _temporary_database() -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect("")) as connection:  # A temporary file, gone when closed.
-            yield KeyedRows(connection)
+            yield connection
     except sqlite3.Error as error:
         raise PermanentError(
             f"Can't keep the keys on temporary disk: {error}. Load fewer files in one run."

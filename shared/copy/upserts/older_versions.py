@@ -38,12 +38,12 @@ def outranked(
     def keys(rows: pa.RecordBatch) -> pa.Array:
         return joined_keys(rows, params)
 
-    if (shares_key := repeated(lambda: (keys(rows) for *_, rows in batches()))) is None:
+    pairs = [
+        pa.table({"key": keys(rows), "rank": ranks(number, rows)}).filter(chosen)
+        for (number, _, rows), chosen in repeated(batches, lambda batch: keys(batch[2]))
+    ]
+    if not pairs:
         return
-    pairs = []
-    for number, _, rows in batches():
-        chosen, shares_key = shares_key[: len(rows)], shares_key[len(rows) :]
-        pairs.append(pa.table({"key": keys(rows), "rank": ranks(number, rows)}).filter(chosen))
     ends = pa.concat_tables(pairs).drop_null().group_by("key")
     found = ends.aggregate([("rank", "min"), ("rank", "max")])
     found = found.filter(pc.less(found["rank_min"], found["rank_max"]))

@@ -14,7 +14,7 @@ from shared.copy.files.order_questions import (
 from shared.copy.keys import joined_keys, shown_key
 from shared.copy.model import Plan
 from shared.copy.parameters import CopyParameters
-from shared.copy.upserts.keyed_rows import KeyedRows, keyed_rows
+from shared.copy.upserts.keyed_rows import KeyedRows, Version, first_disagreement, keyed_rows
 from shared.copy.upserts.repeated_keys import repeated
 from shared.data.batches import visible
 from shared.data.column_texts import cell_texts
@@ -70,16 +70,15 @@ def key_with_two_values(
     columns: Sequence[str] = (),
 ) -> str | None:
     """A key, as a message shows it, whose rows differ in `columns`, or else in any column."""
-    shares_key = repeated(lambda: (joined_keys(rows, params) for rows in batches()))
-    if shares_key is None:
-        return None
-    with keyed_rows() as keyed:
-        for batch in batches():
-            rows, shares_key = batch.filter(shares_key[: len(batch)]), shares_key[len(batch) :]
+
+    def versions() -> Iterator[Version]:
+        for batch, chosen in repeated(batches, lambda rows: joined_keys(rows, params)):
+            rows = batch.filter(chosen)
             compared = rows.select(columns) if columns else visible(rows)
-            digests = _keyed_digests(joined_keys(rows, params), compared)
-            keyed.add_versions((key, digest, digest) for key, digest in digests)
-        found = keyed.first_disagreement()
+            for key, digest in _keyed_digests(joined_keys(rows, params), compared):
+                yield key, digest, digest
+
+    found = first_disagreement(versions())
     return shown_key(found[0]) if found else None
 
 

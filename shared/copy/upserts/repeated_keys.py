@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import pairwise
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,9 +15,23 @@ _SAMPLED_EVERY = 500
 _SCHEMA = pa.schema({"key": pa.binary(), "row": pa.int64()})
 
 Keys = Callable[[], Iterable[pa.Array]]
+T = TypeVar("T")
 
 
-def repeated(keys: Keys) -> pa.BooleanArray | None:
+def repeated(
+    batches: Callable[[], Iterable[T]], keys: Callable[[T], pa.Array]
+) -> Iterator[tuple[T, pa.BooleanArray]]:
+    """Each batch in which some row has another's key, with a mask of those rows."""
+    if (marks := _marks(lambda: map(keys, batches()))) is None:
+        return
+    for batch in batches():
+        size = len(keys(batch))
+        chosen, marks = marks[:size], marks[size:]
+        if chosen.true_count:
+            yield batch, chosen
+
+
+def _marks(keys: Keys) -> pa.BooleanArray | None:
     """For each row, whether another has its key. None if none has."""
     if rises(keys(), _is_before):
         return None
