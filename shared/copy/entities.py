@@ -84,10 +84,14 @@ def _key_text(part: str, value: Any) -> str:
         raise UnfitRowError(f"Its key, {part}, is not a single value.")
     text = text_of(value) or ""
     if part.endswith(LAST_SEGMENT):
-        text = re.split("[?#]", text)[0].rstrip("/").rpartition("/")[2]
+        text = last_segment(text)
     if not text.strip():
         raise UnfitRowError(f"It has no key: nothing is at {part}.")
     return text
+
+
+def last_segment(url: str) -> str:
+    return re.split("[?#]", url)[0].rstrip("/").rpartition("/")[2]
 
 
 def _legal(column: str) -> str:

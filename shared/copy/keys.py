@@ -1,19 +1,28 @@
 """The key of each row of a load, before any type has respelt it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.copy.entities import LAST_SEGMENT
+from shared.copy.entities import LAST_SEGMENT, last_segment
 from shared.copy.model import Load
 from shared.copy.parameters import CopyParameters
 from shared.data.batches import HIDDEN, origin_of
-from shared.data.column_texts import cell_texts
+from shared.data.column_texts import cell_texts, rewrite_where
 from shared.data.names import matching
 
-WHOLE_WITH_POINT = r"^(-?[0-9]+)\.0+$"
+_WHOLE_WITH_POINT = r"^(-?[0-9]+)\.0+$"
+
+
+class EntityPart(NamedTuple):
+    """One column of a batch's row keys or partition keys."""
+
+    read: pa.Array
+    stored: pa.Array
+    is_nested: pa.Array
+    """Where it is a JSON array or object, and so no key."""
 
 
 def key_columns(params: CopyParameters, role: str) -> dict[str, str]:
@@ -30,7 +39,7 @@ def key_paths(params: CopyParameters) -> dict[str, str]:
     return {name: part.removesuffix(LAST_SEGMENT) for name, part in columns.items()}
 
 
-def key_fields(
+def _key_fields(
     rows: pa.RecordBatch, params: CopyParameters
 ) -> Iterator[tuple[str, list[pa.Field]]]:
     """Each part of `key` and then of `partition_key`, with the columns that may have its value."""
@@ -40,14 +49,15 @@ def key_fields(
         yield part, [rows.schema.field(name) for name in dict.fromkeys(names) if name]
 
 
-def key_texts(rows: pa.RecordBatch, part: str, fields: list[pa.Field]) -> pa.Array:
-    """The values of one of `key_fields`."""
-    found = [cell_texts(field, rows.column(field.name)) for field in fields]
+def _texts(rows: pa.RecordBatch, fields: list[pa.Field]) -> list[pa.Array]:
+    return [cell_texts(field, rows.column(field.name)) for field in fields]
+
+
+def _part_texts(rows: pa.RecordBatch, part: str, found: list[pa.Array]) -> pa.Array:
+    """`found` has the texts of each column that may have the part's value."""
     texts = pc.coalesce(*found) if found else pa.nulls(rows.num_rows, pa.string())
-    if part.endswith(LAST_SEGMENT):
-        for outside in (r"(?s)[?#].*", r"/+$", r"(?s)^.*/"):
-            texts = pc.replace_substring_regex(texts, outside, "", max_replacements=1)
-    return texts
+    is_url = part.endswith(LAST_SEGMENT)
+    return rewrite_where(texts, texts.is_valid(), last_segment) if is_url else texts
 
 
 def joined_keys(rows: pa.RecordBatch, params: CopyParameters, *, loosely: bool = False) -> pa.Array:
@@ -56,9 +66,11 @@ def joined_keys(rows: pa.RecordBatch, params: CopyParameters, *, loosely: bool =
     `loosely`, it is equal for any two rows that a target might take for one, and never null.
     """
     parts = []
-    for part, fields in key_fields(rows, params):
-        is_text = not fields or pa.types.is_string(fields[0].type)
-        values = key_texts(rows, part, fields) if is_text else rows.column(fields[0].name)
+    for part, fields in _key_fields(rows, params):
+        if fields and not pa.types.is_string(fields[0].type):
+            values = rows.column(fields[0].name)
+        else:
+            values = _part_texts(rows, part, _texts(rows, fields))
         if not pa.types.is_binary(values.type):
             values = values.cast(pa.string())
             values = pc.utf8_lower(pc.utf8_trim(values, " ")) if loosely else values
@@ -74,7 +86,7 @@ def shown_key(key: bytes) -> str:
     return key.replace(b"\x1f", b", ").decode(errors="backslashreplace")
 
 
-def drops_points(params: CopyParameters, load: Load, path: str, field: pa.Field) -> bool:
+def _drops_points(params: CopyParameters, load: Load, path: str, field: pa.Field) -> bool:
     """Whether 1.0 is 1 in this part of an entity's keys."""
     origin, kinds = origin_of(field), {column.name: column.kind for column in load.columns}
     if params.exact_keys or not params.source_address.holds_files or origin == "typed":
@@ -86,15 +98,26 @@ def drops_points(params: CopyParameters, load: Load, path: str, field: pa.Field)
     return kinds[name] in ("integer", "decimal", "float")
 
 
-def entity_parts(
-    rows: pa.RecordBatch, params: CopyParameters, load: Load
-) -> Iterator[tuple[pa.Array, pa.Array]]:
-    """Each of `key_fields` as it was read, and as an entity's keys will have it."""
-    for part, fields in key_fields(rows, params):
-        texts = stored = key_texts(rows, part, fields)
-        if fields and LAST_SEGMENT not in part and drops_points(params, load, part, fields[0]):
-            stored = pc.replace_substring_regex(texts, WHOLE_WITH_POINT, r"\1")
-        yield texts, stored
+def entity_parts(rows: pa.RecordBatch, params: CopyParameters, load: Load) -> Iterator[EntityPart]:
+    """Each part of `key` and then of `partition_key`. No type changes it, but a file's 1.0 is 1."""
+    for part, fields in _key_fields(rows, params):
+        read = _texts(rows, fields)
+        stored = [
+            pc.replace_substring_regex(texts, _WHOLE_WITH_POINT, r"\1")
+            if _drops_points(params, load, part, field)
+            else texts
+            for field, texts in zip(fields, read, strict=True)
+        ]
+        nested = (_is_nested(field, rows.column(field.name)) for field in fields)
+        is_nested = pc.coalesce(*nested, pa.repeat(False, rows.num_rows))
+        yield EntityPart(_part_texts(rows, part, read), _part_texts(rows, part, stored), is_nested)
+
+
+def _is_nested(field: pa.Field, values: pa.Array) -> pa.Array:
+    """Null where the value is."""
+    if origin_of(field) == "literal":
+        return pc.match_substring_regex(values, r"^[\[{]")
+    return pc.if_else(values.is_valid(), False, None)
 
 
 def ask_about_spellings(one: Sequence[Any], other: Sequence[Any], target: str, remedy: str) -> str:

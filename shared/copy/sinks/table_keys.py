@@ -3,28 +3,25 @@
 This imports pyarrow.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, product
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shared.copy.entities import LAST_SEGMENT, EntityMaker, UnfitRowError
-from shared.copy.keys import WHOLE_WITH_POINT, drops_points, key_columns
+from shared.copy.entities import EntityMaker, UnfitRowError
+from shared.copy.keys import entity_parts
 from shared.copy.model import Load
 from shared.copy.parameters import CopyParameters
 from shared.copy.sinks.table_stale_rows import stored_entities
-from shared.copy.sinks.table_values import key_values
 from shared.copy.upserts.untidy_targets import Rows
 from shared.data.batches import UNTIDY
-from shared.data.json_values import Number, text_of
-from shared.data.names import matching, tidy
+from shared.data.names import tidy
 from shared.errors import PermanentError
 from shared.tables import TableStore, decode_key, encode_key
 
-_WHOLE_WITH_POINT = re.compile(WHOLE_WITH_POINT)
 _SEARCHED_QUICKLY = 1000  # One request.
 _MOST_SEARCHED = 500_000  # A table is read at some thousands a second, and an activity must end.
 
@@ -66,8 +63,17 @@ class EntityKeys:
         return bool(untidy)
 
     def _columns(self, batch: pa.RecordBatch) -> list[list[list[Any]]]:
-        paths = key_columns(self._params, "key") | key_columns(self._params, "partition")
-        return [self._spellings(batch, at, *each) for at, each in enumerate(paths.items())]
+        """For each part: each row's, then its other spellings, with None where it has none."""
+        columns = []
+        for at, part in enumerate(entity_parts(batch, self._params, self._load)):
+            values = part.stored.to_pylist()
+            for index in pc.indices_nonzero(part.is_nested).to_pylist():
+                values[index] = []  # For which the row is rejected.
+            others = [pc.if_else(pc.equal(part.read, part.stored), None, part.read)]
+            if (untidy := f"{UNTIDY}{at}") in batch.schema.names:
+                others.append(batch.column(untidy))
+            columns.append([values, *(o.to_pylist() for o in others if o.null_count < len(o))])
+        return columns
 
     def _split(self, parts: Sequence[Any]) -> Parts:
         return parts[len(self._params.key) :], parts[: len(self._params.key)]
@@ -91,25 +97,6 @@ class EntityKeys:
             choices = [[ours, *(o for o in others if o is not None)] for ours, *others in row]
             yield from self._joined(islice(product(*choices), 1, None))
 
-    def _spellings(self, batch: pa.RecordBatch, at: int, hidden: str, path: str) -> list[list[Any]]:
-        """Each row's part, and then any lists of other spellings, with None where it has none.
-
-        It comes from the source's hidden column; or else from the row, which has the added ones.
-        """
-        values: list[Any] = [None] * batch.num_rows
-        names, others = batch.schema.names, []
-        for wanted in (hidden, path.removesuffix(LAST_SEGMENT)):
-            if None in values and (name := matching(wanted, names)):
-                found = key_values(field := batch.schema.field(name), batch.column(name))
-                is_number = drops_points(self._params, self._load, path, field)
-                if is_number and any(wholes := list(map(_whole, found))):
-                    others.append([whole and whole[0] for whole in wholes])
-                    found = [w[1] if w else each for w, each in zip(wholes, found, strict=True)]
-                values = [b if a is None else a for a, b in zip(values, found, strict=True)]
-        if (untidy := f"{UNTIDY}{at}") in names:
-            others.append(batch.column(untidy).to_pylist())
-        return [values, *others]
-
 
 def _tidied(key: str, columns: Sequence[str]) -> str:
     """A stored key, as it would be had each of its columns been tidied."""
@@ -118,8 +105,3 @@ def _tidied(key: str, columns: Sequence[str]) -> str:
     parts = key.split("|") if len(columns) > 1 else [key]
     texts = ((part, decode_key(part)) for part in parts)
     return "|".join(part if tidy(text) == text else encode_key(tidy(text)) for part, text in texts)
-
-
-def _whole(part: Any) -> re.Match[str] | None:
-    text = text_of(part) if isinstance(part, str | Number) else None
-    return _WHOLE_WITH_POINT.fullmatch(text or "")

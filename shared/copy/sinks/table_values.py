@@ -32,12 +32,6 @@ def property_values(field: pa.Field, array: pa.Array) -> list[Value | None]:
     return _each(texts, _timestamp) if kind == "datetime" else list(texts.to_pylist())
 
 
-def key_values(field: pa.Field, array: pa.Array) -> list[Any]:
-    if origin_of(field) == "literal":
-        return json_values(field, array)
-    return list(cell_texts(field, array).to_pylist())
-
-
 def _binary(data: bytes) -> Value:
     return EdmValue("Binary", base64.b64encode(data).decode())
 

@@ -115,7 +115,7 @@ class KeySpellings:
     def _parts(self, rows: pa.RecordBatch, read: PartRead) -> Iterator[tuple[pa.Array, pa.Array]]:
         """Each column of the key, as it was read and as it will be stored."""
         if self._is_table:
-            yield from entity_parts(rows, self._params, self._load)
+            yield from ((p.read, p.stored) for p in entity_parts(rows, self._params, self._load))
         params = self._params
         formats = read.profile.formats(params.decimal_mark, params.date_order)
         for column in self._key:
