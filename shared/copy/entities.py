@@ -73,10 +73,13 @@ class Key:
         self._parts = parts
 
     def joined(self, values: Sequence[Any]) -> str:
-        texts = list(map(encode_key, map(_key_text, self._parts, values)))
-        if len(texts) == 1:
-            return texts[0]
-        return "|".join(text.replace("|", "%7C") for text in texts)
+        return joined_key(list(map(_key_text, self._parts, values)))
+
+
+def joined_key(texts: Sequence[str]) -> str:
+    if len(texts) == 1:
+        return encode_key(texts[0])
+    return "|".join(encode_key(text).replace("|", "%7C") for text in texts)
 
 
 def _key_text(part: str, value: Any) -> str:

@@ -19,6 +19,7 @@ from shared.copy.proofs import Proofs
 from shared.copy.proved_formats import ProvedFormats
 from shared.copy.reading import PartRead
 from shared.copy.schema import LoadColumns
+from shared.copy.sinks.table_twins import refuse_twins
 from shared.copy.stream_state import Delivered
 from shared.copy.upserts.child_keys import shared_key
 from shared.copy.upserts.dotted_keys import refuse_dotted_key
@@ -26,7 +27,6 @@ from shared.copy.upserts.key_spellings import KeySpellings
 from shared.copy.upserts.later_dates import skip_rows_of_later_dates
 from shared.copy.upserts.order_conflicts import order_conflict
 from shared.copy.upserts.replayed_rows import skip_replayed_rows
-from shared.copy.upserts.untidy_targets import is_target_untidy
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
@@ -110,10 +110,9 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
         load.untidy_keys = sorted({n for read in reads for n in read.facts.get("_untidy", [])})
     load.columns = sink.prepare(load)
     checked.held_back = KeySpellings(copy.params, load, reads, layout.sources).conflict()
-    if checked.rows and not checked.held_back:
-        load.is_target_untidy = is_target_untidy(
-            copy, load, sink, lambda: (rows for chunk in chunks for rows, _ in wanted_rows(chunk))
-        )
+    is_table = copy.params.target_address.kind == "table"  # A database checks as it commits.
+    if is_table and load.tidies_keys and checked.rows and not checked.held_back:
+        refuse_twins(copy, load, lambda: (rows for c in chunks for rows, _ in wanted_rows(c)))
     progress.tell("to write", checked.rows)
     checked.may_reject |= any(read.profile.may_reject() for read in reads)
     if (

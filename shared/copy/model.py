@@ -227,8 +227,6 @@ class Load(BaseModel):
     """Each part is a delivery of its own, and may spell an earlier one's key otherwise."""
     tidies_keys: bool = False
     """Its keys have been tidied, so they must not land beside a target's untidy ones."""
-    is_target_untidy: bool = False
-    """The table has such keys."""
     untidy_keys: list[int] = []
     """The positions in `key` that have a `batches.UNTIDY` column, if the table has rows."""
 

@@ -6,6 +6,11 @@ from collections.abc import Callable, Container, Iterable
 from functools import lru_cache
 
 NO_BREAK_SPACES = "[\xa0\u2007\u202f]"
+PLAIN_CHARACTERS = (
+    " -~\xa1-\u02ff\u0388-\u0482\u05d0-\u05ea\u0621-\u064a"
+    "\u3041-\u3096\u30a1-\u30ff\u4e00-\u9fff\uac00-\ud7a3"
+)
+"""Ranges of the commonest scripts. From a text of only these, `tidy` takes only outer spaces."""
 _REMEMBERED_NAMES = 10_000
 
 
@@ -42,7 +47,11 @@ def recased(text: str, change: Callable[[str], str]) -> str:
 
 def tidy(text: str) -> str:
     """Without the differences that nobody can see: outer spaces, no-break spaces, Unicode form."""
-    return unicodedata.normalize("NFC", re.sub(NO_BREAK_SPACES, " ", text)).strip()
+    return unicodedata.normalize("NFC", with_plain_spaces(text)).strip()
+
+
+def with_plain_spaces(text: str) -> str:
+    return re.sub(NO_BREAK_SPACES, " ", text)
 
 
 def tidy_name(name: str, others: Iterable[str]) -> str:

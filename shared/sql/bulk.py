@@ -148,13 +148,9 @@ class Bulk(ABC):
     def identity_insert(self, table: str, names: list[str]) -> AbstractContextManager[str]:
         """Lets an INSERT fill identity columns among these. It gives a clause for the INSERT."""
 
-    def tidied(self, text: str) -> str:
-        """An expression for it as `names.tidy` gives it, or as nearly as the database can."""
-        return f"LTRIM(REPLACE(REPLACE({text}, NCHAR(160), ' '), CHAR(9), ' '))"
-
-    def is_untidy(self, text: str) -> str:
-        """A quick test of whether `tidied` changes it. T-SQL ignores trailing spaces."""
-        return f"{self.tidied(text)} <> {text}"
+    @abstractmethod
+    def may_be_untidy(self, text: str) -> str:
+        """A quick test that is true wherever `names.tidy` would make it another key."""
 
     def respell_keys(self, staging: str, table: str, column: Column) -> None:  # noqa: B027
         """Where one value has several texts, gives each staged key the one that the table has."""

@@ -9,6 +9,7 @@ import pyarrow as pa
 from psycopg.sql import Literal
 
 from shared.data.columns import Column
+from shared.data.names import PLAIN_CHARACTERS
 from shared.sql import postgres_copy, postgres_transactions, postgres_types
 from shared.sql.base import distinct_names
 from shared.sql.bulk import MADE_MARK, Bulk, ReadColumn
@@ -176,16 +177,12 @@ class PostgresBulk(Bulk):
         )
         return str(found)
 
-    def tidied(self, text: str) -> str:
-        can = "SELECT getdatabaseencoding() = 'UTF8' AND to_regproc('normalize') IS NOT NULL"
-        if self.values(can)[0]:
-            text = rf"normalize(translate({text}, E'\u00a0\u2007\u202f', '   '))"
-        return rf"btrim({text}, E' \t\r\n')"
-
-    def is_untidy(self, text: str) -> str:
-        is_wide = f"length({text}) <> octet_length({text})"
-        is_padded = f"ascii({text}) <= 32 OR ascii(right({text}, 1)) <= 32"
-        return f"CASE WHEN {is_padded} OR {is_wide} THEN {self.tidied(text)} <> {text} END"
+    def may_be_untidy(self, text: str) -> str:
+        is_odd = f"""{text} COLLATE "C" ~ '[^ -~]'"""
+        if self.values("SELECT getdatabaseencoding()") == ["UTF8"]:
+            is_wide = f"length({text}) <> octet_length({text})"
+            is_odd = f"""{is_wide} AND {text} COLLATE "C" ~ '[^{PLAIN_CHARACTERS}]'"""
+        return f"ascii({text}) <= 32 OR ascii(right({text}, 1)) <= 32 OR ({is_odd})"
 
     def collations(self, table: str) -> dict[str, str]:
         rows = self.database.select(

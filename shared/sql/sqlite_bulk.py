@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from shared.data.columns import Column
-from shared.data.names import tidy
+from shared.data.names import PLAIN_CHARACTERS
 from shared.errors import PermanentError
 from shared.sql import bulk, sqlite_types
 from shared.sql.base import BusyError, distinct_names, missing
@@ -165,15 +165,10 @@ class SqliteBulk(Bulk):
     def identity_insert(self, table: str, names: list[str]) -> AbstractContextManager[str]:
         return nullcontext("")
 
-    def tidied(self, text: str) -> str:
-        with self.database.driver() as connection:
-            connection.create_function("tidy", 1, lambda value: tidy(str(value)))
-        return f"tidy({text})"
-
-    def is_untidy(self, text: str) -> str:
+    def may_be_untidy(self, text: str) -> str:
         is_wide = f"length({text}) <> length(CAST({text} AS blob))"
         is_padded = f"unicode({text}) <= 32 OR unicode(substr({text}, -1)) <= 32"
-        return f"({is_padded} OR {is_wide}) AND {self.tidied(text)} <> {text}"
+        return f"{is_padded} OR ({is_wide} AND {text} GLOB '*[^{PLAIN_CHARACTERS}]*')"
 
     def respell_keys(self, staging: str, table: str, column: Column) -> None:
         if column.kind not in ("datetime", "uuid"):

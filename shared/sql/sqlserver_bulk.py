@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from shared.data.column_types import MAX_DIGITS
 from shared.data.columns import Column
+from shared.data.names import PLAIN_CHARACTERS
 from shared.errors import LakefeedError, PermanentError
 from shared.sql import postgres_transactions, sqlserver_transactions
 from shared.sql import sqlserver_columns as types
@@ -224,6 +225,11 @@ class SqlServerBulk(Bulk):
         finally:
             with suppress(LakefeedError):  # It must not hide the INSERT's own error.
                 self.database.execute(f"{setting} OFF")
+
+    def may_be_untidy(self, text: str) -> str:
+        """Trailing spaces make no other key here. Babelfish's LIKE misreads these ranges."""
+        exact = f"CAST({text} AS nvarchar(4000)) {EXACT_COLLATION}"
+        return f"{exact} LIKE N' %' OR PATINDEX(N'%[^{PLAIN_CHARACTERS}]%', {exact}) > 0"
 
     def key_collation(self, column: Column) -> str:
         return EXACT_COLLATION if column.kind == "text" else ""

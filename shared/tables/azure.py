@@ -64,9 +64,10 @@ class AzureTables:
         where: Mapping[str, str] | None = None,
         page_size: int = 1000,
         after_partition: str | None = None,
+        first_partition: str | None = None,
     ) -> Iterator[Entity]:
         bounds = {"PartitionKey eq": partition, "RowKey ge": start or None, "RowKey lt": end}
-        bounds["PartitionKey gt"] = after_partition
+        bounds |= {"PartitionKey gt": after_partition, "PartitionKey ge": first_partition}
         bounds |= {f"{name} eq": value for name, value in (where or {}).items()}
         query = " and ".join(
             f"{term} {_literal(value)}" for term, value in bounds.items() if value is not None

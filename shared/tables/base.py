@@ -51,6 +51,7 @@ class TableStore(Protocol):
         where: Mapping[str, str] | None = None,
         page_size: int = 1000,
         after_partition: str | None = None,
+        first_partition: str | None = None,
     ) -> Iterator[Entity]:
         """Lazily, in key order: the entities with `start <= row < end` and the `where` values."""
 

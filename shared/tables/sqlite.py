@@ -50,9 +50,10 @@ class SqliteTables:
         where: Mapping[str, str] | None = None,
         page_size: int = 1000,
         after_partition: str | None = None,
+        first_partition: str | None = None,
     ) -> Iterator[Entity]:
         bounds = {"PartitionKey = ?": partition, "RowKey < ?": end}
-        bounds["PartitionKey > ?"] = after_partition
+        bounds |= {"PartitionKey > ?": after_partition, "PartitionKey >= ?": first_partition}
         terms = [term for term, value in bounds.items() if value is not None]
         values = [value for value in bounds.values() if value is not None]
         for name, value in (where or {}).items():

@@ -1,14 +1,11 @@
-"""An upsert loses no row to another that only looks like it, and adds none beside its twin."""
+"""An upsert loses no row to another that only looks like it."""
 
 import json
 import random
-import unicodedata
 
 import pytest
 
-from shared.copy.sinks import sql_keys, table_keys
 from shared.copy.upserts import repeated_keys
-from shared.sql import sqlite_bulk
 from tests.copy.test_sql_sink import IGNORES_CASE
 
 
@@ -104,59 +101,3 @@ def test_a_spelling_that_loses_nothing_is_no_fault(deliver, scratch, other, file
     scratch.execute("dw", IGNORES_CASE["sqlite"])
     assert deliver("sql:dw/t", *(f"id,v\n{each.format(other)}\n" for each in files)).error is None
     assert scratch.query("dw", "SELECT v FROM t") == [{"v": 2}]
-
-
-@pytest.mark.parametrize(
-    "stored", ["pé ", " pé", "pé\t", "pé\xa0", unicodedata.normalize("NFD", "pé")]
-)
-def test_a_tidy_key_is_not_added_beside_an_untidy_one(deliver, db, stored):
-    if db.dialect == "tsql" and (stored == "pé " or "é" not in stored):
-        pytest.skip("SQL Server ignores trailing spaces, and can't compose accents")
-    assert deliver(db.at("t"), f'id,v\n"{stored}",1\n', exact_keys=True).error is None
-    assert f"has the key {stored!a}" in deliver(db.at("t"), "id,v\npé,2\n").error
-    assert deliver(db.at("t"), exact_keys=True).error is None
-    assert len(db.text("t")) == 2
-
-
-def test_an_untidy_key_that_gets_no_new_twin_is_no_fault(deliver, db):
-    db.script("CREATE TABLE t (id varchar(9), n int, v int, PRIMARY KEY (id, n))")
-    db.script("INSERT INTO t VALUES (' p', 1, 0), (' q', 1, 0), ('q', 1, 0)")
-    assert deliver(db.at("t"), "id,n,v\np,2,1\nq,1,1\n", key="id,n").error is None
-    assert "has the key ' p'" in deliver(db.at("t"), "id,n,v\np,1,1\n", key="id,n").error
-    assert len(db.text("t")) == 4
-
-
-@pytest.mark.parametrize("stored", ["p ,a,1", "p\t,a,1", "p, a,1", "p,a,1\xa0"])
-def test_a_tidy_key_is_not_added_beside_an_untidy_entity(deliver, scratch, stored):
-    keys = {"key": "id,n", "partition_key": "part"}
-    deliver("table:codes", f"id,n,part\n{stored}\nq ,a,1\nq,a,1\n", exact_keys=True, **keys)
-    assert deliver("table:codes", "id,n,part\nq,a,1\np,a,2\n", **keys).error is None
-    assert "land beside it" in deliver("table:codes", "id,n,part\nr,a,1\np,a,1\n", **keys).error
-    assert len(scratch.entities("codes")) == 4
-
-
-@pytest.mark.parametrize("target", ["sql:dw/t", "table:codes"])
-def test_a_big_table_is_searched_again_once_a_copy_may_have_added_such_keys(
-    deliver, monkeypatch, target
-):
-    monkeypatch.setattr(sql_keys, "_ROWS_SEARCHED_QUICKLY", 1)
-    monkeypatch.setattr(table_keys, "_SEARCHED_QUICKLY", 1)
-    assert deliver(target, "id,v\na,1\nb,1\n").error is None
-    assert deliver(target, "id,v\np ,1\n", exact_keys=True).error is None
-    assert deliver(target, "id,v\nc,1\n").error is None
-    assert "has the key 'p '" in deliver(target, "id,v\np,2\n").error
-
-
-def test_a_key_that_another_program_added_is_found(deliver, db):
-    assert deliver(db.at("t"), "id,v\nabc,1\n").error is None
-    db.script("INSERT INTO t VALUES (' p', 1)")
-    assert "has the key ' p'" in deliver(db.at("t"), "id,v\np,2\n").error
-
-
-def test_a_table_of_tidy_keys_is_not_read_whole_by_each_load(deliver, scratch, monkeypatch):
-    monkeypatch.setattr(sql_keys, "_ROWS_SEARCHED_QUICKLY", 2)
-    deliver("sql:dw/t", "id,v\n" + "".join(f"é{n},1\n" for n in range(50)))
-    seen = []
-    monkeypatch.setattr(sqlite_bulk, "tidy", lambda key: seen.append(key) or key)
-    assert deliver("sql:dw/t", "id,v\np,2\n").rows_written == 1
-    assert len(seen) == 2

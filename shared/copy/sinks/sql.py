@@ -11,12 +11,10 @@ import pyarrow as pa
 from shared import sql
 from shared.copy.model import Chunk, Copy, Load, Receipt, Target, Written
 from shared.copy.sinks.sql_commit import TableCommit
-from shared.copy.sinks.sql_keys import has_untidy_keys
 from shared.copy.sinks.sql_receipts import LoadRecords
 from shared.copy.sinks.sql_staging import Refusals, StagingTable, batches_to_stage, drop_staging
 from shared.copy.sinks.sql_tables import can_adopt, key_collations, read_target, stored_columns
 from shared.copy.sql_addresses import database_and_table
-from shared.copy.upserts.untidy_targets import Rows
 from shared.data.columns import Column
 from shared.errors import NotFoundError, PermanentError
 from shared.sql.names import table_address
@@ -97,11 +95,6 @@ class SqlSink:
                     is_adopted=can_adopt(database, load, target),
                 )
         return load.columns
-
-    def has_untidy_keys(self, load: Load, rows: Rows, *, is_quick: bool) -> bool:
-        """The commit compares them with the staged keys."""
-        with pooled(self._name) as database:
-            return has_untidy_keys(database, self._table, load, is_quick)
 
     def stage(self, load: Load, chunk: Chunk) -> Refusals:
         batches = batches_to_stage(load, chunk)

@@ -3,9 +3,9 @@
 from shared.copy.model import Chunk, Load, Target, Written
 from shared.copy.sinks.sql_keys import (
     has_repeated_key,
+    new_rows,
     refuse_merged_keys,
     refuse_padded_keys,
-    refuse_untidy_keys,
     same_key,
 )
 from shared.copy.sinks.sql_receipts import LoadRecords, Maker
@@ -19,6 +19,7 @@ from shared.copy.sinks.sql_tables import (
     made_constraint,
     read_target,
 )
+from shared.copy.sinks.sql_twins import refuse_twins
 from shared.errors import ConflictError, PermanentError
 from shared.sql.base import Database, DuplicateKeyError, RefusedError
 
@@ -35,7 +36,7 @@ class TableCommit:
         self._records = self.records(database, table)
         self._staging = StagingTable(database, table, load)
         self._names = [column.name for column in load.columns]
-        self._empties, self._same_key = load.empties, same_key(database, load)
+        self._empties, self._same_key = load.empties, same_key(database, load.key)
 
     def run(self, state: bytes) -> Written:
         load = self._load
@@ -167,8 +168,6 @@ class TableCommit:
     def _drop_superseded(self, target: Target | None, is_merge: bool) -> int:
         staging, key = self._staging.quoted, self._bulk.listed(self._load.key)
         has_repeats = has_repeated_key(self._database, staging, self._load)
-        if is_merge:
-            refuse_untidy_keys(self._database, staging, self._table, self._load)
         if target is None or target.made_by:
             refuse_padded_keys(self._database, staging, self._table, self._load)
         else:
@@ -177,6 +176,8 @@ class TableCommit:
             for column in self._load.columns:
                 if is_merge and column.name in self._load.key:
                     self._bulk.respell_keys(self._staging.name, self._table, column)
+        if is_merge:
+            refuse_twins(self._database, self._staging, self._table, self._load)
         stale = 0
         if is_merge and self._load.version_column:
             joined = f"{staging} s JOIN {self._quoted} t ON {self._same_key}"
@@ -211,8 +212,7 @@ class TableCommit:
         source = f"{self._staging.quoted} s"
         if is_merge:
             rows -= self._update()
-            first = self._database.quote_column(self._load.key[0])
-            source += f" LEFT JOIN {self._quoted} t ON {self._same_key} WHERE t.{first} IS NULL"
+            source = new_rows(self._database, self._staging.quoted, self._table, self._load)
         # Sorting is slow, and matters only to what someone else's table does with each row.
         in_order = self._database.dialect == "sqlite" or (target and not target.made_by)
         with self._bulk.identity_insert(self._table, self._names) as clause:

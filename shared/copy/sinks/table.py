@@ -25,8 +25,6 @@ from shared.tables.writer import TableWriter
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from shared.copy.upserts.untidy_targets import Rows
-
 _RENAMED_SHOWN = 100
 _COMPARED_AT_A_TIME = 4000
 _DIGEST_BYTES = len(digest_of(b""))
@@ -73,13 +71,6 @@ class TableSink:
     def prepare(self, load: Load) -> list[Column]:
         self._tables.create(self._table)
         return load.columns
-
-    def has_untidy_keys(self, load: Load, rows: "Rows", *, is_quick: bool) -> bool:
-        from shared.copy.sinks.table_keys import EntityKeys
-
-        maker = EntityMaker(self._table, self._params.key, self._params.partition_key)
-        keys = EntityKeys(self._params, load, self._tables, self._table, maker)
-        return keys.search_table(rows, is_quick)
 
     def stage(self, load: Load, chunk: Chunk) -> list[tuple[int, str]]:
         lake, path = stores.lake(), _path(load, chunk)
@@ -149,7 +140,7 @@ class TableSink:
         """Each row's entity, or why it can't be one."""
         from shared.copy.sinks.table_keys import EntityKeys
 
-        keys = EntityKeys(self._params, load, self._tables, self._table, maker)
+        keys = EntityKeys(self._params, load, self._tables, self._table)
         for batch in chunk.batches():
             for (partition, key), cells in zip(keys.parts(batch), self._cells(batch), strict=True):
                 try:

@@ -31,6 +31,12 @@ def repeated(
             yield batch, chosen
 
 
+def sorted_keys(keys: Keys) -> Iterator[bytes]:
+    """Each one once."""
+    for _, share in _shares(keys):
+        yield from share["key"].drop_null().unique().sort().to_pylist()
+
+
 def _marks(keys: Keys) -> pa.BooleanArray | None:
     """For each row, whether another has its key. None if none has."""
     if rises(keys(), _is_before):
@@ -49,7 +55,7 @@ def _marks(keys: Keys) -> pa.BooleanArray | None:
 
 
 def _shares(keys: Keys) -> Iterator[tuple[int, pa.Table]]:
-    """Equal keys are in one share. With each comes the number of rows in all."""
+    """Ranges of the keys, in order. With each comes the number of rows in all."""
     count, held, sample = 0, list[pa.RecordBatch](), list[bytes]()
     for batch in _numbered(keys):
         count += batch.num_rows
