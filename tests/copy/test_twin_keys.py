@@ -75,6 +75,12 @@ def test_a_twin_is_found_whichever_columns_are_untidy(deliver, db):
     assert len(db.text("t")) == 2
 
 
+@pytest.mark.parametrize("target", ["sql:dw/t", "table:codes"])
+def test_a_row_does_not_replace_that_of_its_twin(deliver, target):
+    assert deliver(target, lines(" a", "a"), exact_keys=True).rows_written == 2
+    assert "has the key ' a'" in deliver(target, "id,v\n a,2\n").error
+
+
 def test_an_untidy_key_that_gets_no_new_twin_is_no_fault(deliver, db):
     db.script("CREATE TABLE t (id varchar(9), n int, v int, PRIMARY KEY (id, n))")
     db.script("INSERT INTO t VALUES (' p', 1, 0), (' q', 1, 0), ('q', 1, 0)")
