@@ -14,8 +14,8 @@ from shared.copy.staged_files import last_staged
 from shared.errors import PermanentError
 from shared.lake import File
 from shared.sql.emptying import has_rows
-from shared.sql.names import split_table_address
-from shared.sql.row_flow import Table, table_at
+from shared.sql.names import split_name, split_table_address
+from shared.tsql.row_flow import Table, table_at
 
 
 def refuse_inserting_again(job: Job, opened: Opened) -> None:
@@ -63,7 +63,7 @@ def _dangers(copy: Copy, steps: list[OtherStep], may_be_snapshot: bool) -> Itera
         if is_snapshot or final in revised or not (step.has_run and (is_sure or asks)):
             continue
         if _keeps_rows(final):
-            name = split_table_address(final.address)[1].replace('"', "")
+            name = ".".join(filter(None, split_name(split_table_address(final.address)[1])))
             yield f"{step.name} {'would' if is_sure else 'may'} add its rows to {name} again"
     for step in (step for step in unknown if asks and step.is_later and step.has_run):
         yield f"Lakefeed can't see whether {step.name} would insert its rows again"

@@ -7,7 +7,7 @@ from activities.later_steps import may_name
 from activities.surrounding_steps import OtherStep
 from shared.copy.model import Copy
 from shared.copy.sql_addresses import target_table
-from shared.sql.row_flow import FETCHED, Statement, Table, see_through_views, table_at
+from shared.tsql.row_flow import FETCHED, Statement, Table, see_through_views, table_at
 
 
 class Onward(NamedTuple):

@@ -24,8 +24,7 @@ from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.ledger.model import step_path
 from shared.sql.emptying import with_procedures
 from shared.sql.names import split_table_address
-from shared.sql.row_flow import FETCHED, Statement, Table, Verb, statements_in, table_at
-from shared.sql.statements import without_text
+from shared.tsql.row_flow import FETCHED, Statement, Table, Verb, statements_in, table_at
 
 _VERB_OF_MODE: dict[str, Verb] = {"upsert": "merge", "replace": "replace"}
 
@@ -179,7 +178,7 @@ def _selects(given: dict[str, Any]) -> list[Statement]:
     if not isinstance(database, str):
         return []
     if isinstance(query, str):
-        return statements_in(database, without_text(query))
+        return statements_in(database, query)
     return [Statement("select", FETCHED, {table_at(source)})] if source else []
 
 

@@ -96,7 +96,7 @@ def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, 
 
 def _outline(scripts: list[str]) -> str:
     """Their code without its values. A date stays as a mark, since it may stamp a snapshot."""
-    plain = (_NUMBER.sub("0", without_text(_DATE.sub("?", script))) for script in scripts)
+    plain = (_NUMBER.sub("0", without_text(_DATE.sub("?", script), "''")) for script in scripts)
     code = ";".join(dict.fromkeys(" ".join(each.split()) for each in plain if each))
     return redact(code) if len(code) <= _LONGEST_OUTLINE else "EXEC"  # As code that is unreadable.
 

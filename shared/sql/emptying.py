@@ -110,10 +110,10 @@ def with_procedures(database: str, script: str) -> str:
     @cache
     def body(procedure: str) -> str:
         with suppress(PermanentError), sql.connect(database) as connection:
-            return _DEFINITION.sub(" ", without_text(connection.definition(procedure)))
+            return _DEFINITION.sub(" ", without_text(connection.definition(procedure), "''"))
         return ""
 
-    code = without_text(script)
+    code = without_text(script, "''")
     for _ in range(_DEEPEST_CALL):
         code = _CALLING.sub(lambda call: f";{body(call[1])};" if body(call[1]) else call[0], code)
     return code

@@ -41,7 +41,7 @@ def named_tables(query: str) -> NamedTables:
         alias.columns for tree in trees for alias in tree.find_all(exp.TableAlias)
     )
     return NamedTables(
-        {_name(table): bool(table.catalog) for table in named},
+        {written_name(table): bool(table.catalog) for table in named},
         is_understood and len(named) == len(sources),
         None if by_position else aliases,
     )
@@ -63,7 +63,7 @@ def _is_a_name(table: exp.Table) -> bool:
     return all(isinstance(part, exp.Identifier) for part in table.parts)
 
 
-def _name(table: exp.Table) -> str:
+def written_name(table: exp.Table) -> str:
     bare = table.copy()
     bare.args = {part: bare.args.get(part) for part in ("this", "db", "catalog")}
     return bare.sql("tsql")

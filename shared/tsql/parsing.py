@@ -1,6 +1,7 @@
 """A batch as its statements, which T-SQL needs no semicolons to tell apart."""
 
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sqlglot import exp
@@ -93,6 +94,14 @@ def commands(batch: str) -> tuple[Command, ...]:
     return found
 
 
+def flat_statements(code: str) -> Iterator[str]:
+    """Without the blocks around them, so the code need not be a whole batch, nor T-SQL."""
+    reader = _BatchReader(code)
+    while reader.take() and reader.word():
+        if not (reader.take("BEGIN") or reader.take("END")):
+            yield reader.statement()
+
+
 class _BatchReader:
     def __init__(self, batch: str) -> None:
         self._text = "".join(" " if k == "comment" else t for k, t in pieces(batch, "tsql"))
@@ -103,7 +112,7 @@ class _BatchReader:
         at = self._at + ahead
         return self._words[at][0].upper() if 0 <= at < len(self._words) else ""
 
-    def _take(self, *words: str) -> bool:
+    def take(self, *words: str) -> bool:
         while self.word() == ";":
             self._at += 1
         is_there = all(self.word(n) == word for n, word in enumerate(words))
@@ -112,33 +121,33 @@ class _BatchReader:
 
     def block(self) -> tuple[Command, ...]:
         found = []
-        while self._take() and self.word() not in ("", "END"):
+        while self.take() and self.word() not in ("", "END"):
             found.append(self._command())
         return tuple(found)
 
     def _ended_by(self, *words: str) -> tuple[Command, ...]:
         body = self.block()
-        if not self._take(*words):
+        if not self.take(*words):
             raise PermanentError(f"The SQL has a BEGIN with no {' '.join(words)}.")
         return body
 
     def _command(self) -> Command:
-        if self._take("BEGIN", "TRY"):
+        if self.take("BEGIN", "TRY"):
             body = self._ended_by("END", "TRY", "BEGIN", "CATCH")
             return Command("TRY", "", body, self._ended_by("END", "CATCH"))
-        if not self.word(1).startswith("TRAN") and self._take("BEGIN"):
+        if not self.word(1).startswith("TRAN") and self.take("BEGIN"):
             return Command("BLOCK", "", self._ended_by("END"))
         verb = self.word()
         if not verb:
             raise PermanentError("The SQL ends where a statement should follow.")
-        text = self._statement()
+        text = self.statement()
         if verb not in ("IF", "WHILE"):
             return Command(verb, text)
         body = (self._command(),)
-        otherwise = (self._command(),) if verb == "IF" and self._take("ELSE") else ()
+        otherwise = (self._command(),) if verb == "IF" and self.take("ELSE") else ()
         return Command(verb, text[len(verb) :], body, otherwise)
 
-    def _statement(self) -> str:
+    def statement(self) -> str:
         start, depth, seen = self._at, 0, list[str]()
         while word := self.word():
             if seen and not depth and _VERBS.fullmatch(word) and not _goes_on(seen, word):
@@ -155,7 +164,7 @@ def _goes_on(seen: list[str], word: str) -> bool:
     main = next((each for each in seen if each in _MAIN_VERBS), None)
     if word == ";":
         return False
-    if main == "MERGE" or (seen[0] == "WITH" and not main):
+    if main == "MERGE" or "CONFLICT" in seen or (seen[0] == "WITH" and not main):
         return True
     if word == "SELECT" and seen[-1] in ("UNION", "ALL", "EXCEPT", "INTERSECT", "AS", "FOR"):
         return True

@@ -1,0 +1,91 @@
+"""Where each statement of a script takes rows from, and what it does with them."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from shared import sql
+from shared.errors import PermanentError
+from shared.sql.emptying import has_condition, table_keys
+from shared.sql.names import split_table_address
+
+Verb = Literal["select", "insert", "merge", "replace", "update", "delete", "call"]
+"""`merge` is any insert that allows for the rows that are there. A `call` runs unreadable code."""
+
+_LOOP = re.compile(r"(?i)\b(?:CURSOR|LOOP)\b")
+_DEEPEST_VIEW = 4
+
+
+@dataclass(frozen=True)
+class Table:
+    """Two are equal however they were spelt."""
+
+    key: tuple[str, str, str]
+    address: str = field(default="", compare=False)
+
+
+FETCHED = Table(("", "", ""))
+"""Stands for the rows that a program or a loop holds."""
+
+
+def table_at(address: str) -> Table:
+    database, name = split_table_address(address.lower())
+    return Table(next(iter(table_keys([address])), (f"sql:{database}", "", name)), address)
+
+
+@dataclass
+class Statement:
+    verb: Verb
+    target: Table
+    """Of a `call`, it tells only the database."""
+    sources: set[Table] = field(default_factory=set)
+    """Those that it takes rows of. A count or a total takes none."""
+    joined: set[Table] = field(default_factory=set)
+    consulted: set[Table] = field(default_factory=set)
+    """Those in the subqueries of its conditions."""
+    has_stamp: bool = False
+    """Whether a column has the time, a variable or a placeholder."""
+    may_filter: bool = False
+    """Whether it may take other rows of the same sources from one run to the next."""
+
+    @property
+    def reads(self) -> set[Table]:
+        return self.sources | self.joined | self.consulted
+
+
+def statements_in(database: str, code: str, *, by_row: bool = False) -> list[Statement]:
+    """Of what `with_procedures` gives. With `by_row`, its VALUES may be rows that were fetched."""
+    from shared.tsql.row_flow_parsing import parsed_statements  # sqlglot is slow to import.
+
+    found = list(parsed_statements(database, code))
+    selected = {table for each in found if each.verb == "select" for table in each.reads}
+    is_conditional, has_loop = has_condition(code), bool(_LOOP.search(code))
+    for each in found:
+        each.may_filter |= is_conditional
+        if (by_row or has_loop) and each.verb == "insert" and not (each.sources or each.joined):
+            each.sources, each.may_filter = {FETCHED}, True
+            each.consulted |= selected
+    return found
+
+
+def see_through_views(statement: Statement) -> None:
+    """Adds the tables behind the views that it reads."""
+    known: set[Table] = {FETCHED}
+    for _ in range(_DEEPEST_VIEW):
+        new, known = statement.reads - known, known | statement.reads
+        for view, query in [(each, query) for each in new for query in _queries_of(each)]:
+            is_source = view in statement.sources
+            if is_source or view in statement.joined:
+                (statement.sources if is_source else statement.joined).update(query.sources)
+                statement.joined |= query.joined
+            statement.consulted |= query.consulted if is_source else query.reads
+            statement.has_stamp |= query.has_stamp
+            statement.may_filter |= query.may_filter
+
+
+def _queries_of(view: Table) -> list[Statement]:
+    database, name = split_table_address(view.address)
+    with suppress(PermanentError), sql.connect(database) as connection:
+        return statements_in(database, connection.view_definition(name))
+    return []

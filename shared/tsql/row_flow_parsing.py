@@ -1,0 +1,135 @@
+"""The statements of `row_flow`, from a script's code. This imports sqlglot."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from shared.sql.names import table_address
+from shared.sql.statements import without_text
+from shared.tsql.named_tables import written_name
+from shared.tsql.parsing import flat_statements
+from shared.tsql.row_flow import FETCHED, Statement, Table, Verb, table_at
+
+_RESPELT = {
+    r"\{[^{}]*\}": "?",
+    r"`": '"',
+    r"\bTOP\s*\([^()]*\)": "",
+    r"(?<!\bOR\s)\bREPLACE\s+INTO\b": ";INSERT OR REPLACE INTO",
+    r"\$\w*\$|\bLOOP\b|\bAS(?=\s+WITH\b)": ";",  # What ends a routine's or a loop's heading.
+}
+_CALL = re.compile(r"(?i)(?:EXEC(?:UTE)?(?!\s+AS\b)|CALL)\b|DELETE\b.*\sINTO\s", re.DOTALL)
+_CHANGE = re.compile(r"(?i)\b(?:INSERT|UPDATE|DELETE|MERGE)\b")
+# Of a cursor, a view or a procedure's heading, only the query matters.
+_WITH_ROWS = re.compile(
+    r"(?is)\A(?:INSERT|UPDATE|DELETE|MERGE|WITH|TRUNCATE|DROP\s+TABLE)\b.*"
+    r"|\ACREATE\s+(?:\w+\s+)?TABLE\b.*\bSELECT\b.*|\bSELECT\b.*"
+)
+_CLOCK = re.compile(r"(?i)date|time|now|epoch")
+
+
+def parsed_statements(database: str, code: str) -> Iterator[Statement]:
+    """A change that can't be parsed is as a call that can't be read."""
+    code = without_text(code, "''")
+    for pattern, spelling in _RESPELT.items():
+        code = re.sub(pattern, spelling, code, flags=re.IGNORECASE)
+    for text in flat_statements(code):
+        found = None if _CALL.match(text) else _WITH_ROWS.search(text)
+        if found and (tree := _tree(found[0])):
+            yield from _of_tree(database, tree)
+        elif _CALL.match(text) or (found and _CHANGE.search(found[0])):
+            yield Statement("call", table_at(table_address(database, "")))
+
+
+def _tree(text: str) -> exp.Expr | None:
+    for dialect in ("tsql", "postgres", "sqlite"):
+        with suppress(SqlglotError, RecursionError):
+            return sqlglot.parse_one(text, read=dialect)
+    return None
+
+
+def _of_tree(database: str, tree: exp.Expr) -> Iterator[Statement]:
+    if isinstance(tree, exp.TruncateTable | exp.Drop):
+        yield from (Statement("delete", _table(database, t)) for t in tree.find_all(exp.Table))
+        return
+    own = {cte.alias.lower(): cte.this for cte in tree.find_all(exp.CTE)}
+    in_with = [each.copy() for each in own.values() if isinstance(each, exp.Insert | exp.Update)]
+    yield from (_statement(database, each, set(own)) for each in [*in_with, tree])
+
+
+def _change(tree: exp.Expr) -> tuple[Verb, exp.Expr | None]:
+    if isinstance(tree, exp.Insert):
+        may_find_rows = tree.args.get("conflict") or tree.args.get("alternative")
+        return "merge" if may_find_rows else "insert", tree.this
+    if isinstance(tree, exp.Merge | exp.Update):
+        return "merge" if isinstance(tree, exp.Merge) else "update", tree.this
+    if isinstance(tree, exp.Delete):
+        return "delete", (tree.args.get("tables") or [tree.this])[0]
+    made = tree if isinstance(tree, exp.Create) else tree.find(exp.Into)
+    return ("replace", made.this) if made else ("select", None)
+
+
+def _statement(database: str, tree: exp.Expr, own_names: set[str]) -> Statement:
+    verb, change = _change(tree)
+    written = change.find(exp.Table) if change else None
+    tables = [
+        each
+        for each in tree.find_all(exp.Table)
+        if each is not written and not isinstance(each.this, exp.Func)
+        if each.db or each.name.lower() not in own_names
+    ]
+    # As in UPDATE f SET … FROM final AS f.
+    target = written and next((each for each in tables if each.alias == written.name), written)
+    found = Statement(verb, _table(database, target) if target else FETCHED)
+    roles = {"source": found.sources, "joined": found.joined, "consulted": found.consulted}
+    for table in tables:
+        roles[_role(table)].add(_table(database, table))
+    found.sources |= {found.target} if verb == "delete" else set()
+    in_conditions = [_role(each) == "consulted" for each in tree.walk() if _varies(each)]
+    found.has_stamp = not all(in_conditions)
+    found.may_filter = any(in_conditions) or bool(found.consulted) or _has_sifting_join(tree)
+    return found
+
+
+def _table(database: str, table: exp.Table) -> Table:
+    local = table.copy()
+    local.set("catalog", None)
+    local.set("db", local.args.get("db") or None)  # As in other..Orders.
+    return table_at(table_address(table.catalog or database, written_name(local)))
+
+
+def _role(node: exp.Expr) -> Literal["source", "joined", "consulted"]:
+    """Whether its statement takes rows from there, looks them up, or only tests or counts them."""
+    is_joined, is_table = False, isinstance(node, exp.Table)
+    while parent := node.parent:
+        is_condition = node.arg_key in ("where", "having", "on")
+        is_left_out = isinstance(parent, exp.Except) and node.arg_key == "expression"
+        is_a_value = isinstance(parent, exp.Select | exp.Values) and node.arg_key == "expressions"
+        if is_condition or is_left_out or (is_table and (is_a_value or _is_total(parent))):
+            return "consulted"
+        is_joined, node = is_joined or isinstance(parent, exp.Join), parent
+    return "joined" if is_joined else "source"
+
+
+def _is_total(query: exp.Expr) -> bool:
+    """Whether it is a SELECT that gives one row of counts or totals."""
+    if not isinstance(query, exp.Select) or query.args.get("group"):
+        return False
+    totals = (call for column in query.expressions for call in column.find_all(exp.AggFunc))
+    return any(call.find_ancestor(exp.Select, exp.Window) is query for call in totals)
+
+
+def _varies(node: exp.Expr) -> bool:
+    """Whether it is a placeholder, a variable or the time."""
+    if not isinstance(node, exp.Func) or node.find(exp.Column):
+        is_variable = isinstance(node, exp.Placeholder | exp.Parameter)
+        return is_variable and not isinstance(node.parent, exp.Table)
+    return bool(_CLOCK.search(node.name if isinstance(node, exp.Anonymous) else node.key))
+
+
+def _has_sifting_join(tree: exp.Expr) -> bool:
+    return bool(tree.find(exp.Join) and tree.find(exp.Where, exp.GT, exp.GTE, exp.LT, exp.LTE))
