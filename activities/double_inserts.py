@@ -63,7 +63,7 @@ def _dangers(copy: Copy, steps: list[OtherStep], may_be_snapshot: bool) -> Itera
         if is_snapshot or final in revised or not (step.has_run and (is_sure or asks)):
             continue
         if _keeps_rows(final):
-            name = ".".join(filter(None, split_name(split_table_address(final.address)[1])))
+            name = ".".join(filter(None, split_name(split_table_address(final.address)[1], "")))
             yield f"{step.name} {'would' if is_sure else 'may'} add its rows to {name} again"
     for step in (step for step in unknown if asks and step.is_later and step.has_run):
         yield f"Lakefeed can't see whether {step.name} would insert its rows again"

@@ -12,7 +12,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeE
 
 from local.terminal import err, note, print_json, say, text
 from shared.convert import Conversion, ConvertOptions, convert, is_lines_name, output_name
-from shared.convert.csv_text import WrittenCsv
+from shared.convert.csv_text import CsvForm, WrittenCsv
 from shared.data.text import unpacked_name
 from shared.disk import disk_errors, folded, whole_file
 from shared.errors import LakefeedError, PermanentError, UsageError
@@ -138,12 +138,15 @@ class _OutputFolder:
         self._made |= dict.fromkeys(map(_key, paths), file)
 
 
-def _note_empty_rows(file: WrittenCsv) -> None:
-    """A copy would take those for a sheet's spacing. Other files leave no state behind."""
-    if file.has_empty_row:
+def _note_empty_rows(file: WrittenCsv, form: CsvForm) -> None:
+    """A copy would take a row of nulls for spacing, or for empty text.
+
+    Other files leave no state behind.
+    """
+    if file.has_empty_row or form.quotes_nulls:
         from shared.convert.own_csv import note_own
 
-        note_own(file)
+        note_own(file, form)
 
 
 def _stem(file: Path) -> str:

@@ -11,8 +11,7 @@ from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, TypeAlias, cast
 
-from shared.convert.csv_text import WrittenCsv
-from shared.convert.formats import Csv, Format
+from shared.convert.formats import Csv, Format, OnCsv
 from shared.convert.names import table_names
 from shared.convert.options import ConvertOptions
 from shared.convert.records import RecordReader
@@ -95,7 +94,7 @@ def convert(
     claim: Callable[[list[str]], object] | None = None,
     share: ShareSchemas = dict,
     spool_bytes: int = SPOOL_BYTES,
-    on_csv: Callable[[WrittenCsv], None] = lambda _: None,
+    on_csv: OnCsv = lambda *_: None,
 ) -> Conversion:
     """Write the tables of a seekable stream, which may be gzip, the main one last.
 
@@ -115,10 +114,10 @@ def _write_tables(
     claim: Callable[[list[str]], object] | None,
     share: ShareSchemas,
     spool_bytes: int,
-    on_csv: Callable[[WrittenCsv], None],
+    on_csv: OnCsv,
 ) -> Conversion:
     rows = Rows(reader, options)
-    formats: defaultdict[OutputTable, Format] = defaultdict(lambda: _new_format(options))
+    formats: defaultdict[OutputTable, Format] = defaultdict(lambda: _new_format(options, on_csv))
     guarded = 0
     with closing(TableSpool(spool_bytes)) as spool:
         try:
@@ -139,12 +138,7 @@ def _write_tables(
             else:
                 chunks = spool.take(table)
             with create(names[table]) as out:
-                if options.format == "csv":
-                    file = WrittenCsv(out)
-                    guarded += formats[table].write(cast("IO[bytes]", file), table, chunks)
-                    on_csv(file)
-                else:
-                    formats[table].write(out, table, chunks)
+                guarded += formats[table].write(out, table, chunks)
     notes = [_HEADER] if reader.has_header else []
     if options.explode and rows.tables.top(()).rows and not rows.exploded:
         notes.append(_NOTHING_TO_EXPLODE.format(options.explode))
@@ -207,9 +201,9 @@ def _made_again(
             spool.add(other, formats[other].pack(block))
 
 
-def _new_format(options: ConvertOptions) -> Format:
+def _new_format(options: ConvertOptions, on_csv: OnCsv) -> Format:
     if options.format == "csv":
-        return Csv(guard=options.formulas == "guard")
+        return Csv(options.formulas == "guard", on_csv)
     from shared.convert.parquet import Parquet
 
     return Parquet(options.types)

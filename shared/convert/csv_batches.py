@@ -1,11 +1,19 @@
 """The CSV of `csv_text`, from columns of Arrow text. This imports pyarrow."""
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.convert.csv_text import MAY_BE_FORMULA, QUOTED_FOR, OnlyColumn, is_formula, lone_name
+from shared.convert.csv_text import (
+    MAY_BE_FORMULA,
+    QUOTED_FOR,
+    CsvForm,
+    OnlyColumn,
+    is_formula,
+    lone_name,
+)
 from shared.data.column_texts import text_bytes
 
 
@@ -13,36 +21,41 @@ class CsvLines:
     """Makes lines, and counts the formulas that it guards."""
 
     def __init__(self, delimiter: str = ",", *, guard: bool = True) -> None:
-        self.delimiter, self._guard = delimiter, guard
+        self._delimiter, self._guard = delimiter, guard
         self.guarded = 0
         self.nulls_quoted = 0
         """In a table of one column, where a null would be a blank line."""
-        self._only = OnlyColumn()
+        self._only, self._form = OnlyColumn(), CsvForm(delimiter=delimiter)
+
+    def form(self) -> CsvForm:
+        """Of the file so far."""
+        return self._form.model_copy(update={"quotes_nulls": self._only.has_null})
 
     def header(self, names: Sequence[str]) -> memoryview:
         """It begins a file."""
-        self._only = OnlyColumn()
+        self._only, self._form = OnlyColumn(), CsvForm(delimiter=self._delimiter)
         line = self.rows([pa.array([name], pa.string()) for name in names])
         self._only = OnlyColumn()  # A name is no value.
         return memoryview(lone_name(bytes(line))) if len(names) == 1 else line
 
-    def rows(self, columns: Sequence[pa.Array]) -> memoryview:
+    def rows(self, columns: Sequence[pa.Array], quoted: Sequence[Sequence[str]] = ()) -> memoryview:
+        """`quoted` has each column's values that keep their quotes, though they need none."""
         if not columns:
             return memoryview(b"")
-        cells = list(map(self._cells, columns))
+        cells = list(map(self._cells, columns, quoted or repeat(())))
         if len(cells) == 1:
             has_empty = pc.equal(columns[0], "").true_count > 0
             self._only.note(has_null=cells[0].null_count > 0, has_empty=has_empty)
             self.nulls_quoted += cells[0].null_count
             cells[0] = cells[0].fill_null('""')
-        return joined_lines(cells, self.delimiter)
+        return joined_lines(cells, self._delimiter)
 
-    def _cells(self, texts: pa.Array) -> pa.Array:
+    def _cells(self, texts: pa.Array, quoted: Sequence[str]) -> pa.Array:
         data = bytes(text_bytes(texts))  # Looking for one byte is quickest of all.
         if self._guard and any(byte in data for byte in b"=|("):
             texts = self._guarded(texts)
-        to_quote = pc.equal(texts, "")
-        if found := "".join(c for c in QUOTED_FOR + self.delimiter if ord(c) in data):
+        to_quote = pc.is_in(texts, pa.array(["", *quoted])) if quoted else pc.equal(texts, "")
+        if found := "".join(c for c in QUOTED_FOR + self._delimiter if ord(c) in data):
             to_quote = pc.or_(to_quote, pc.match_substring_regex(texts, f"[{found}]"))
         return in_quotes(texts, to_quote)
 
@@ -51,6 +64,7 @@ class CsvLines:
             return texts
         to_guard = pc.is_in(texts, pa.array(formulas, pa.string()))
         self.guarded += to_guard.true_count
+        self._form.has_guards = True
         return pc.if_else(to_guard, pc.binary_join_element_wise("'", texts, ""), texts)
 
 

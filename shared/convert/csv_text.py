@@ -12,6 +12,8 @@ from itertools import groupby
 from types import NoneType
 from typing import IO, Any
 
+from pydantic import BaseModel
+
 from shared.batching import batched
 from shared.data.json_values import Number, encode, text_of
 from shared.errors import PermanentError
@@ -59,6 +61,17 @@ def write_csv(
         data = cells.rows((values, set(map(type, values))) for values in columns)
         out.write(only.without_blank_lines(data) if len(header) == 1 else data)
     return cells.guarded
+
+
+class CsvForm(BaseModel):
+    """What only its writer knows of a file."""
+
+    delimiter: str = ","
+    has_guards: bool = False
+    quotes_nulls: bool = False
+    """It has one column, in which `""` is a null."""
+    may_spell_nulls: bool = False
+    """A NULL in it may be another CSV file's word for null. Otherwise it is text."""
 
 
 class WrittenCsv(io.RawIOBase):
@@ -142,12 +155,12 @@ class OnlyColumn:
     """The column of a file that has no other. A null is `""` there, so it can't also hold that."""
 
     def __init__(self) -> None:
-        self._has_null = self._has_empty = False
+        self.has_null = self._has_empty = False
 
     def note(self, *, has_null: bool, has_empty: bool) -> None:
-        self._has_null |= has_null
+        self.has_null |= has_null
         self._has_empty |= has_empty
-        if self._has_null and self._has_empty:
+        if self.has_null and self._has_empty:
             raise PermanentError(
                 "The only column has both nulls and empty strings, which a CSV file of one column "
                 "can't tell apart. Write Parquet instead, or add a column."

@@ -1,13 +1,22 @@
 """What the converter needs of an output format, and the CSV format."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import NoneType
 from typing import IO, Protocol
 
-from shared.convert.csv_text import Cells, OnlyColumn, cells_by_column, join_rows
+from shared.convert.csv_text import (
+    Cells,
+    CsvForm,
+    OnlyColumn,
+    WrittenCsv,
+    cells_by_column,
+    join_rows,
+)
 from shared.convert.spool import PackedRows
 from shared.convert.tables import Block, OutputTable
 from shared.data.flattening import ColumnValues
+
+OnCsv = Callable[[WrittenCsv, CsvForm], None]
 
 
 class Format(Protocol):
@@ -23,8 +32,8 @@ class Format(Protocol):
 
 
 class Csv:
-    def __init__(self, guard: bool) -> None:
-        self._guard = guard
+    def __init__(self, guard: bool, on_written: OnCsv) -> None:
+        self._guard, self._on_written = guard, on_written
 
     def observe(self, block: Block) -> None:
         """A CSV column has no type to learn."""
@@ -36,13 +45,14 @@ class Csv:
         return PackedRows(block.table.columns, block.size, data, cells.guarded)
 
     def write(self, out: IO[bytes], table: OutputTable, chunks: Iterable[PackedRows]) -> int:
-        cells, only = Cells(self._guard), OnlyColumn()
-        out.write(cells.header(table.header()))
+        cells, only, file = Cells(self._guard), OnlyColumn(), WrittenCsv(out)
+        file.write(cells.header(table.header()))
         for columns, size, data, guarded in chunks:
             if columns != table.columns:  # A later record brought a new column.
                 old = dict(zip(columns, cells_by_column(data, len(columns)), strict=True))
                 blank = [""] * size
                 data = join_rows([old.get(name, blank) for name in table.columns])
-            out.write(only.without_blank_lines(data) if len(table.columns) == 1 else data)
+            file.write(only.without_blank_lines(data) if len(table.columns) == 1 else data)
             cells.guarded += guarded
+        self._on_written(file, CsvForm(has_guards=cells.guarded > 0, quotes_nulls=only.has_null))
         return cells.guarded

@@ -26,9 +26,7 @@ class ProvedFormats:
         self._opposites: dict[tuple[str, str], list[Seen]] = {}
         self.proofs.learn(before)
         if _leaves_no_earlier_row(copy, load):
-            self.proofs.units = {}
-        if _leaves_no_earlier_row(copy, load) or self._params.reload:
-            self.proofs.words_as_text = {}
+            self.proofs.units, self.proofs.words_as_text = {}, {}
         self._earlier_words = dict(self.proofs.words_as_text)
         for read in reads:
             self.proofs.null_words.update(
@@ -89,8 +87,9 @@ class ProvedFormats:
         for word in sorted(proofs.null_words & set(self._earlier_words)):
             raise PermanentError(
                 f"These files show that {word} is their spelling of null, but an earlier load "
-                f"kept it as text, in the column {self._earlier_words[word]}. Use reload to "
-                "load the earlier files again. If it is real text there, set null_in_text=false."
+                f"kept it as text, in the column {self._earlier_words[word]}. Set "
+                "null_in_text=true, and load the earlier files or dates again with reload. If it "
+                "is real text there, set null_in_text=false."
             )
         for column in (column for column in columns if column.kind == "text"):
             words = {word for seen in self._files.get(column.name, []) for word in seen.null_words}

@@ -131,7 +131,7 @@ def checked(
             on_skipped(line, text, "It repeats the header.")
         elif len(cells) == 1 and (width > 1 or not layout.is_plain) and is_trailer(cells):
             on_skipped(line, text, "It marks the end of the rows.")
-        elif (any(cells) and not text.isspace()) or (is_exact and len(cells) == width == 1):
+        elif (any(cells) and not text.isspace()) or (is_exact and width == 1 and '"' in text):
             yield row
         elif is_exact and len(cells) == width:
             on_skipped(line, text, "It is empty.")
@@ -143,7 +143,7 @@ def _is_header(cells: Cells, header: Cells, line: int) -> bool:
     names = [cells[0] if cells[0] in header else first, *cells[1:]]
     if names == list(header):
         return True
-    if len(header) > 2 and Counter(names) == Counter(header):
+    if Counter(names) == Counter(header):
         raise PermanentError(
             f"Line {line} repeats the header in another order, as where two files were joined. "
             "Save the rows from that line on as a file of their own."

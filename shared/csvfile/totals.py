@@ -131,8 +131,10 @@ def judge_totals(cells: Cells, above: Sequence[ColumnSums]) -> Verdict:
         count == above[0].count and at != label_at and at not in numbers
         for at, count in above[0].filled.items()
     )
-    if min(unexplained, default=label_at) < label_at:
-        return "data"  # It has an id of its own.
+    if min(unexplained, default=label_at) < label_at:  # An id of its own, or a running number.
+        adds_up = above[0].count > 1 and max(sums, default=label_at) > label_at
+        is_numbered = {numbers[at] for at in unexplained} == {str(above[0].count + 1)}
+        return "totals if last" if is_bare and gaps and adds_up and is_numbered else "data"
     if max(sums, default=label_at) > label_at and (gaps or not unexplained):
         return "totals" if gaps or is_bare else "totals if last"
     if is_bare and any(at > label_at and _has_addends(at, above[0]) for at in sums):

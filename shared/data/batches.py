@@ -30,10 +30,11 @@ WHOLE_RECORD = "$"
 """The one column of records that are not flattened."""
 
 
-Mark = Literal["semicolons", "from_file", "only_text", "decimal", "quoted_nulls"]
+Mark = Literal["semicolons", "from_file", "only_text", "decimal", "quoted_nulls", "no_null_words"]
 """What else is known of a text column. A file delimited by `semicolons` may write a thousand as
 1.000. JSON strings `from_file` may spell dates as people do. `only_text` has no other type.
-A `decimal` is declared as one, with no size. With `quoted_nulls`, each NULL was in quotes."""
+A `decimal` is declared as one, with no size. With `quoted_nulls`, each NULL was in quotes. With
+`no_null_words`, it is known to be text."""
 
 
 def text_field(name: str, origin: Origin, delimiter: str = ",") -> pa.Field:

@@ -28,6 +28,19 @@ def may_have_null_words(texts: pa.Array, words: Sequence[str] = NULL_WORDS) -> b
     return b"N" in data and any(word.encode() in data for word in words)
 
 
+def may_spell_nulls(field: pa.Field, texts: pa.Array) -> bool:
+    return takes_null_words(field) and may_have_null_words(texts)
+
+
+def words_in_quotes(field: pa.Field) -> Sequence[str]:
+    """Those that its file had in quotes."""
+    return NULL_WORDS if is_marked(field, "quoted_nulls") else ()
+
+
+def takes_null_words(field: pa.Field) -> bool:
+    return origin_of(field) == "csv" and not is_marked(field, "no_null_words")
+
+
 def without_null_words(texts: pa.Array, words: Sequence[str] = NULL_WORDS) -> pa.Array:
     """With a null for each of them."""
     if not words or not may_have_null_words(texts, words):
@@ -48,7 +61,7 @@ def with_nulls(
     field: pa.Field, texts: pa.Array, column: Column, proved: Collection[str]
 ) -> pa.Array:
     """The values as this column is to take them."""
-    if origin_of(field) != "csv":
+    if not takes_null_words(field):
         return texts
     words = [word for word in NULL_WORDS if column.kind != "text" or _spelt(field, word) in proved]
     return without_null_words(texts, words)

@@ -14,7 +14,7 @@ from shared.data.column_types import MAX_DIGITS, MICROSECONDS, column_of
 from shared.data.columns import Column
 from shared.data.dates import DateOrder
 from shared.data.guessing import NANOSECOND_YEARS, NOTHING, TEXT, Guess
-from shared.data.null_words import split_null_words
+from shared.data.null_words import split_null_words, takes_null_words
 from shared.data.numbers import DECIMAL_MARKS, FLOAT_DIGITS, DecimalMark
 from shared.data.settling import currencies_used, marks_needed
 from shared.data.widening import holding_both
@@ -82,7 +82,7 @@ class Seen(BaseModel):
                 self._add(scanning.guess_literals(values.filter(pc.invert(is_string))))
             texts = texts.filter(is_string)
         is_csv = origin == "csv"
-        if is_csv:
+        if takes_null_words(field):
             texts, words = split_null_words(field, texts)
             self.null_words = dict(words + Counter(self.null_words))
         self._texts(texts, is_csv=is_csv, from_file=is_csv or is_marked(field, "from_file"))

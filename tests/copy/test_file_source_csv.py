@@ -137,3 +137,24 @@ def test_notes_are_left_out_wherever_a_block_ends(block_bytes):
     batches = list(without_notes_at_end(read_csv(io.BytesIO(data), block_bytes=block_bytes)))
     assert [n for batch in batches for n in batch.rows["id"].to_pylist()] == ["1", "2", "3"]
     assert sum(len(batch.skipped) for batch in batches) == 6
+
+
+@pytest.mark.parametrize(
+    ("text", "ids"),
+    [
+        ("id\n1\n\n2\n\n\n", [1, 2]),
+        ('id\n1\n""\n', [None, 1]),
+        ("id,name,city,n\n1,a,x,10\n2,b,y,15\n3,c,z,5\n4,Total,,30\n", [1, 2, 3]),
+        ("id,name,city,n\n1,a,x,10\n2,b,y,15\n3,c,z,5\n4,Total,z,30\n", [1, 2, 3, 4]),
+        ("id,name,city,n\n1,a,x,10\n2,b,y,15\n3,c,z,5\n4,Total,,31\n", [1, 2, 3, 4]),
+    ],
+)
+def test_blank_lines_and_a_numbered_total_are_no_data(scratch, text, ids):
+    scratch.write("raw/a.csv", text)
+    assert not scratch.run("copy", source="lake:raw/a.csv", target="sql:dw/t").error
+    assert [row["id"] for row in scratch.query("dw", "SELECT id FROM t ORDER BY 1")] == ids
+
+
+def test_two_columns_that_change_places_fail_the_file(scratch):
+    scratch.write("raw/a.csv", "id,amt\n1,5\namt,id\n6,2\n")
+    assert "another order" in scratch.run("copy", source="lake:raw/a.csv", target="sql:dw/t").error

@@ -1,5 +1,6 @@
 """A folder's files load once each, in order, whatever then becomes of them."""
 
+import gzip
 import os
 from pathlib import Path
 
@@ -459,3 +460,31 @@ def test_an_archive_below_a_source_is_not_read_by_another_address(load, add_stor
     for _ in range(2):
         load(source="files:inbox/", archive="files:again/done")
     assert (list(contents(inbox)), landed()) == (["done/a.csv"], [1])
+
+
+@pytest.mark.parametrize("name", ["log.csv.gz", "log-1.csv.gz"])
+def test_a_loaded_file_that_is_gzipped_is_not_loaded_again(load, name):
+    put("raw/in/log.csv", "n\n1\n2\n")
+    load()
+    put(f"raw/in/{name}", gzip.compress(read("raw/in/log.csv")))
+    put("raw/in/log.csv", "n\n3\n") if "-" in name else stores.lake().delete("raw/in/log.csv")
+    put("raw/in/other.csv.gz", gzip.compress(b"n\n4\n5\n"))
+    for _ in range(2):
+        load()
+        assert landed() == [1, 2, *[3] * ("-" in name), 4, 5]
+
+
+def test_nor_is_one_that_grew_first(load):
+    put("raw/in/log.csv", "n\n1\n2\n")
+    load()
+    stores.lake().delete("raw/in/log.csv")
+    put("raw/in/log.csv.gz", gzip.compress(b"n\n1\n2\n3\n"))
+    assert "changed_files" in load("Failed").error
+    assert landed() == [1, 2]
+
+
+def test_json_lines_that_were_read_as_one_array_lose_no_later_line(load):
+    put("raw/in/a.jsonl", line := '[{"n":1},{"n":2}]\n')
+    load()
+    put("raw/in/a.jsonl", line + '[{"n":3}]\n')
+    assert "changed_files" in load("Failed").error

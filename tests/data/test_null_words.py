@@ -33,7 +33,8 @@ def test_one_file_s_proof_counts_for_the_next(deliver, names, in_one_load):
 
 @pytest.mark.parametrize("params", [{"key": "id"}, {"mode": "append"}])
 @pytest.mark.parametrize(
-    ("answer", "word"), [({"reload": True}, None), ({"null_in_text": False}, "NULL")]
+    ("answer", "word"),
+    [({"null_in_text": True, "reload": True}, None), ({"null_in_text": False}, "NULL")],
 )
 def test_a_proof_that_comes_after_the_word_was_loaded_asks(deliver, names, params, answer, word):
     deliver("csv", [NAMES, [1, 5, "Ada"], [2, 6, "NULL"]], **params)
@@ -42,6 +43,20 @@ def test_a_proof_that_comes_after_the_word_was_loaded_asks(deliver, names, param
     assert names() == ["Ada", "NULL"]
     assert not deliver("csv", **params, **answer).error
     assert names() == ["Ada", word, "Bo", word]
+
+
+def test_the_remedy_works_date_by_date(scratch, names):
+    def load(day, **params):
+        source = "lake:raw/{run_date}.csv"
+        return scratch.run("copy", source=source, target="sql:dw/t", run_date=day, **params).error
+
+    scratch.write("raw/2026-01-01.csv", "id,n,name\n1,5,NULL\n2,6,Ada\n")
+    scratch.write("raw/2026-01-02.csv", "id,n,name\n3,NULL,NULL\n4,7,Bo\n")
+    assert not load("2026-01-01", key="id")
+    assert "null_in_text=true" in load("2026-01-02", key="id", reload=True)
+    assert not load("2026-01-01", key="id", null_in_text=True, reload=True)
+    assert not load("2026-01-02", key="id", null_in_text=True)
+    assert names() == [None, "Ada", None, "Bo"]
 
 
 def test_such_a_proof_is_in_time_for_a_load_that_replaces_the_rows(deliver, names):

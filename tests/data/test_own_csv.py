@@ -81,6 +81,7 @@ LIKE_NO_DATA = {
     "the header": rows_of(("x", "y"), ("a", "b"), ("z", "w")),
     "an underline": rows_of(("--", "--"), ("x", "y")),
     "a note": rows_of(("x", 1), ("y", 2), EMPTY, ("Source: ERP", None)),
+    "the header reversed": rows_of(("x", "y"), ("b", "a")),
     "empty text": rows_of(("x", "y"), ("", ""), (" ", None)),
 }
 
@@ -132,3 +133,39 @@ def test_a_file_that_then_grows_loses_no_new_row(scratch, copy):
     scratch.write("raw/b.csv", scratch.read("raw/b.csv") + b"5,6\r\n")
     copy("b.csv", "sql:dw/t", mode="append")
     assert in_order(scratch) == rows_of((1, 2), EMPTY, (3, 4), (5, 6))
+
+
+def test_an_apostrophe_stays_in_a_file_that_was_not_guarded(scratch, copy, table):
+    copy("a.json", "b.csv", formulas="keep")
+    copy("b.csv", "sql:dw/t")
+    assert table() == ROWS
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [rows_of(("NULL", "NULL"), ("NULL", "12"), (None, "3")), [{"a": "x"}, {"a": None}]],
+)
+@pytest.mark.parametrize("by_copy", [True, False])
+def test_nulls_and_the_word_for_them_stay_apart(scratch, copy, rows, by_copy):
+    scratch.write("raw/a.json", json.dumps(rows))
+    if by_copy:
+        copy("a.json", "out/a.csv")
+    else:
+        scratch.run("json_to_csv", source="raw/a.json", target="raw/out")
+    copy("out", "sql:dw/t")
+    assert in_order(scratch) == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ('NULL,"NULL"\n5,x', [(None, "NULL"), (5, "x")]),
+        ("NULL,NULL\n5,x", [EMPTY, (5, "x")]),
+        ('"NULL","NULL"\n"5","x"', [EMPTY, (5, "x")]),
+    ],
+)
+def test_an_export_s_word_for_null_means_the_same_after_a_copy(scratch, copy, text, rows):
+    scratch.write("raw/a.csv", f"a,b\n{text}\n")
+    copy("a.csv", "b.csv", header=True)
+    copy("b.csv", "sql:dw/t")
+    assert in_order(scratch) == rows_of(*rows)

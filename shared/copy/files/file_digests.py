@@ -3,8 +3,10 @@
 import hashlib
 import io
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import IO, Any
 
+from shared.data.text import unpacked
 from shared.lake import File, Lake
 from shared.lake.ranges import RangeReader
 
@@ -17,9 +19,14 @@ def digest_of_file(lake: Lake, file: File, size: int | None = None) -> str:
     return digest
 
 
-def digests_of_starts(lake: Lake, file: File, sizes: Sequence[int]) -> Iterator[str]:
+def digests_of_starts(
+    lake: Lake, file: File, sizes: Sequence[int], *, unpack: bool = False
+) -> Iterator[str]:
     digest, done = hashlib.sha256(), 0
-    with lake.open(file.path, file.version) as stream:
+    with (
+        lake.open(file.path, file.version) as stored,
+        unpacked(stored) if unpack else nullcontext(stored) as stream,
+    ):
         for size in sizes:
             while block := stream.read(min(size - done, _BLOCK_BYTES)):
                 digest.update(block)

@@ -5,6 +5,7 @@ A file is known by its content, so one that is uploaded again, moved or renamed 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -15,6 +16,8 @@ from pydantic import BaseModel
 from shared.copy.files import widened_files
 from shared.copy.files.file_digests import digest_of_file, digests_of_starts
 from shared.copy.files.series import deliveries_of, has_same_name
+from shared.data.text import unpacked
+from shared.errors import PermanentError
 from shared.lake import File, Lake
 
 GONE_REMEMBERED = 1000
@@ -180,6 +183,8 @@ def compare(
         else:
             found.unloaded.append(file)
     _follow_grown_files(lake, found.unloaded, left, partial(origin, is_new=equal_is_new))
+    for file, old in _packed_since(lake, found, left, partial(origin, is_new=equal_is_new)):
+        recognise(file, old)
     gone = sorted((path for path in left if path not in listed), key=lambda p: left[p].place)
     for path in gone[-GONE_REMEMBERED:]:
         found.record[path] = left[path].model_copy(update={"is_gone": True})
@@ -198,6 +203,39 @@ def _follow_grown_files(
     for file in [file for file in files if file.path not in left]:
         if path := origin(_bytes_of(lake, file), [p for p in sizes if sizes[p] < file.size]):
             left[file.path] = left.pop(path)
+
+
+def _packed_since(
+    lake: Lake,
+    found: Comparison,
+    left: dict[str, LoadedFile],
+    origin: Callable[[Content, list[str]], str | None],
+) -> Iterator[tuple[File, LoadedFile]]:
+    """A log is gzipped when it is rotated. Each such file is no longer unloaded, unless it grew."""
+    plain = [p for p, old in left.items() if old.rows and not (old.has_left or _is_gzip(p))]
+    for file in [f for f in found.unloaded if plain and _is_gzip(f.path) and f.path not in left]:
+        with suppress(PermanentError):  # If it is broken, its load will say so.
+            content = _unpacked_bytes(lake, file, max(left[path].size for path in plain) + 1)
+            if (path := origin(content, plain)) is None:
+                continue
+            plain.remove(path)
+            if (old := left.pop(path)).size < content.size:
+                left[file.path] = old
+            else:
+                found.unloaded.remove(file)
+                packed = {"size": file.size, "digest": digest_of_file(lake, file)}
+                yield file, old.model_copy(update=packed)
+        if not plain:
+            return
+
+
+def _unpacked_bytes(lake: Lake, file: File, most: int) -> Content:
+    with lake.open(file.path, file.version) as stored, unpacked(stored) as stream:
+        return Content(file, stream.seek(most), partial(digests_of_starts, lake, file, unpack=True))
+
+
+def _is_gzip(path: str) -> bool:
+    return path.lower().endswith(".gz")
 
 
 def _as_widened(lake: Lake, file: File, old: LoadedFile) -> LoadedFile | None:

@@ -18,6 +18,7 @@ from shared.data.batches import WHOLE_RECORD
 from shared.data.column_texts import cell_texts, json_texts, text_bytes
 from shared.data.columns import Column
 from shared.data.json_values import to_json
+from shared.data.null_words import may_spell_nulls, words_in_quotes
 from shared.errors import PermanentError
 from shared.wording import count_of
 
@@ -28,7 +29,7 @@ _GZIP_LEVEL = 4  # Within a tenth of the default's size, in a third of its time.
 class TextFiles:
     def __init__(self, copy: Copy, names: FileNames, load: Load) -> None:
         self._columns, self._is_gzipped = load.columns, names.is_gzipped
-        self._csv = None
+        self._csv, self._from_csv = None, False
         if names.format in DELIMITERS:
             guard = copy.params.formulas == "guard"
             self._csv = CsvLines(DELIMITERS[names.format], guard=guard)
@@ -49,7 +50,7 @@ class TextFiles:
             for lines in ahead(self._lines(batch.select(names)) for batch in batches):
                 file.write(lines)
         if self._csv:
-            note_own(file, self._csv.delimiter)
+            note_own(file, self._csv.form().model_copy(update={"may_spell_nulls": self._from_csv}))
 
     def end(self) -> None:
         """Nothing is remembered of it."""
@@ -64,7 +65,9 @@ class TextFiles:
     def _lines(self, rows: pa.RecordBatch) -> memoryview:
         if self._csv is None:
             return json_lines(rows)
-        return self._csv.rows(list(map(cell_texts, rows.schema, rows.columns)))
+        self._from_csv |= any(map(may_spell_nulls, rows.schema, rows.columns))
+        texts = list(map(cell_texts, rows.schema, rows.columns))
+        return self._csv.rows(texts, list(map(words_in_quotes, rows.schema)))
 
 
 def json_lines(rows: pa.RecordBatch) -> memoryview:

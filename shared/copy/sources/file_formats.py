@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 
 from shared.convert import read_records
 from shared.convert.csv_batches import without_guards
-from shared.convert.own_csv import own_delimiter
+from shared.convert.csv_text import CsvForm
+from shared.convert.own_csv import own_form
 from shared.copy.files.file_endings import format_of, is_zip
 from shared.copy.keys import key_paths
 from shared.copy.model import Batch, Rejected
@@ -111,33 +112,24 @@ class FileReader:
                     yield from (self._parquet if kind == "parquet" else self._excel)(file, where)
 
     def _csv(self, stream: IO[bytes]) -> Iterator[TextBatch]:
-        params, own = self._params, own_delimiter(stream)
-        # With another delimiter, or no header, it is not read as it was written.
-        is_own = bool(own) and params.delimiter in (None, own) and params.header is not False
-        read = read_csv(
-            stream,
-            params.encoding,
-            params.delimiter or own,
-            has_header=is_own or params.header,
-            every_row=is_own or params.every_row,
-            shows_quotes=not is_own,
-        )
-        read = read if is_own or params.every_row else without_notes_at_end(read)
-        is_guard = partial(self._is_guard, is_own=bool(own))
-        for batch in read:
-            rows = batch.rows if is_own else without_text_formulas(batch.rows)
-            yield batch._replace(rows=without_guards(rows, is_guard))
+        params, own = self._params, own_form(stream)
+        if own and params.delimiter in (None, own.delimiter) and params.header is not False:
+            batches = _own_csv(stream, own)
+        else:
+            batches = _others_csv(stream, params)
+        is_guard = partial(self._is_guard, own)
+        return (batch._replace(rows=without_guards(batch.rows, is_guard)) for batch in batches)
 
-    def _is_guard(self, cell: str, *, is_own: bool) -> bool:
+    def _is_guard(self, own: CsvForm | None, cell: str) -> bool:
         if choice := self._params.formula_guards:
             return choice == "remove"
-        if not is_own:
+        if own is None:
             self._ask(
                 f"The value {cell[:40]} starts with ', as a formula does that was guarded for "
                 "spreadsheets. Set formula_guards to remove if that is so, or to keep if the ' "
                 "is data."
             )
-        return is_own
+        return own is not None and own.has_guards
 
     def _text(self, batches: Iterable[TextBatch], where: dict[str, str]) -> Iterator[Batch]:
         for batch in batches:
@@ -221,6 +213,31 @@ class FileReader:
             if own := matching(renames.get(matching(name, list(renames)) or "", name), names):
                 given[own] = parse_column(name, text).kind in ("date", "datetime")
         return given
+
+
+def _others_csv(stream: IO[bytes], params: CopyParameters) -> Iterator[TextBatch]:
+    """Without what a spreadsheet saves below the rows, or around a value."""
+    read = read_csv(
+        stream,
+        params.encoding,
+        params.delimiter,
+        has_header=params.header,
+        every_row=params.every_row,
+        shows_quotes=True,
+    )
+    for batch in read if params.every_row else without_notes_at_end(read):
+        yield batch._replace(rows=without_text_formulas(batch.rows))
+
+
+def _own_csv(stream: IO[bytes], form: CsvForm) -> Iterator[TextBatch]:
+    has_words = form.may_spell_nulls
+    for batch in read_csv(stream, None, form.delimiter, every_row=True, shows_quotes=has_words):
+        rows = without_text_formulas(batch.rows) if has_words else batch.rows
+        (*fields, number), columns = rows.schema, rows.columns
+        if form.quotes_nulls:
+            columns[0] = pc.if_else(pc.equal(columns[0], ""), None, columns[0])
+        fields = fields if has_words else [marked(field, "no_null_words") for field in fields]
+        yield batch._replace(rows=pa.record_batch(columns, pa.schema([*fields, number])))
 
 
 @contextmanager

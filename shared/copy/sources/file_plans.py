@@ -1,5 +1,6 @@
 """Which of a source's files a load reads, how much of each, and in what order."""
 
+import codecs
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +13,7 @@ from shared.copy.files.loaded_files import Comparison, LoadedFile, begins_with, 
 from shared.copy.files.order_questions import ask_if_renamed, order_with_last
 from shared.copy.model import Part, Plan, WaitingFile
 from shared.copy.parameters import CopyParameters
+from shared.data.limits import MAX_RECORD_BYTES
 from shared.errors import PermanentError
 from shared.lake import File, Lake
 
@@ -159,7 +161,16 @@ class FilePlanner:
     def _has_only_grown(self, file: File, old: LoadedFile) -> bool:
         is_packed = is_zip(file.path) or file.path.lower().endswith(".gz")
         kind = format_of(file.path, self._params, is_named=True)
-        return not is_packed and kind in ("csv", "jsonl") and has_only_grown(self._lake, file, old)
+        if is_packed or kind not in ("csv", "jsonl") or not has_only_grown(self._lake, file, old):
+            return False
+        return kind == "csv" or not self._was_one_array(file, old)
+
+    def _was_one_array(self, file: File, old: LoadedFile) -> bool:
+        """Its elements were the rows then, and now the whole line is one."""
+        with self._lake.open(file.path, file.version) as stream:
+            line = stream.readline(min(old.size, MAX_RECORD_BYTES))
+            after = stream.read(min(old.size - len(line), 1000))
+        return line.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[") and not after.strip()
 
     def _later_files(self, new: list[File], corrected: list[File]) -> list[File]:
         """Loaded files that one of these belongs before. They are read again, so that they win."""
