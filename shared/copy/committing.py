@@ -1,6 +1,7 @@
 """The end of a load: what its mode lets it commit, and what it then reports."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from shared.copy.model import Receipt, Rejected, Sink, Source, Written
 from shared.copy.opening import Opened
 from shared.copy.stream_state import StreamState
 from shared.copy.upserts import later_dates, partial_upserts
+from shared.copy.upserts.key_spellings import KeySpellings
 from shared.copy.writing import Fitter, SpooledChunk, Staged, wanted_rows
 from shared.data.column_types import type_text
 from shared.data.counts import Counts
@@ -75,7 +77,9 @@ def commit(
     if chunks and not opened.copy_.params.target_address.holds_files:
         top = fitter.first_rows(chunks[0], checked.reads[chunks[0].part], SAMPLE_ROWS)
         report.sample = sample_of(top)
-    later_dates.record_keys(opened, _accepted_rows(checked, chunks, staged, fitter))
+    spellings = KeySpellings(params, load, checked.reads, checked.sources)
+    keys = later_dates.LoadKeys(opened.copy_, load, spellings, sink)
+    later_dates.record_keys(opened, _accepted_rows(checked, chunks, staged, fitter), keys)
     written = sink.commit(load, fitted, rows, state.packed())
     if written.rows + written.superseded != rows:
         raise PermanentError(f"{rows:,} rows were sent, but the target counts {written.rows:,}.")
@@ -94,12 +98,13 @@ def report_again(state: StreamState, receipt: Receipt) -> dict[str, Any]:
 
 def _accepted_rows(
     checked: CheckedLoad, chunks: list[SpooledChunk], staged: dict[int, Staged], fitter: Fitter
-) -> Iterator[pa.RecordBatch]:
+) -> Iterator[tuple[pa.RecordBatch, int]]:
+    """Each batch with its part."""
     for chunk in chunks:
         if staged.get(chunk.number, Staged()).rejected:
-            yield from fitter.accepted(chunk, checked.reads[chunk.part])
+            yield from zip(fitter.accepted(chunk, checked.reads[chunk.part]), repeat(chunk.part))
         else:
-            yield from (rows for rows, _ in wanted_rows(chunk))
+            yield from ((rows, chunk.part) for rows, _ in wanted_rows(chunk))
 
 
 def _unless_staged(was_staged: bool) -> Any:

@@ -24,7 +24,7 @@ from shared.copy.stream_state import Delivered
 from shared.copy.upserts.child_keys import shared_key
 from shared.copy.upserts.dotted_keys import refuse_dotted_key
 from shared.copy.upserts.key_spellings import KeySpellings
-from shared.copy.upserts.later_dates import skip_rows_of_later_dates
+from shared.copy.upserts.later_dates import LoadKeys, skip_rows_of_later_dates
 from shared.copy.upserts.order_conflicts import order_conflict
 from shared.copy.upserts.replayed_rows import skip_replayed_rows
 from shared.copy.writing import SpooledChunk, wanted_rows
@@ -76,8 +76,21 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     checked.held_back = _why_held_back(opened, checked, newest)
     if checked.held_back:
         return checked
-    checked.outdated = skip_rows_of_later_dates(opened, checked.chunks, sink)
-    skip_replayed_rows(opened, checked.chunks)
+    _choose_columns(opened, checked, formats, sink)
+    _say_how_keys_are_spelt(opened, load, reads)
+    load.columns = sink.prepare(load)
+    _check_keys(opened, checked, sink)
+    progress.tell("to write", checked.rows)
+    checked.may_reject |= any(read.profile.may_reject() for read in reads)
+    if len(reads) > 1 and opened.plan.parts[0].stands_alone:  # The others need not fail with it.
+        checked.may_reject |= any(read.profile.may_be_ambiguous() for read in reads)
+    return checked
+
+
+def _choose_columns(
+    opened: Opened, checked: CheckedLoad, formats: ProvedFormats, sink: Sink
+) -> None:
+    copy, load, reads = opened.copy_, checked.load, checked.reads
     remembered = [] if copy.extension else opened.state.columns
     target = sink.target()
     layout = LoadColumns(copy, load, reads, remembered, target, formats)
@@ -88,38 +101,37 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     for key in layout.inferred_fractional_keys():
         scales = [c.scale for c in remembered if c.name == key.name and c.scale]
         known = checked.key_examples.get(key.name) or [f"1.{'1' * scale}" for scale in scales]
-        batches = (rows for chunk in chunks for rows, _ in wanted_rows(chunk))
         spellings = layout.sources.get(key.name, [])
-        checked.key_examples[key.name] = refuse_dotted_key(key, spellings, known, batches)
+        checked.key_examples[key.name] = refuse_dotted_key(key, spellings, known, _wanted(checked))
     load.columns, load.key, load.replaces = layout.columns, layout.key, opened.plan.replaces
-    checked.found, checked.sources, checked.may_reject = (
-        layout.columns,
-        layout.sources,
-        layout.may_reject,
-    )
+    checked.found, checked.sources = layout.columns, layout.sources
     checked.added, checked.ignored, load.outgrown = layout.added, layout.ignored, layout.outgrown
-    checked.proofs = formats.proofs
+    checked.may_reject, checked.proofs = layout.may_reject, formats.proofs
     load.lacking = {
-        name: [chunk.number for chunk in chunks if chunk.path in paths]
+        name: [chunk.number for chunk in checked.chunks if chunk.path in paths]
         for name, paths in layout.chunks_lacking().items()
     }
     if opened.keeps_newer_rows:
         load.version_column = _watermark_column(copy.params, layout)
-    _say_how_keys_are_spelt(opened, load, reads)
     if target and not target.is_empty:
         load.untidy_keys = sorted({n for read in reads for n in read.facts.get("_untidy", [])})
-    load.columns = sink.prepare(load)
-    checked.held_back = KeySpellings(copy.params, load, reads, layout.sources).conflict()
+
+
+def _check_keys(opened: Opened, checked: CheckedLoad, sink: Sink) -> None:
+    """It also skips the rows whose keys have newer ones."""
+    copy, load = opened.copy_, checked.load
+    spellings = KeySpellings(copy.params, load, checked.reads, checked.sources)
+    keys = LoadKeys(copy, load, spellings, sink)
+    checked.outdated = skip_rows_of_later_dates(opened, checked.chunks, keys, sink)
+    skip_replayed_rows(opened, checked.chunks)
+    checked.held_back = spellings.conflict()
     is_table = copy.params.target_address.kind == "table"  # A database checks as it commits.
     if is_table and load.tidies_keys and checked.rows and not checked.held_back:
-        refuse_twins(copy, load, lambda: (rows for c in chunks for rows, _ in wanted_rows(c)))
-    progress.tell("to write", checked.rows)
-    checked.may_reject |= any(read.profile.may_reject() for read in reads)
-    if (
-        len(reads) > 1 and opened.plan.parts[0].stands_alone
-    ):  # So that the others need not fail with it.
-        checked.may_reject |= any(read.profile.may_be_ambiguous() for read in reads)
-    return checked
+        refuse_twins(copy, load, lambda: _wanted(checked))
+
+
+def _wanted(checked: CheckedLoad) -> Iterator[pa.RecordBatch]:
+    return (rows for chunk in checked.chunks for rows, _ in wanted_rows(chunk))
 
 
 def _say_how_keys_are_spelt(opened: Opened, load: Load, reads: list[PartRead]) -> None:

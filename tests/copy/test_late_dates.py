@@ -39,6 +39,31 @@ def test_a_late_date_loads_only_the_keys_that_no_later_date_has_set(scratch, loa
     assert values(scratch) == [33, 2, 2, 11]
 
 
+@pytest.mark.parametrize(
+    ("kind", "later", "earlier", "expected"),
+    [
+        ("INT", "7", "007", [3]),
+        ("DATE", "2025-03-14", "14/03/2025", [3]),
+        ("TEXT COLLATE NOCASE", "ABC", "abc", [3]),
+        ("TEXT", "ABC", "abc", [3, 2]),
+    ],
+)
+def test_keys_are_compared_as_the_table_does(scratch, load, kind, later, earlier, expected):
+    scratch.execute("dw", f"CREATE TABLE landed (id {kind} PRIMARY KEY, v INT)")
+    load(3, f"{later},3")
+    load(2, f"{earlier},2")
+    assert values(scratch) == expected
+
+
+@pytest.mark.parametrize("db", ["tsql"], indirect=True)
+def test_so_they_are_under_sql_server_s_collation(scratch, load, db):
+    key = "id NVARCHAR(9) COLLATE SQL_Latin1_General_CP1_CI_AS PRIMARY KEY"
+    db.script(f"CREATE TABLE landed ({key}, v INT)")
+    load(3, "ABC,3", target=f"sql:{db.name}/landed")
+    load(2, "abc,2", target=f"sql:{db.name}/landed")
+    assert db.rows("SELECT v FROM landed") == [(3,)]
+
+
 def test_table_storage_keeps_the_later_date_too(storage, scratch, load):
     load(3, "a,3", target="table:landed")
     load(2, "a,2 b,2", target="table:landed")

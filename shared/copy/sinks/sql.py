@@ -11,6 +11,7 @@ import pyarrow as pa
 from shared import sql
 from shared.copy.model import Chunk, Copy, Load, Receipt, Target, Written
 from shared.copy.sinks.sql_commit import TableCommit
+from shared.copy.sinks.sql_keys import caseless_keys
 from shared.copy.sinks.sql_receipts import LoadRecords
 from shared.copy.sinks.sql_staging import Refusals, StagingTable, batches_to_stage, drop_staging
 from shared.copy.sinks.sql_tables import can_adopt, key_collations, read_target, stored_columns
@@ -95,6 +96,12 @@ class SqlSink:
                     is_adopted=can_adopt(database, load, target),
                 )
         return load.columns
+
+    def caseless_keys(self, load: Load) -> list[str]:
+        """The columns of the key in which the table ignores letter case."""
+        with pooled(self._name) as database:
+            is_there = self._read_target(database) is not None
+            return caseless_keys(database, self._table, load) if is_there else []
 
     def stage(self, load: Load, chunk: Chunk) -> Refusals:
         batches = batches_to_stage(load, chunk)

@@ -81,6 +81,12 @@ def refuse_merged_keys(
                 raise PermanentError(ask_about_spellings(one[:width], other[:width], table, remedy))
 
 
+def caseless_keys(database: Database, table: str, load: Load) -> list[str]:
+    collations = database.bulk.collations(table)
+    declared = ((c.name, f"{c.declared} {collations.get(c.name, '')}") for c in text_keys(load))
+    return [name for name, text in declared if re.search(r"(?i)^citext|NOCASE|_CI(?:_|\b)", text)]
+
+
 def _may_equate(database: Database, table: str, load: Load) -> bool:
     texts = text_keys(load)
     if not texts or database.dialect == "tsql":

@@ -3,8 +3,9 @@
 A collation can do so too, but only the database can tell: see `sinks/sql_keys.py`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -56,15 +57,18 @@ class KeySpellings:
         by_name = {column.name: column for column in load.columns if not self._is_table}
         self._key = [by_name[name] for name in load.key if name in by_name]
         self._sources = sources
-        kinds = [{column.name: column.kind for column in read.profile.columns()} for read in reads]
-        self._changes = {
+
+    @cached_property
+    def _changes(self) -> set[tuple[str, str]]:
+        """The kind of each of the key's columns, in the source and in the target."""
+        kinds = [{c.name: c.kind for c in read.profile.columns()} for read in self._reads]
+        return {
             (own[name], column.kind)
             for own in kinds
             for column in self._key
-            for name in sources.get(column.name, [])
+            for name in self._sources.get(column.name, [])
             if name in own
         }
-        """The kind of each of the key's columns, in the source and in the target."""
 
     def conflict(self) -> str | None:
         """Why the load can't go on, if one of two different rows would replace the other."""
@@ -72,6 +76,13 @@ class KeySpellings:
             if self._may_respell() and any(not k.spelt.equals(k.landed) for k in self._batches()):
                 return self._first_conflict()
         return None
+
+    def landed(self, rows: pa.RecordBatch, part: int, caseless: Collection[str]) -> pa.Array:
+        """Each row's key as the target compares it, with the `caseless` columns in lower case."""
+        stored = [each for _, each in self._parts(rows, self._reads[part])]
+        for at in (at for at, column in enumerate(self._key) if column.name in caseless):
+            stored[at] = pc.utf8_lower(stored[at])
+        return joined(stored) if stored else pa.nulls(len(rows), pa.binary())
 
     def _may_respell(self) -> bool:
         if not (self._load.has_exact_keys and self._load.key):

@@ -5,7 +5,10 @@ the reading and the writing happen under the target's lock, so dates may load in
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date
+from functools import cached_property
+from itertools import starmap
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,14 +16,17 @@ import pyarrow.compute as pc
 
 from shared import stores
 from shared.copy.keys import joined_keys
-from shared.copy.model import Copy, Sink
+from shared.copy.model import Copy, Load, Sink
 from shared.copy.opening import Opened
 from shared.copy.receipts import CONTAINER
 from shared.copy.row_ranges import ranges_of
+from shared.copy.sinks.sql import SqlSink
 from shared.copy.sources.picked_days import days_picked
 from shared.copy.stream_state import state_of
+from shared.copy.upserts.key_spellings import KeySpellings
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.digests import fingerprint
+from shared.data.settling import AmbiguousError
 from shared.rest.placeholders import Placeholders
 
 _SCHEMA = pa.schema({"key": pa.binary()})
@@ -34,7 +40,26 @@ class _KeyFile(NamedTuple):
     """Of the load that wrote it."""
 
 
-def skip_rows_of_later_dates(opened: Opened, chunks: Sequence[SpooledChunk], sink: Sink) -> int:
+class LoadKeys:
+    """A key counts as its source spells it, and as the target has it. Either may vary by date."""
+
+    def __init__(self, copy: Copy, load: Load, spellings: KeySpellings, sink: Sink) -> None:
+        self._params, self._load, self._spellings, self._sink = copy.params, load, spellings, sink
+
+    def of(self, rows: pa.RecordBatch, part: int) -> tuple[pa.Array, pa.Array]:
+        spelt = joined_keys(rows, self._params)
+        with suppress(AmbiguousError):  # Staging names its file.
+            return spelt, self._spellings.landed(rows, part, self._caseless)
+        return spelt, spelt
+
+    @cached_property
+    def _caseless(self) -> list[str]:
+        return self._sink.caseless_keys(self._load) if isinstance(self._sink, SqlSink) else []
+
+
+def skip_rows_of_later_dates(
+    opened: Opened, chunks: Sequence[SpooledChunk], keys: LoadKeys, sink: Sink
+) -> int:
     """Marks each row whose key a later date has written as skipped. Returns how many."""
     copy = opened.copy_
     if not (files := _key_files(opened)):
@@ -49,13 +74,14 @@ def skip_rows_of_later_dates(opened: Opened, chunks: Sequence[SpooledChunk], sin
         ]
     ):
         return 0
-    own = (joined_keys(rows, copy.params) for chunk in chunks for rows, _ in wanted_rows(chunk))
-    keys = pa.chunked_array(own, pa.binary())
-    is_beaten = pa.repeat(False, len(keys))
+    own = [keys.of(rows, chunk.part) for chunk in chunks for rows, _ in wanted_rows(chunk)]
+    forms = [pa.chunked_array((pair[at] for pair in own), pa.binary()) for at in (0, 1)]
+    is_beaten = pa.repeat(False, len(forms[0]))
     for file in later:
         if not is_beaten.false_count:
             break
-        shared = pc.is_in(keys, _read(file), skip_nulls=True).combine_chunks()
+        theirs = _read(file)
+        shared = pc.or_(*(pc.is_in(f, theirs, skip_nulls=True) for f in forms)).combine_chunks()
         if shared.true_count and _is_committed(file, sink):
             is_beaten = pc.or_(is_beaten, shared)
     start = 0
@@ -67,8 +93,10 @@ def skip_rows_of_later_dates(opened: Opened, chunks: Sequence[SpooledChunk], sin
     return int(is_beaten.true_count)
 
 
-def record_keys(opened: Opened, batches: Iterator[pa.RecordBatch]) -> None:
-    """`batches` are the spooled rows that the load is about to commit."""
+def record_keys(
+    opened: Opened, batches: Iterator[tuple[pa.RecordBatch, int]], keys: LoadKeys
+) -> None:
+    """`batches` are the spooled rows that the load is about to commit, each with its part."""
     if not _applies(opened.copy_):
         return
     params, stream, number = opened.copy_.params, opened.stream.id, opened.load.number
@@ -78,10 +106,11 @@ def record_keys(opened: Opened, batches: Iterator[pa.RecordBatch]) -> None:
     options = pa.ipc.IpcWriteOptions(compression="zstd")
     with (
         stores.lake().create(path) as out,
-        pa.ipc.new_stream(out, _SCHEMA, options=options) as keys,
+        pa.ipc.new_stream(out, _SCHEMA, options=options) as writer,
     ):
-        for rows in batches:
-            keys.write_batch(pa.record_batch([joined_keys(rows, params)], _SCHEMA))
+        for spelt, landed in starmap(keys.of, batches):
+            for each in (spelt, landed.filter(pc.not_equal(landed, spelt))):
+                writer.write_batch(pa.record_batch([each], _SCHEMA))
 
 
 def _applies(copy: Copy) -> bool:
