@@ -1,4 +1,7 @@
-"""The tables that a script empties or fills, by which a run's other steps know what is in them."""
+"""Whether a script may empty, fill or read a table, by a quick search that errs towards yes.
+
+This follows every SQL step, so it loads no parser. `tsql.row_flow` tells where rows really go.
+"""
 
 import re
 from contextlib import suppress
