@@ -1,6 +1,7 @@
-"""A copy that stages a file again, for a later step that has inserted its rows already."""
+"""A copy whose table would hold rows again that a later step has inserted elsewhere already."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 from activities.job import Job
 from activities.later_steps import lineage
@@ -10,7 +11,7 @@ from shared.copy.files.file_stores import Place, locate_source
 from shared.copy.model import Copy, Plan
 from shared.copy.opening import Opened
 from shared.copy.sql_addresses import target_table
-from shared.copy.staged_files import last_staged
+from shared.copy.staged_files import StagedLoad, last_staged
 from shared.errors import PermanentError
 from shared.lake import File
 from shared.sql.emptying import has_rows
@@ -19,25 +20,50 @@ from shared.tsql.row_flow import Table, table_at
 
 
 def refuse_inserting_again(job: Job, opened: Opened) -> None:
-    copy, params, stream = opened.copy_, opened.copy_.params, opened.stream
+    params, stream = opened.copy_.params, opened.stream
     is_asked_for = params.reload or opened.window.refills or stream.request or stream.answer
     if is_asked_for or not (last := last_staged(opened)):
         return
-    if not (known := [file for file in _read_whole(opened.plan) if file.path in last.files]):
+    steps = cache(partial(steps_around_copy, job, last.loaded_by))
+    _refuse_staging_again(opened, last, steps)
+    if not opened.load.empties:
+        _refuse_rows_left_behind(opened.copy_, steps())
+
+
+def _refuse_staging_again(
+    opened: Opened, last: StagedLoad, steps: Callable[[], list[OtherStep]]
+) -> None:
+    copy, params = opened.copy_, opened.copy_.params
+    if not last.files or not (known := list(last.alike(list(_read_whole(opened.plan))))):
         return
     place = locate_source(params.source_address, copy.placeholders)
-    steps = steps_around_copy(job, last.loaded_by)
-    if not (danger := next(_dangers(copy, steps, _is_fixed_file(copy, place, known[0])), None)):
+    if not (danger := next(_dangers(copy, steps(), _is_fixed_file(copy, place, known[0][0])), "")):
         return
     if params.changed_files == "new":  # An upload is then another delivery, whatever it holds.
-        known = [file for file in known if file.version == last.files[file.path].version]
-    if again := next((f for f in known if last.files[f.path].is_still_in(place.lake, f)), None):
+        known = [(file, old) for file, old in known if file.version == old.version]
+    if again := next((file for file, old in known if old.is_still_in(place.lake, file)), None):
         raise PermanentError(
             f"{place.name_of(again.path)} has been staged before, and {danger}. To stage each file "
             f'once, start with {params.target} empty, set mode = "append", and empty it after '
             "that step, not before the copy. If the step doubles nothing, or you mean it to, set "
             'mode = "replace".'
         )
+
+
+def _refuse_rows_left_behind(copy: Copy, steps: list[OtherStep]) -> None:
+    """Only where it is sure: no step changes either table, and the insert adds no date."""
+    table = table_at(target_table(copy))
+    changed = {each.target for s in steps for each in s.statements if each.verb != "insert"}
+    if table in changed or any(_is_unknown(step, table) for step in steps):
+        return
+    for step, statement, is_sure, has_stamp in blind_inserts(table, steps):
+        final, is_again = statement.target, is_sure and step.has_run and not has_stamp
+        if is_again and final not in changed and _keeps_rows(final) and _keeps_rows(table):
+            raise PermanentError(
+                f"{copy.params.target} still has the rows of earlier loads, and {step.name} would "
+                f"add them to {_name(final)} again. Delete those that it has added, and empty "
+                f"{copy.params.target} in that step or after it."
+            )
 
 
 def _read_whole(plan: Plan) -> Iterator[File]:
@@ -56,15 +82,19 @@ def _dangers(copy: Copy, steps: list[OtherStep], may_be_snapshot: bool) -> Itera
     table, asks = table_at(target_table(copy)), copy.params.mode is None
     unknown = [step for step in steps if _is_unknown(step, table)]
     is_stamped = "{run_" in str(copy.params.add_columns)
-    revised = {each.target for s in steps for each in s.statements if each.verb != "insert"}
+    changes = [each for step in steps for each in step.statements if each.verb != "insert"]
+    # An update that doesn't look at the staged rows may only tidy the table.
+    revised = {each.target for each in changes if each.verb != "update" or table in each.reads}
+    updated = {each.target for each in changes}
     for step, statement, is_sure, has_stamp in blind_inserts(table, steps):
-        final, is_sure = statement.target, is_sure and not unknown
+        final = statement.target
+        is_sure = is_sure and not (unknown or final in updated)
         is_snapshot = may_be_snapshot and (is_stamped or has_stamp)
         if is_snapshot or final in revised or not (step.has_run and (is_sure or asks)):
             continue
         if _keeps_rows(final):
-            name = ".".join(filter(None, split_name(split_table_address(final.address)[1], "")))
-            yield f"{step.name} {'would' if is_sure else 'may'} add its rows to {name} again"
+            verb = "would" if is_sure else "may"
+            yield f"{step.name} {verb} add its rows to {_name(final)} again"
     for step in (step for step in unknown if asks and step.is_later and step.has_run):
         yield f"Lakefeed can't see whether {step.name} would insert its rows again"
 
@@ -76,3 +106,7 @@ def _is_unknown(step: OtherStep, table: Table) -> bool:
 def _keeps_rows(table: Table) -> bool:
     is_temporary = table.key[2].startswith(("#", "@"))
     return table.address.startswith("sql:") and not is_temporary and has_rows(table.address)
+
+
+def _name(table: Table) -> str:
+    return ".".join(filter(None, split_name(split_table_address(table.address)[1], "")))

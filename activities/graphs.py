@@ -1,6 +1,5 @@
 """A graph's bookkeeping: what runs next, and with which values. The orchestrator sees neither."""
 
-import time
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Literal
@@ -24,8 +23,6 @@ from shared.redaction import MASK, redact
 from shared.runs import catalog, ledger
 from shared.runs.ledger import Status
 from shared.runs.ledger.model import FailedExpression
-
-_POLL_SECONDS = 0.1
 
 
 class Action(Message):
@@ -62,16 +59,7 @@ def fix_graph(job: Job) -> dict[str, Any]:
     job.note(graph.note)
     if graph.mocked:
         ledger.set_run_fields(job.run.id, mocked=graph.mocked)
-    return _body_ref(program_of_run(job), 0).payload() | {"queues": bool(graph.runs_at_once)}
-
-
-@step
-def must_queue(job: Job) -> bool:
-    limit, run = program_of_run(job).graph.runs_at_once or 0, ledger.get_run(job.run.id)
-    earlier = ledger.list_runs(run.pipeline, Status.RUNNING, before=run.started)
-    if is_full := sum(map(ledger.is_live, earlier)) >= limit:
-        time.sleep(_POLL_SECONDS)  # A test's timers fire at once, and would fill the history.
-    return is_full
+    return _body_ref(program_of_run(job), 0).payload()
 
 
 @step

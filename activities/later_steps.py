@@ -8,7 +8,7 @@ from typing import Any
 from activities.job import Job
 from activities.sql_step import with_script_read
 from shared.data.json_values import strings_in
-from shared.graph.model import Node, every_node
+from shared.graph.model import RUN_NO_SQL, Node, every_node
 from shared.graph.order import ancestors_of
 from shared.graph.stored import find_graph
 from shared.runs import catalog, ledger
@@ -17,7 +17,6 @@ from shared.runs.shared_tables import calling_path
 from shared.runs.table_readers import code_of
 from shared.sql.emptying import may_take_rows, table_keys
 
-_RUN_NO_SQL = ("copy", "lookup", "http", "list_files", "move", "delete", "wait")
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 
 
@@ -105,7 +104,7 @@ def is_opaque(node: Node) -> bool:
     """A pipeline, a step of the user's own, or SQL that only a run can spell."""
     if node.label == "sql":
         return not sql_of(node)
-    return node.kind == "pipeline" or (node.kind == "step" and node.label not in _RUN_NO_SQL)
+    return node.kind == "pipeline" or (node.kind == "step" and node.label not in RUN_NO_SQL)
 
 
 def sql_of(node: Node) -> str:

@@ -14,13 +14,13 @@ from activities.table_watch import note_tables_left_empty
 from shared import alerts, settings
 from shared.errors import UsageError
 from shared.redaction import redact, redact_json
-from shared.runs import catalog, ledger
+from shared.runs import catalog, ledger, turns
 from shared.runs.ledger import RunRecord, Status
 from shared.runs.reuse import is_overtaken
 from shared.runs.run_request import RunRequest
 
 _TIME_TO_CLEAN_UP = timedelta(seconds=5)
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.25  # A test's timers fire at once, and would fill the history.
 
 _OMITTED_IF_UNSET = ("rerun_by", "parent", "run_date", "backfill")  # From Durable's history.
 
@@ -30,6 +30,7 @@ class Begun(BaseModel):
     parameters: dict[str, Any] | None
     """None if there is nothing to do: they are wrong, or this run has been run before."""
     error: str | None
+    runs_at_once: int | None = None
 
 
 @step
@@ -49,11 +50,13 @@ def begin_run(job: Job, request: RunRequest, orchestrator: str) -> Begun:
     if run.parent and not run.status.ended and ledger.get_run(run.parent).status.ended:
         run = ledger.cancel_run(run.id, f"Its parent, {run.parent}, has ended.")
     _mark_overtaken(run)
+    is_due = not (error or run.status.ended)
     return Begun(
         run=RunRef(**run.model_dump(), retry_seconds=retry_seconds),
         # From the ledger, so that a repeat of this activity keeps the first one's "today".
-        parameters=None if error or run.status.ended else ledger.run_parameters(run.id),
+        parameters=ledger.run_parameters(run.id) if is_due else None,
         error=error,
+        runs_at_once=turns.runs_at_once(pipeline, parameters, run) if is_due else None,
     )
 
 
@@ -76,8 +79,15 @@ def cancelled_work_goes_on(job: Job) -> bool:
         ledger.is_at_work(run.id, step.position) for step in steps if step.working_since
     )
     if is_busy:
-        time.sleep(_POLL_SECONDS)  # A test's timers fire at once, and would fill the history.
+        time.sleep(_POLL_SECONDS)
     return is_busy
+
+
+@step
+def must_queue(job: Job, limit: int) -> bool:
+    if must_wait := not turns.take_turn(ledger.get_run(job.run.id), limit):
+        time.sleep(_POLL_SECONDS)
+    return must_wait
 
 
 @step

@@ -30,7 +30,7 @@ from shared.graph.placeholders import (
     value_of,
     value_within,
 )
-from shared.graph.shared_targets import refuse_one_target_twice, shares_rows
+from shared.graph.shared_targets import may_stage, refuse_one_target_twice, shares_rows
 from shared.graph.state import State
 from shared.graph.toml_steps import StepsReader, Usable
 from shared.parameters import CommaList, Date, Parameters, RunDate, fields_of, validate
@@ -54,6 +54,7 @@ def describe_steps(pipeline: Pipeline) -> Orchestrator:
         partial(catalog_file.line_of, catalog.project_folder),
     )
     graph: Graph = reader.graph(pipeline.steps)
+    graph.runs_at_once = 1 if may_stage(graph.nodes) else None
     summary = f"Steps: {', '.join(node.name for node in graph.nodes)}."
     return Orchestrator(model, summary, lambda _: graph, dates_in_turn=shares_rows(graph.nodes))
 

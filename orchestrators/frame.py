@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from activities.calls import RunRef
 from activities.loops import Items
-from activities.runs import Begun, begin_run, cancelled_work_goes_on, end_run
+from activities.runs import Begun, begin_run, cancelled_work_goes_on, end_run, must_queue
 from activities.steps import Step
 from orchestrators import blueprint
 from orchestrators.operations import Operation, Pending, Unused, of_step, refuse_unused
@@ -27,7 +27,7 @@ __all__ = ["Flow", "Items", "Run", "pipeline"]
 
 P = TypeVar("P", bound=Parameters)
 
-_LONGEST_PAUSE_SECONDS = 60
+_LONGEST_PAUSE_SECONDS = 120
 
 
 class Run:
@@ -152,7 +152,9 @@ def pipeline(steps: Callable[[Run, P], Flow[None]]) -> Callable[[Run, P], Flow[N
     model: type[P] = get_type_hints(steps)[list(inspect.signature(steps).parameters)[1]]
     summary = (inspect.getdoc(steps) or "").partition("\n")[0]
     is_built_in = steps.__module__.startswith(f"{__package__}.")
-    known_orchestrators[name] = Orchestrator(model, summary, is_built_in=is_built_in)
+    known_orchestrators[name] = Orchestrator(
+        model, summary, is_built_in=is_built_in, dates_in_turn=not is_built_in
+    )
 
     @blueprint.function_name(name)
     @blueprint.orchestration_trigger("context")
@@ -161,7 +163,10 @@ def pipeline(steps: Callable[[Run, P], Flow[None]]) -> Callable[[Run, P], Flow[N
         error = begun.error
         if begun.parameters is not None:
             try:
-                yield from _wait_for_cancelled_work(scope)
+                if scope.run.rerun_of:
+                    yield from _wait_while(scope, cancelled_work_goes_on)
+                if begun.runs_at_once:
+                    yield from _wait_while(scope, must_queue, limit=begun.runs_at_once)
                 run = Run(scope)
                 yield from run.follow(steps(run, model.model_validate(begun.parameters)))
             except Exception as failure:
@@ -190,8 +195,8 @@ def _begin(context: Context, orchestrator: str) -> Flow[tuple[Scope, Begun]]:
     return scope, begun
 
 
-def _wait_for_cancelled_work(scope: Scope) -> Flow[None]:
+def _wait_while(scope: Scope, question: Step, **arguments: Any) -> Flow[None]:
     for tries in count():
-        if not (scope.run.rerun_of and (yield from scope.bookkeeping(cancelled_work_goes_on))):
+        if not (yield from scope.bookkeeping(question, **arguments)):
             return
-        yield from sleep(scope.context, min(0.5 * 1.3**tries, _LONGEST_PAUSE_SECONDS))
+        yield from sleep(scope.context, min(0.5 * 1.3 ** min(tries, 50), _LONGEST_PAUSE_SECONDS))

@@ -22,7 +22,6 @@ from shared.runs.ledger.model import step_path, step_position
 from shared.runs.pipeline import GRAPH, describers
 
 _MOST_ROUNDS = 100_000
-_LONGEST_PAUSE_SECONDS = 300
 
 
 class AnyParameters(Parameters):
@@ -35,9 +34,6 @@ class AnyParameters(Parameters):
 def run_graph(run: Run, params: AnyParameters) -> Flow[None]:
     """A pipeline of steps."""
     body = yield from run.ask(graphs.fix_graph)
-    tries = count() if body.pop("queues", False) else None
-    while tries and (yield from run.ask(graphs.must_queue)):
-        yield from run.wait(min(1.3 ** min(next(tries), 50), _LONGEST_PAUSE_SECONDS))
     try:
         yield from _body(run, frames=[], **body)
     except PermanentError as error:

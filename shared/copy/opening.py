@@ -162,7 +162,7 @@ def _check_target(copy: Copy, load: Load, state: StreamState, target: Target | N
         return
     if replaces_unasked:
         raise PermanentError(
-            f"{copy.params.target} has rows that this copy did not put there. Set mode to replace "
+            f"{copy.params.target} has rows, and is not this copy's own table. Set mode to replace "
             "or append, or give key to upsert."
         )
     if load.starts_afresh:

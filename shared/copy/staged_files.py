@@ -1,7 +1,10 @@
-"""The files that a stream last loaded into a table, by which it knows when it stages one again.
+"""A stream's last load into a table, and its files, by which it knows when it stages rows again.
 
 This is kept apart from the stream's state, which goes when a staging table is dropped.
 """
+
+from collections.abc import Iterator
+from posixpath import basename
 
 from pydantic import BaseModel
 
@@ -34,16 +37,24 @@ class StagedLoad(BaseModel):
     files: dict[str, StagedFile]
     """By path. Of very many, the first and the last."""
 
+    def alike(self, files: list[File]) -> Iterator[tuple[File, StagedFile]]:
+        """Each with the one at its path, or with one of its name and size that has left its own."""
+        paths = {file.path for file in files}
+        left = {(basename(p), old.size): old for p, old in self.files.items() if p not in paths}
+        for file in files:
+            if old := self.files.get(file.path) or left.get((basename(file.path), file.size)):
+                yield file, old
+
 
 _last_loads = Documents("staged-load", StagedLoad)
 
 
 def note_staged(opened: Opened, state: StreamState) -> None:
     copy = opened.copy_
-    if not (_may_stage_again(copy) and opened.plan.parts):
+    if not (_may_stage(copy) and opened.plan.parts):
         return
-    loaded, files = files_in(state.memory), []
-    for spec in (part.spec for part in opened.plan.parts):
+    loaded, files = files_in(state.memory) if _may_read_again(copy) else {}, []
+    for spec in (part.spec for part in opened.plan.parts if _may_read_again(copy)):
         path, file = spec["path"], StagedFile(version=spec["version"], size=spec["size"])
         if (known := loaded.get(path)) and known.version == file.version:
             file.digest = known.digest
@@ -56,13 +67,15 @@ def note_staged(opened: Opened, state: StreamState) -> None:
 
 
 def last_staged(opened: Opened) -> StagedLoad | None:
-    is_needed = _may_stage_again(opened.copy_) and opened.plan.parts
-    return _last_loads.get(opened.stream.id) if is_needed else None
+    return _last_loads.get(opened.stream.id) if _may_stage(opened.copy_) else None
 
 
-def _may_stage_again(copy: Copy) -> bool:
-    """Unless it was told to, with `replace`."""
+def _may_stage(copy: Copy) -> bool:
+    """Unless it was told what to do, with `replace`."""
     params = copy.params
-    if copy.extension or params.watermark or params.archive or params.mode == "replace":
-        return False
-    return params.source_address.holds_files and params.target_address.kind == "sql"
+    return params.target_address.kind == "sql" and not copy.extension and params.mode != "replace"
+
+
+def _may_read_again(copy: Copy) -> bool:
+    params = copy.params
+    return params.source_address.holds_files and not (params.watermark or params.archive)

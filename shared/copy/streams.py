@@ -168,8 +168,8 @@ def ask_to_refill(key: str) -> None:
 
 
 def register(key: str, stream: Stream) -> None:
-    """Before its first commit under this key, so that the operator can answer it."""
-    _register.update(key, lambda old: old or stream)
+    """Before its first commit under this key or in this mode, so that the operator can answer."""
+    _register.update(key, lambda old: (old or stream).model_copy(update={"mode": stream.mode}))
 
 
 def owner_of(copy: Copy, ends: list[str] | None = None) -> str:

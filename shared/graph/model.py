@@ -7,6 +7,9 @@ from pydantic import BaseModel
 
 Condition = Literal["Succeeded", "Failed", "Skipped"]
 
+RUN_NO_SQL = ("copy", "lookup", "http", "list_files", "move", "delete", "wait")
+"""The labels of the built-in steps that run none of the user's code."""
+
 
 class Node(BaseModel):
     name: str

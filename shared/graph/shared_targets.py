@@ -8,7 +8,7 @@ from shared.copy.parameters import mode_of, overwrites_other_dates
 from shared.copy.whole_files.binary import ROW_ENDING
 from shared.data.json_values import text_of
 from shared.errors import PermanentError, UsageError
-from shared.graph.model import Node, every_node
+from shared.graph.model import RUN_NO_SQL, Node, every_node
 from shared.graph.placeholders import references
 from shared.sql.emptying import cleared_tables, may_read, table_keys
 
@@ -65,7 +65,29 @@ def must_keep_order(body: list[Node]) -> bool:
 
 def shares_rows(nodes: list[Node]) -> bool:
     """Whether the runs of two dates might overwrite each other's rows."""
-    return any(map(_overwrites, every_node(nodes)))
+    return may_stage(nodes) or any(map(_overwrites, every_node(nodes)))
+
+
+def may_stage(nodes: list[Node]) -> bool:
+    """Whether a step may leave rows for another, in a place that all the runs share."""
+    steps = list(every_node(nodes))
+    statements = [step for step in steps if step.label == "sql"]
+    if len(statements) > 1 or (len(steps) > 1 and any(map(_cleared_by, statements))):
+        return True
+    targets = ((step, str(step.arguments.get("target"))) for step in steps if step.label == "copy")
+    return any(
+        _may_use(other, target)
+        for copy, target in targets
+        for other in steps
+        if "{run_" not in target and other is not copy
+    )
+
+
+def _may_use(step: Node, target: str) -> bool:
+    if not step.body and step.label not in RUN_NO_SQL:
+        return target.startswith("sql:") or step.label != "sql"
+    source = str(step.arguments.get("source", step.subject)).lower()
+    return f"{target}/".lower().startswith(f"{source.rstrip('/')}/") or source.endswith(".files}")
 
 
 def _overwrites(node: Node) -> bool:

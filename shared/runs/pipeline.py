@@ -27,7 +27,7 @@ class Orchestrator:
     """Given a run's parameters, its steps: for a pipeline that is data, and not Python."""
     is_built_in: bool = False
     dates_in_turn: bool = False
-    """Whether runs for two dates overwrite the same rows, so that their order matters."""
+    """Whether runs for two dates may overwrite the same rows, so that their order matters."""
 
 
 known_orchestrators: dict[str, Orchestrator] = {}  # Filled by the @pipeline decorator.

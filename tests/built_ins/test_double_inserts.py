@@ -6,6 +6,8 @@ import pytest
 
 from lakefeed import Job, Parameters, Run, copy, pipeline, sql, step
 from local.host import embedded_host
+from shared import stores
+from shared.monitor.watermarks import WatermarkChange, change_watermarks
 from shared.runs import ledger
 from shared.runs.requests import checked_request
 from shared.sql import connect
@@ -146,6 +148,49 @@ def test_a_file_is_known_by_its_content(scratch, night, text, is_old):
     scratch.write("raw/in/1.csv", f"id\n{text}")
     assert bool(night([CLEAR, LOAD, MERGE]).error) == is_old
     assert ids(scratch, "final") == ([1] if is_old else [1, 2])
+
+
+def test_so_is_one_that_has_moved(scratch, night):
+    night([CLEAR, LOAD, MERGE], 1)
+    scratch.write("raw/in/old/1.csv", scratch.read("raw/in/1.csv"))
+    stores.lake().delete("raw/in/1.csv")
+    assert "staged before" in night([CLEAR, LOAD, MERGE]).error
+    assert ids(scratch, "final") == [1]
+
+
+def test_an_update_that_only_tidies_the_final_table_excuses_nothing(scratch, night):
+    steps = [CLEAR, LOAD, script(f"{INSERT}; UPDATE final SET id = abs(id)")]
+    night(steps, 1)
+    assert "may add its rows" in night(steps, 2).error
+    assert ids(scratch, "final") == [1]
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        FOLDER,
+        FOLDER.replace('mode = "append"', 'archive = "lake:raw/done"'),
+        'load = { uses = "copy", source = "sql:dw/src", target = "sql:dw/t", watermark = "id" }',
+    ],
+)
+@pytest.mark.parametrize("new", [[], [2]])
+def test_a_staging_table_that_no_step_empties_is_not_inserted_twice(scratch, night, load, new):
+    assert night([load, MERGE], 1).error is None
+    assert "still has the rows of earlier loads" in night([load, MERGE], *new).error
+    scratch.execute("dw", "DELETE FROM t")
+    assert "--keep" in night([load, MERGE, AFTER]).error
+    change_watermarks("job", WatermarkChange(keep=True))
+    assert (night([load, MERGE, AFTER], 3).error, ids(scratch, "final")) == (None, [1, *new, 3])
+
+
+def test_the_remedy_for_a_file_that_was_staged_before_works(scratch, night):
+    scratch.execute("dw", "DROP TABLE t")
+    night([LOAD, MERGE], 1)
+    assert "staged before" in night([LOAD, MERGE], 2).error
+    scratch.execute("dw", "DELETE FROM t")
+    assert "--keep" in night([FOLDER, MERGE, AFTER]).error
+    change_watermarks("job", WatermarkChange(keep=True))
+    assert (night([FOLDER, MERGE, AFTER]).error, ids(scratch, "final")) == (None, [1, 2])
 
 
 def test_a_file_that_a_failed_run_left_behind_is_staged_again(scratch, night):

@@ -34,7 +34,7 @@ def write_pipeline(**keys):
 
 
 class Copy:
-    takes_parameters = takes_dates = may_overlap = True
+    takes_parameters = takes_dates = True
 
     def __init__(self, source, target, mode, world, dice):
         self.model = {

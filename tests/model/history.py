@@ -72,7 +72,7 @@ class History:
         if self.feed.takes_parameters and self.source.may_reload:
             starts += [self.reset if "watermark" in self.source.parameters else self.reload]
         troubles = [None] * 3 + [self.fail, self.cancel, self.change_meanwhile] * 2
-        troubles += [self.overlap] * 2 * self.feed.may_overlap
+        troubles += [self.overlap] * 2
         troubles += [self.kill] * 3 * hasattr(os, "fork")
         troubles += [self.api_misbehaves] * 3 * hasattr(self.source, "misbehave")
         troubles += [self.writer_stalls] * hasattr(self.source, "write_half")

@@ -17,7 +17,6 @@ HALF = "SELECT id, CAST(stamp AS varchar(30)) AS stamp, v FROM feed WHERE id % 2
 
 class Pipeline:
     takes_parameters = takes_dates = False
-    may_overlap = True
 
     def landed(self):
         return targets.landed("sql")
@@ -161,9 +160,7 @@ class MergingSteps(Pipeline):
 
 
 class StagingSteps(Pipeline):
-    """Truncate, load each, publish. Nothing in it keeps two runs from sharing the table."""
-
-    may_overlap = False
+    """Truncate, load each, publish."""
 
     def __init__(self, kind, world, dice):
         self.model = Replace()
@@ -181,7 +178,7 @@ class StagingSteps(Pipeline):
 
 
 class Factory(StagingSteps):
-    """The same, as a data factory's JSON."""
+    """The same, as a data factory's JSON. As in ADF, it takes `concurrency` to keep runs apart."""
 
     def configure(self):
         def script(name, statements, after):
@@ -194,6 +191,7 @@ class Factory(StagingSteps):
             script("Empty", ["TRUNCATE TABLE stage"], []),
             activity("Each", "ForEach", ["Empty"], items=items, activities=[load]),
             script("Publish", ["BEGIN TRANSACTION", *PUBLISH, "COMMIT"], ["Each"]),
+            concurrency=1,
         )
         datasets = {
             "In": dataset("AzureSqlTable", "erp", table="feed"),
