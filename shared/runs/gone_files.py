@@ -56,9 +56,11 @@ def holds_a_deleted_file(step: Item, chain: Chain) -> bool:
         return False
     if any(map(_has_changed, loads)):
         return True
-    # When all have gone, and none was waiting, the folder has been archived.
+    # When all have gone, and none was waiting, the folder has been archived. Their rows are then
+    # kept for the steps that failed, if any did.
     is_unfinished = any(s.is_item and not s.status.is_fine for s in later)
-    return 0 < len(_gone(files)) < len(files) + is_unfinished
+    has_served = ledger.get_run(chain[0][0]).status == Status.SUCCEEDED
+    return 0 < len(_gone(files)) < len(files) + (is_unfinished or has_served)
 
 
 def _loaded_tables(step: Item) -> set[tuple[str, str, str]]:

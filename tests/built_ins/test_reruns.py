@@ -238,6 +238,13 @@ def test_a_table_is_not_emptied_again_once_its_files_are_archived(scratch, job, 
     assert (scratch.rerun(failed).error, ids(scratch)) == (None, [1, 2])
 
 
+def test_it_is_if_the_run_had_succeeded(scratch, job):
+    done = job(CLEAR, LS, LOOP, COPY)
+    lake().delete("raw/in/a.csv")
+    scratch.write("raw/in/b.csv", "id\n2\n")
+    assert (scratch.rerun(done, force=True).error, ids(scratch)) == (None, [2])
+
+
 @pytest.mark.parametrize("how", ["stat", "open", "find", "store"])
 def test_a_step_looks_again_for_a_file_that_was_absent(scratch, job, how, tmp_path, monkeypatch):
     monkeypatch.setenv("FILES__IN__URL", tmp_path.as_uri())
