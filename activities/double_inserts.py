@@ -26,7 +26,8 @@ def refuse_inserting_again(job: Job, opened: Opened) -> None:
         return
     steps = cache(partial(steps_around_copy, job, last.loaded_by))
     _refuse_staging_again(opened, last, steps)
-    if not opened.load.empties:
+    # In a loop, each item would have to read the whole of the last run.
+    if opened.load.mode == "append" and not (opened.load.empties or _is_in_a_loop(opened.copy_)):
         _refuse_rows_left_behind(opened.copy_, steps())
 
 
@@ -42,11 +43,12 @@ def _refuse_staging_again(
     if params.changed_files == "new":  # An upload is then another delivery, whatever it holds.
         known = [(file, old) for file, old in known if file.version == old.version]
     if again := next((file for file, old in known if old.is_still_in(place.lake, file)), None):
+        answer = "upsert" if params.write_mode == "upsert" and not params.mode else "replace"
         raise PermanentError(
             f"{place.name_of(again.path)} has been staged before, and {danger}. To stage each file "
             f'once, start with {params.target} empty, set mode = "append", and empty it after '
             "that step, not before the copy. If the step doubles nothing, or you mean it to, set "
-            'mode = "replace".'
+            f'mode = "{answer}".'
         )
 
 
@@ -61,8 +63,9 @@ def _refuse_rows_left_behind(copy: Copy, steps: list[OtherStep]) -> None:
         if is_again and final not in changed and _keeps_rows(final) and _keeps_rows(table):
             raise PermanentError(
                 f"{copy.params.target} still has the rows of earlier loads, and {step.name} would "
-                f"add them to {_name(final)} again. Delete those that it has added, and empty "
-                f"{copy.params.target} in that step or after it."
+                f"add them to {_name(final)} again. Make it skip the rows that it has had, "
+                "as with NOT EXISTS, or give a snapshot the date. If the table is only for "
+                "staging, delete those rows, and empty it in that step or after it."
             )
 
 
@@ -73,8 +76,11 @@ def _read_whole(plan: Plan) -> Iterator[File]:
 
 def _is_fixed_file(copy: Copy, place: Place, file: File) -> bool:
     """Not one that is named for its date, or that a loop may have found in a folder."""
-    is_in_a_loop = any("[" in path for _, path in lineage(copy.run_id, copy.step))
-    return file.path == place.path and not (is_in_a_loop or "{run_" in copy.params.source)
+    return file.path == place.path and not (_is_in_a_loop(copy) or "{run_" in copy.params.source)
+
+
+def _is_in_a_loop(copy: Copy) -> bool:
+    return any("[" in path for _, path in lineage(copy.run_id, copy.step))
 
 
 def _dangers(copy: Copy, steps: list[OtherStep], may_be_snapshot: bool) -> Iterator[str]:
@@ -88,13 +94,14 @@ def _dangers(copy: Copy, steps: list[OtherStep], may_be_snapshot: bool) -> Itera
     updated = {each.target for each in changes}
     for step, statement, is_sure, has_stamp in blind_inserts(table, steps):
         final = statement.target
-        is_sure = is_sure and not (unknown or final in updated)
+        is_sure &= not (unknown or final in updated or copy.params.write_mode == "upsert")
         is_snapshot = may_be_snapshot and (is_stamped or has_stamp)
         if is_snapshot or final in revised or not (step.has_run and (is_sure or asks)):
             continue
         if _keeps_rows(final):
             verb = "would" if is_sure else "may"
             yield f"{step.name} {verb} add its rows to {_name(final)} again"
+    asks &= not may_be_snapshot  # The code that can't be read may stamp its rows.
     for step in (step for step in unknown if asks and step.is_later and step.has_run):
         yield f"Lakefeed can't see whether {step.name} would insert its rows again"
 

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
-from typing import Any
 
 from activities.job import Job
 from activities.sql_step import with_script_read
-from shared.data.json_values import strings_in
 from shared.graph.model import RUN_NO_SQL, Node, every_node
+from shared.graph.named_targets import inputs_of, may_name
 from shared.graph.order import ancestors_of
 from shared.graph.stored import find_graph
 from shared.runs import catalog, ledger
@@ -16,8 +14,6 @@ from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.shared_tables import calling_path
 from shared.runs.table_readers import code_of
 from shared.sql.emptying import may_take_rows, table_keys
-
-_PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 
 
 def is_read_later(job: Job, table: str) -> bool:
@@ -86,18 +82,6 @@ def _may_read_table(node: Node, table: str) -> bool:
         re.search(rf"(?i)\b(?:{words})\b", text) or ("/" in text and may_name(text, table))
         for text in inputs_of(node.arguments | {"subject": node.subject})
     )
-
-
-def inputs_of(arguments: dict[str, Any]) -> Iterator[str]:
-    return strings_in([value for name, value in arguments.items() if name != "target"])
-
-
-def may_name(text: str, target: str) -> bool:
-    """Whether it is that address, a folder or a pattern that holds it, or a step's files."""
-    pattern = _PLACEHOLDER.sub("*", text).rstrip("/")
-    if ":" not in pattern:
-        return text.endswith(".files}") or text == target.removeprefix("lake:")
-    return fnmatchcase(target, pattern) or fnmatchcase(target, f"{pattern}/*")
 
 
 def is_opaque(node: Node) -> bool:

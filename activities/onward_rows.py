@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from activities.later_steps import may_name
 from activities.surrounding_steps import OtherStep
 from shared.copy.model import Copy
 from shared.copy.sql_addresses import target_table
+from shared.graph.named_targets import may_name
 from shared.tsql.row_flow import FETCHED, Statement, Table, see_through_views, table_at
 
 

@@ -1,7 +1,6 @@
 """The activities that begin and end every run."""
 
 import time
-from datetime import timedelta
 from typing import Any
 
 from pydantic import BaseModel
@@ -19,7 +18,6 @@ from shared.runs.ledger import RunRecord, Status
 from shared.runs.reuse import is_overtaken
 from shared.runs.run_request import RunRequest
 
-_TIME_TO_CLEAN_UP = timedelta(seconds=5)
 _POLL_SECONDS = 0.25  # A test's timers fire at once, and would fill the history.
 
 _OMITTED_IF_UNSET = ("rerun_by", "parent", "run_date", "backfill")  # From Durable's history.
@@ -70,15 +68,7 @@ def _mark_overtaken(rerun: RunRecord) -> None:
 @step
 def cancelled_work_goes_on(job: Job) -> bool:
     """Whether the run that this one reruns was cancelled, and has steps still finishing."""
-    run = ledger.get_run(job.run.rerun_of or "")
-    if run.status != Status.CANCELLED or run.settled or ledger.is_orphan(run):
-        return False
-    steps, now = list(ledger.list_steps(run.id)), settings.now()
-    last = max(filter(None, [run.ended, *(step.ended for step in steps)]))
-    is_busy = now - last < _TIME_TO_CLEAN_UP or any(
-        ledger.is_at_work(run.id, step.position) for step in steps if step.working_since
-    )
-    if is_busy:
+    if is_busy := ledger.is_finishing(ledger.get_run(job.run.rerun_of or "")):
         time.sleep(_POLL_SECONDS)
     return is_busy
 

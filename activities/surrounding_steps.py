@@ -13,10 +13,11 @@ from itertools import zip_longest
 from typing import Any
 
 from activities.job import Job
-from activities.later_steps import inputs_of, is_opaque, lineage, nodes_after, sql_of, without_keys
+from activities.later_steps import is_opaque, lineage, nodes_after, sql_of, without_keys
 from shared.copy.parameters import mode_of
 from shared.copy.streams import LoadingStep
 from shared.graph.model import Node
+from shared.graph.named_targets import inputs_of
 from shared.graph.order import ancestors_of
 from shared.graph.stored import find_graph
 from shared.runs import catalog, ledger

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import lru_cache, partial
+from itertools import starmap
 
 from activities.job import Job
-from shared import settings, usage
+from shared import settings, sql, usage
 from shared.copy import streams
 from shared.copy.addresses import parse_address
 from shared.copy.emptied_tables import is_emptied_on_purpose, last_emptied, note_emptied
@@ -17,6 +18,7 @@ from shared.graph.stored import find_graph
 from shared.redaction import redact
 from shared.runs import ledger
 from shared.runs.ledger import Status
+from shared.sql.base import Dialect
 from shared.sql.emptying import (
     cleared_tables,
     emptied_tables,
@@ -27,10 +29,11 @@ from shared.sql.emptying import (
     with_procedures,
 )
 from shared.sql.names import split_table_address
-from shared.sql.statements import without_text
+from shared.sql.statements import PieceKind, pieces
 
 _DATE = re.compile(r"'\d{4}-?\d\d-?\d\d[\d:.+TZ -]*'")
-_NUMBER = re.compile(r"(?<=[(,=<>])\s*\d+\b")
+_NUMBER = re.compile(r"(?<![\w@#$])\d[\w.]*")
+_BLOCK = re.compile(r"(?is)\A\s*DO\s*(\$\w*\$)(.*)\1")
 _LONGEST_OUTLINE = 50_000
 
 
@@ -72,7 +75,7 @@ def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, 
     step, now = f"{job.run.pipeline}/{job.path}", settings.now()
     noted = (used.statements or {}).items()
     ran = {text: matters for (name, text), matters in noted if name.lower() == database.lower()}
-    used.sql[database] = _outline([used.sql.get(database, ""), *ran])
+    used.sql[database] = _outline([used.sql.get(database, ""), *ran], sql.server(database).dialect)
     scripts = [text for text, matters in ran.items() if matters]
     whole = [with_procedures(database, script) for script in scripts]
     note_emptied(emptied_tables(database, ";".join(whole).replace("`", '"')), step)
@@ -94,9 +97,16 @@ def _look_after(job: Job, used: usage.Usage, database: str, had_rows: dict[str, 
         used.tables[table] = f"{now} {job.path}"
 
 
-def _outline(scripts: list[str]) -> str:
+def _outline(scripts: list[str], dialect: Dialect) -> str:
     """Their code without its values. A date stays as a mark, since it may stamp a snapshot."""
-    plain = (_NUMBER.sub("0", without_text(_DATE.sub("?", script), "''")) for script in scripts)
+
+    def blanked(kind: PieceKind, text: str) -> str:
+        if kind == "string":
+            return "?" if _DATE.search(text) else "''"
+        return {"code": _NUMBER.sub("0", text), "name": text}.get(kind, " ")
+
+    opened = (_BLOCK.sub(r"\2", script) for script in scripts)
+    plain = ("".join(starmap(blanked, pieces(script, dialect))) for script in opened)
     code = ";".join(dict.fromkeys(" ".join(each.split()) for each in plain if each))
     return redact(code) if len(code) <= _LONGEST_OUTLINE else "EXEC"  # As code that is unreadable.
 

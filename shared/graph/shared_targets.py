@@ -9,6 +9,7 @@ from shared.copy.whole_files.binary import ROW_ENDING
 from shared.data.json_values import text_of
 from shared.errors import PermanentError, UsageError
 from shared.graph.model import RUN_NO_SQL, Node, every_node
+from shared.graph.named_targets import inputs_of, may_name
 from shared.graph.placeholders import references
 from shared.sql.emptying import cleared_tables, may_read, table_keys
 
@@ -71,7 +72,7 @@ def shares_rows(nodes: list[Node]) -> bool:
 def may_stage(nodes: list[Node]) -> bool:
     """Whether a step may leave rows for another, in a place that all the runs share."""
     steps = list(every_node(nodes))
-    statements = [step for step in steps if step.label == "sql"]
+    statements = [step for step in steps if step.label == "sql" or step.kind == "pipeline"]
     if len(statements) > 1 or (len(steps) > 1 and any(map(_cleared_by, statements))):
         return True
     targets = ((step, str(step.arguments.get("target"))) for step in steps if step.label == "copy")
@@ -86,8 +87,8 @@ def may_stage(nodes: list[Node]) -> bool:
 def _may_use(step: Node, target: str) -> bool:
     if not step.body and step.label not in RUN_NO_SQL:
         return target.startswith("sql:") or step.label != "sql"
-    source = str(step.arguments.get("source", step.subject)).lower()
-    return f"{target}/".lower().startswith(f"{source.rstrip('/')}/") or source.endswith(".files}")
+    inputs = inputs_of(step.arguments | {"subject": step.subject})
+    return any(may_name(text.lower(), target.lower()) for text in inputs)
 
 
 def _overwrites(node: Node) -> bool:

@@ -12,7 +12,7 @@ from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.pipeline import Pipeline
 from shared.runs.shared_tables import replaces
 
-_RUNNING_LOOKED_AT = 3
+_CANCELLED_LOOKED_AT = 5
 
 
 class _Turns(BaseModel):
@@ -31,13 +31,13 @@ def runs_at_once(pipeline: Pipeline, parameters: dict[str, Any], run: RunRecord)
     if orchestrator.is_built_in:
         return None
     last = islice(ledger.list_runs(run.pipeline, Status.SUCCEEDED), 1)
-    others = chain(last, islice(_earlier(run), _RUNNING_LOOKED_AT))
+    others = chain(last, _earlier(run))
     return 1 if any(map(_may_stage, others)) else None
 
 
 def _may_stage(run: RunRecord) -> bool:
     steps = list(ledger.named_steps(run.id))
-    is_only_step = run.status.ended and len(steps) == 1 and not steps[0].holds_steps
+    is_only_step = run.status == Status.SUCCEEDED and len(steps) == 1 and not steps[0].holds_steps
     return not is_only_step and any(map(_fills_or_empties_a_table, steps))
 
 
@@ -47,31 +47,34 @@ def _fills_or_empties_a_table(step: Item) -> bool:
 
 
 def take_turn(run: RunRecord, limit: int) -> bool:
-    """False if it must wait. The oldest goes first, and a turn is over when its run is."""
-    parents = _parents(run)  # One that calls itself would wait for ever.
-
-    def is_in_the_way(run_id: str) -> bool:
-        return run_id not in parents and ledger.is_running(run_id)
+    """False if it must wait. The oldest goes first, and a turn is over when its run's work is."""
+    callers = {each.id for each in _parents(run) if each.pipeline == run.pipeline}
 
     def taken(old: _Turns | None) -> _Turns:
-        runs = [each for each in (old.runs if old else []) if ledger.is_running(each)]
-        has_room = run.id not in runs and sum(map(is_in_the_way, runs)) < limit
+        holders = filter(None, map(ledger.find_run, old.runs if old else []))
+        runs = [each.id for each in holders if _is_at_work(each)]
+        has_room = run.id not in runs and len(set(runs) - callers) < limit
         return _Turns(runs=runs + [run.id] * has_room)
 
-    # A run may begin before an older one is in the ledger, so the order alone is not enough.
-    held = _turns.get(run.pipeline)
-    if not (held and run.id in held.runs):
-        waits = not parents & set(held.runs if held else ())
-        if waits and sum(is_in_the_way(each.id) for each in _earlier(run)) >= limit:
-            return False
+    # One that its own pipeline has called goes on within its caller's turn.
+    if not callers and len(list(islice(_earlier(run), limit))) == limit:
+        held = _turns.get(run.pipeline)
+    else:  # It may have begun before an older one was in the ledger, so the order is not enough.
         held = _turns.update(run.pipeline, taken)
     return held is not None and run.id in held.runs
 
 
 def _earlier(run: RunRecord) -> Iterator[RunRecord]:
-    return ledger.list_runs(run.pipeline, Status.RUNNING, before=run.started)
+    running = ledger.list_runs(run.pipeline, Status.RUNNING, before=run.started)
+    cancelled = ledger.list_runs(run.pipeline, Status.CANCELLED, before=run.started)
+    return filter(_is_at_work, chain(running, islice(cancelled, _CANCELLED_LOOKED_AT)))
 
 
-def _parents(run: RunRecord) -> set[str]:
-    parent = ledger.find_run(run.parent) if run.parent else None
-    return {parent.id, *_parents(parent)} if parent else set()
+def _is_at_work(run: RunRecord) -> bool:
+    return ledger.is_live(run) or ledger.is_finishing(run)
+
+
+def _parents(run: RunRecord) -> Iterator[RunRecord]:
+    if run.parent and (parent := ledger.find_run(run.parent)):
+        yield parent
+        yield from _parents(parent)

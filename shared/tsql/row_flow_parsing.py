@@ -1,5 +1,6 @@
 """The statements of `row_flow`, from a script's code. This imports sqlglot."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,7 +19,8 @@ from shared.tsql.row_flow import FETCHED, Statement, Table, Verb, table_at
 _RESPELT = {
     r"\{[^{}]*\}": "?",
     r"`": '"',
-    r"\bTOP\s*\([^()]*\)": "",
+    r"(?<=\bDELETE)\s+TOP\s*\([^()]*\)|\bFOR\s+UPDATE\b(?:\s+SKIP\s+LOCKED)?": " ",
+    r"\bUPDATE\s+STATISTICS\b|\bEXEC\w*\s+(?:sys\.)?sp_(?:updatestats|\w+applock)\b": ";PRINT",
     r"(?<!\bOR\s)\bREPLACE\s+INTO\b": ";INSERT OR REPLACE INTO",
     r"\$\w*\$|\bLOOP\b|\bAS(?=\s+WITH\b)": ";",  # What ends a routine's or a loop's heading.
 }
@@ -30,6 +32,8 @@ _WITH_ROWS = re.compile(
     r"|\ACREATE\s+(?:\w+\s+)?TABLE\b.*\bSELECT\b.*|\bSELECT\b.*"
 )
 _CLOCK = re.compile(r"(?i)date|time|now|epoch")
+
+logging.getLogger("sqlglot").setLevel(logging.ERROR)  # It would log the SQL that it can't parse.
 
 
 def parsed_statements(database: str, code: str) -> Iterator[Statement]:
@@ -92,6 +96,7 @@ def _statement(database: str, tree: exp.Expr, own_names: set[str]) -> Statement:
     in_conditions = [_role(each) == "consulted" for each in tree.walk() if _varies(each)]
     found.has_stamp = not all(in_conditions)
     found.may_filter = any(in_conditions) or bool(found.consulted) or _has_sifting_join(tree)
+    found.may_filter |= tree.find(exp.Limit, exp.Group) is not None
     return found
 
 

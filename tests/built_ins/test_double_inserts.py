@@ -183,6 +183,30 @@ def test_a_staging_table_that_no_step_empties_is_not_inserted_twice(scratch, nig
     assert (night([load, MERGE, AFTER], 3).error, ids(scratch, "final")) == (None, [1, *new, 3])
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [FOLDER.replace('mode = "append"', 'key = "id"'), MERGE],
+        [FOLDER, script("INSERT INTO final SELECT count(*) FROM t GROUP BY id > 0")],
+    ],
+)
+def test_a_final_table_may_be_logged_or_summed_each_night(night, steps):
+    assert [night(steps, n).error for n in (1, 2)] == [None, None]
+
+
+def test_the_ledger_keeps_no_value_of_a_steps_statements(extended_app, night):
+    @step
+    def mine(job: Job):
+        with connect("dw") as database, database.transaction():
+            database.execute("INSERT INTO t VALUES (-52000.75), (0x7F31), ('Asha') -- Rao")
+
+    Path("pipelines.toml").write_text('[job.steps]\nmine = { uses = "mine" }')
+    with embedded_host(extended_app(), timer_scale=0) as host:
+        ended = host.run(checked_request("job", {}, "manual"))
+    (kept,) = (each.sql for each in ledger.list_steps(ended.id))
+    assert "INSERT INTO t VALUES (-0), (0), ('');" in kept["dw"]
+
+
 def test_the_remedy_for_a_file_that_was_staged_before_works(scratch, night):
     scratch.execute("dw", "DROP TABLE t")
     night([LOAD, MERGE], 1)

@@ -28,8 +28,9 @@ class FileToRead(BaseModel):
     whole: bool = False
     """It was published in one step, or this version has loaded before."""
     skip: int = 0
-    skip_to_line: int = 0
     """The rows that it had when it was last loaded, if it has only grown since."""
+    skip_to_line: int = 0
+    """The line of the last of those, if it is CSV."""
     refusal: str | None = None
 
 

@@ -11,7 +11,14 @@ from shared.runs.ledger.closing import (
     interrupt_orphans,
 )
 from shared.runs.ledger.model import Alerting, Delivery, Item, RunRecord, Status
-from shared.runs.ledger.running import has_ended, is_at_work, is_live, is_orphan, is_running
+from shared.runs.ledger.running import (
+    has_ended,
+    is_at_work,
+    is_finishing,
+    is_live,
+    is_orphan,
+    is_running,
+)
 from shared.runs.ledger.runs import (
     RUNS_TABLE,
     already_rerun,
@@ -93,6 +100,7 @@ __all__ = [
     "interrupt",
     "interrupt_orphans",
     "is_at_work",
+    "is_finishing",
     "is_live",
     "is_orphan",
     "is_running",
