@@ -186,6 +186,7 @@ class Folder(Source):
         return file.replaced and self.may_replace(file) and self.write_over(file, file.replaced)
 
     def write_over(self, file, rows):
+        self.model.restored |= self.model.withdrawn & {row.version for row in rows}
         self.model.withdrawn |= {row.version for row in file.rows}
         self.model.withdrawn -= {row.version for row in rows}
         file.was_replaced = True

@@ -43,7 +43,7 @@ class Model:
         self.held = []
         self.offered = set()
         """The rows that the source has shown since the last green run, and at it."""
-        self.withdrawn = set()
+        self.withdrawn, self.restored = set(), set()
         """The versions that a corrected file has taken back since."""
         self.correcting = False
         """Whether a file has been corrected since, if only by more rows."""
@@ -158,6 +158,7 @@ class Append(Model):
             require(row in self.held or self.is_among(row, self.offered), f"Never offered: {row}")
         gone = {row.version for row in self.held} - {row.version for row in found}
         gone &= in_every(states, "version") if self.reloading else gone
+        gone -= self.restored - in_every(states, "version")  # The run may have come before that.
         require(gone <= self.withdrawn, f"Removed: {gone}")
 
 
