@@ -64,6 +64,7 @@ class Model:
     def settle(self, rows):
         """A green run has read all of the source as it is now."""
         self.offered, self.withdrawn, self.correcting = set(rows), set(), False
+        self.restored = set()
 
     def is_like(self, found, wanted):
         notes = {wanted.note}
