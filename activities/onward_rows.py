@@ -7,12 +7,12 @@ from activities.surrounding_steps import OtherStep
 from shared.copy.model import Copy
 from shared.copy.sql_addresses import target_table
 from shared.graph.named_targets import may_name
-from shared.tsql.row_flow import FETCHED, Statement, Table, see_through_views, table_at
+from shared.tsql.row_flow import FETCHED, RowFlow, Table, see_through_views, table_at
 
 
 class Onward(NamedTuple):
     step: OtherStep
-    statement: Statement
+    statement: RowFlow
     is_sure: bool
     """That it takes the same rows each time that they are staged."""
     has_stamp: bool
@@ -31,13 +31,13 @@ def is_carried_onward(copy: Copy, target: str, steps: list[OtherStep]) -> bool:
     )
 
 
-def _takes_rows(statement: Statement, table: Table) -> bool:
+def _takes_rows(statement: RowFlow, table: Table) -> bool:
     """An insert only looks values up in the tables that it joins."""
     joined = statement.joined if statement.verb == "update" else set()
     return table in statement.sources | joined and table != statement.target
 
 
-def is_unreadable(statement: Statement, table: Table) -> bool:
+def is_unreadable(statement: RowFlow, table: Table) -> bool:
     """Whether it calls code that can't be read, in the database of that table."""
     return statement.verb == "call" and statement.target.key[0] == table.key[0]
 
@@ -67,11 +67,11 @@ def blind_inserts(table: Table, steps: list[OtherStep]) -> Iterator[Onward]:
                 yield Onward(step, each, is_sure, has_stamp)
 
 
-def _looks_at_target(statement: Statement) -> bool:
+def _looks_at_target(statement: RowFlow) -> bool:
     return statement.target != FETCHED and statement.target in statement.reads
 
 
-def _looks_ahead(statement: Statement, holders: set[Table], later: list[Statement]) -> bool:
+def _looks_ahead(statement: RowFlow, holders: set[Table], later: list[RowFlow]) -> bool:
     """Whether it sifts the rows by a table that gets them afterwards, and so has had old ones."""
     sieves = statement.consulted if statement.verb == "insert" else statement.reads
     filled = (each for each in later if each.verb in ("insert", "merge"))
@@ -79,7 +79,7 @@ def _looks_ahead(statement: Statement, holders: set[Table], later: list[Statemen
     return any(each.target in sieves - followed and each.sources & followed for each in filled)
 
 
-def _later_statements(steps: list[OtherStep]) -> list[tuple[OtherStep, Statement]]:
+def _later_statements(steps: list[OtherStep]) -> list[tuple[OtherStep, RowFlow]]:
     found = [(step, each) for step in steps if step.is_later for each in step.statements]
     for _, each in found:
         see_through_views(each)

@@ -25,7 +25,7 @@ from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.ledger.model import step_path
 from shared.sql.emptying import with_procedures
 from shared.sql.names import split_table_address
-from shared.tsql.row_flow import FETCHED, Statement, Table, Verb, statements_in, table_at
+from shared.tsql.row_flow import FETCHED, RowFlow, Table, Verb, statements_in, table_at
 
 _VERB_OF_MODE: dict[str, Verb] = {"upsert": "merge", "replace": "replace"}
 
@@ -38,7 +38,7 @@ class OtherStep:
     """Since the last load, as far as is known."""
     is_forgotten: bool = False
     """Only a run could show what it does, and that run has been purged."""
-    statements: list[Statement] = field(default_factory=list)
+    statements: list[RowFlow] = field(default_factory=list)
     copied_to: set[Table] = field(default_factory=set)
     passes_on: list[str] = field(default_factory=list)
     """Of a step that writes somewhere: the files that it read, and the texts of its input."""
@@ -172,7 +172,7 @@ def _filled(given: dict[str, Any]) -> dict[str, Any]:
     return given | {"source": source}
 
 
-def _selects(given: dict[str, Any]) -> list[Statement]:
+def _selects(given: dict[str, Any]) -> list[RowFlow]:
     """What a copy, a lookup or a loop with these parameters reads of a database."""
     source, query = str(given.get("source", "")), given.get("query")
     database = split_table_address(source)[0] if source[:4] == "sql:" else given.get("database")
@@ -180,13 +180,13 @@ def _selects(given: dict[str, Any]) -> list[Statement]:
         return []
     if isinstance(query, str):
         return statements_in(database, query)
-    return [Statement("select", FETCHED, {table_at(source)})] if source else []
+    return [RowFlow("select", FETCHED, {table_at(source)})] if source else []
 
 
 def _add_copy(other: OtherStep, given: dict[str, Any], address: str) -> None:
     mode, target = mode_of(given), table_at(address)
     other.copied_to.add(target)
-    for statement in _selects(given) or [Statement("select", FETCHED)]:
+    for statement in _selects(given) or [RowFlow("select", FETCHED)]:
         statement.target = target
         statement.verb = _VERB_OF_MODE.get(mode, "insert")
         statement.has_stamp |= "{run_" in str(given.get("add_columns"))

@@ -35,7 +35,9 @@ def table_at(address: str) -> Table:
 
 
 @dataclass
-class Statement:
+class RowFlow:
+    """What one statement does with rows."""
+
     verb: Verb
     target: Table
     """Of a `call`, it tells only the database."""
@@ -54,7 +56,7 @@ class Statement:
         return self.sources | self.joined | self.consulted
 
 
-def statements_in(database: str, code: str, *, by_row: bool = False) -> list[Statement]:
+def statements_in(database: str, code: str, *, by_row: bool = False) -> list[RowFlow]:
     """Of what `with_procedures` gives. With `by_row`, its VALUES may be rows that were fetched."""
     from shared.tsql.row_flow_parsing import parsed_statements  # sqlglot is slow to import.
 
@@ -69,7 +71,7 @@ def statements_in(database: str, code: str, *, by_row: bool = False) -> list[Sta
     return found
 
 
-def see_through_views(statement: Statement) -> None:
+def see_through_views(statement: RowFlow) -> None:
     """Adds the tables behind the views that it reads."""
     known: set[Table] = {FETCHED}
     for _ in range(_DEEPEST_VIEW):
@@ -84,7 +86,7 @@ def see_through_views(statement: Statement) -> None:
             statement.may_filter |= query.may_filter
 
 
-def _queries_of(view: Table) -> list[Statement]:
+def _queries_of(view: Table) -> list[RowFlow]:
     database, name = split_table_address(view.address)
     with suppress(PermanentError), sql.connect(database) as connection:
         return statements_in(database, connection.view_definition(name))

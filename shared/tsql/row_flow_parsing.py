@@ -14,7 +14,7 @@ from shared.sql.names import table_address
 from shared.sql.statements import without_text
 from shared.tsql.named_tables import written_name
 from shared.tsql.parsing import flat_statements
-from shared.tsql.row_flow import FETCHED, Statement, Table, Verb, table_at
+from shared.tsql.row_flow import FETCHED, RowFlow, Table, Verb, table_at
 
 _RESPELT = {
     r"\{[^{}]*\}": "?",
@@ -36,7 +36,7 @@ _CLOCK = re.compile(r"(?i)date|time|now|epoch")
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # It would log the SQL that it can't parse.
 
 
-def parsed_statements(database: str, code: str) -> Iterator[Statement]:
+def parsed_statements(database: str, code: str) -> Iterator[RowFlow]:
     """A change that can't be parsed is as a call that can't be read."""
     code = without_text(code, "''")
     for pattern, spelling in _RESPELT.items():
@@ -46,7 +46,7 @@ def parsed_statements(database: str, code: str) -> Iterator[Statement]:
         if found and (tree := _tree(found[0])):
             yield from _of_tree(database, tree)
         elif _CALL.match(text) or (found and _CHANGE.search(found[0])):
-            yield Statement("call", table_at(table_address(database, "")))
+            yield RowFlow("call", table_at(table_address(database, "")))
 
 
 def _tree(text: str) -> exp.Expr | None:
@@ -56,9 +56,9 @@ def _tree(text: str) -> exp.Expr | None:
     return None
 
 
-def _of_tree(database: str, tree: exp.Expr) -> Iterator[Statement]:
+def _of_tree(database: str, tree: exp.Expr) -> Iterator[RowFlow]:
     if isinstance(tree, exp.TruncateTable | exp.Drop):
-        yield from (Statement("delete", _table(database, t)) for t in tree.find_all(exp.Table))
+        yield from (RowFlow("delete", _table(database, t)) for t in tree.find_all(exp.Table))
         return
     own = {cte.alias.lower(): cte.this for cte in tree.find_all(exp.CTE)}
     in_with = [each.copy() for each in own.values() if isinstance(each, exp.Insert | exp.Update)]
@@ -77,7 +77,7 @@ def _change(tree: exp.Expr) -> tuple[Verb, exp.Expr | None]:
     return ("replace", made.this) if made else ("select", None)
 
 
-def _statement(database: str, tree: exp.Expr, own_names: set[str]) -> Statement:
+def _statement(database: str, tree: exp.Expr, own_names: set[str]) -> RowFlow:
     verb, change = _change(tree)
     written = change.find(exp.Table) if change else None
     tables = [
@@ -88,7 +88,7 @@ def _statement(database: str, tree: exp.Expr, own_names: set[str]) -> Statement:
     ]
     # As in UPDATE f SET … FROM final AS f.
     target = written and next((each for each in tables if each.alias == written.name), written)
-    found = Statement(verb, _table(database, target) if target else FETCHED)
+    found = RowFlow(verb, _table(database, target) if target else FETCHED)
     roles = {"source": found.sources, "joined": found.joined, "consulted": found.consulted}
     for table in tables:
         roles[_role(table)].add(_table(database, table))
