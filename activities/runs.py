@@ -81,8 +81,10 @@ def must_queue(job: Job, limit: int) -> bool:
 
 
 @step
-def end_run(job: Job, error: str | None) -> dict[str, Any]:
+def end_run(job: Job, error: str | None, may_have_shared: bool = False) -> dict[str, Any]:
     note_tables_left_empty(job)
+    if may_have_shared and not error:
+        error = turns.shared_a_table(ledger.get_run(job.run.id))
     run = ledger.close_run(job.run.id, error=error and redact(error))
     if run.status == Status.CANCELLED:
         ledger.set_run_fields(run.id, settled=True)

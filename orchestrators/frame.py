@@ -171,7 +171,12 @@ def pipeline(steps: Callable[[Run, P], Flow[None]]) -> Callable[[Run, P], Flow[N
                 yield from run.follow(steps(run, model.model_validate(begun.parameters)))
             except Exception as failure:
                 error = message_of(failure)
-        ended: dict[str, Any] = yield from scope.bookkeeping(end_run, always=True, error=error)
+        ended: dict[str, Any] = yield from scope.bookkeeping(
+            end_run,
+            always=True,
+            error=error,
+            may_have_shared=not (is_built_in or begun.runs_at_once),
+        )
         if ended["status"] != Status.SUCCEEDED:
             raise PermanentError(f"{ended['status']}: {ended['error']}")
         return ended

@@ -10,9 +10,11 @@ from shared.documents import Documents
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.pipeline import Pipeline
-from shared.runs.shared_tables import replaces
+from shared.runs.shared_tables import emptied_or_cleared, replaces
+from shared.sql.emptying import table_keys
 
 _CANCELLED_LOOKED_AT = 5
+_OTHERS_LOOKED_AT = 50
 
 
 class _Turns(BaseModel):
@@ -30,20 +32,48 @@ def runs_at_once(pipeline: Pipeline, parameters: dict[str, Any], run: RunRecord)
         return limit
     if orchestrator.is_built_in:
         return None
-    last = islice(ledger.list_runs(run.pipeline, Status.SUCCEEDED), 1)
-    others = chain(last, _earlier(run))
+    ended = (ledger.list_runs(run.pipeline, each) for each in (Status.SUCCEEDED, Status.FAILED))
+    others = chain(*(islice(runs, 1) for runs in ended), _earlier(run))
     return 1 if any(map(_may_stage, others)) else None
 
 
 def _may_stage(run: RunRecord) -> bool:
     steps = list(ledger.named_steps(run.id))
     is_only_step = run.status == Status.SUCCEEDED and len(steps) == 1 and not steps[0].holds_steps
-    return not is_only_step and any(map(_fills_or_empties_a_table, steps))
+    return not is_only_step and any(map(_tables_of, steps))
 
 
-def _fills_or_empties_a_table(step: Item) -> bool:
-    is_replaced = replaces(step) and any(each.startswith("sql:") for each in step.files)
-    return bool(step.tables or step.replaced or is_replaced)
+def _tables_of(step: Item) -> set[tuple[str, str, str]]:
+    """Those that it has emptied, or loaded for a later step."""
+    return table_keys([*step.tables, *step.replaced, *step.files * replaces(step)])
+
+
+def shared_a_table(run: RunRecord) -> str | None:
+    """The error of a run that took no turn, as no run had shown the need, but should have."""
+    steps = [step for step in ledger.named_steps(run.id) if step.started]
+    if not (starts := [step.started for step in steps if step.started and _tables_of(step)]):
+        return None
+    first, last = min(starts), max(step.started or run.started for step in steps)
+    for other in islice(ledger.list_runs(run.pipeline), _OTHERS_LOOKED_AT):
+        if other.id == run.id or (other.ended and other.ended < first) or _are_kin(run, other):
+            continue
+        theirs = list(ledger.named_steps(other.id))
+        during = [
+            s for s in theirs if s.started and s.ended and s.started < last and first < s.ended
+        ]
+        tables = {table for step in during for table in _tables_of(step)}
+        tables &= {table for step in steps for table in _tables_of(step)}
+        if shared := tables & {t for step in [*steps, *theirs] for t in emptied_or_cleared(step)}:
+            return (
+                f"The run {other.id} used the staging table {min(shared)[-1]} at the same time, so "
+                "rows may have been lost or doubled. Check the tables that they fill. Later runs "
+                "take turns."
+            )
+    return None
+
+
+def _are_kin(one: RunRecord, other: RunRecord) -> bool:
+    return any(a.id == p.id for a, b in ((one, other), (other, one)) for p in _parents(b))
 
 
 def take_turn(run: RunRecord, limit: int) -> bool:

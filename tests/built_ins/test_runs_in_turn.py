@@ -67,13 +67,17 @@ def write_in_python(hold):
             yield from run.pipeline("job", run_date=params.then)
 
 
-@pytest.fixture
-def overlap(extended_app, scratch, has_waited):
-    """The first run is held before its merge, until every other has had to wait or has ended."""
+@pytest.fixture(autouse=True)
+def deliveries(scratch):
     scratch.execute("dw", "CREATE TABLE t (id INT); CREATE TABLE final (id INT)")
     scratch.execute("dw", "CREATE PROCEDURE Clear AS DELETE FROM t")
     for day in range(1, 7):
         scratch.write(f"raw/2025-03-0{day}.csv", f"id\n{day}\n")
+
+
+@pytest.fixture
+def overlap(extended_app, scratch, has_waited):
+    """The first run is held before its merge, until every other has had to wait or has ended."""
     is_held, may_go_on = Event(), Event()
 
     @step
@@ -121,6 +125,33 @@ def test_they_wait_for_a_cancelled_one_to_finish_its_steps(overlap, in_python):
 
 def test_a_pipeline_that_calls_itself_goes_on_within_its_turn(overlap):
     assert overlap([1, 2], in_python=True, then="2025-03-06") == [1, 2, 6]
+
+
+def test_a_new_python_pipeline_s_first_runs_fail_if_they_shared_the_table(extended_app, scratch):
+    meetings = Barrier(2, timeout=60)
+
+    @step
+    def meet(job: Job):
+        meetings.wait()
+
+    @pipeline
+    def job(run: Run, params: Dated):
+        are_first = params.run_date.day < 3
+        yield from run.call(meet) if are_first else ()
+        yield from run.call(sql, database="dw", query="DELETE FROM t")
+        yield from run.call(meet) if are_first else ()
+        yield from run.call(copy, **LOAD, run_date=params.run_date)
+        yield from run.call(meet) if are_first else ()
+        yield from run.call(sql, database="dw", query=INSERT)
+
+    def run(day):
+        return host.run(checked_request("job", {"run_date": f"2025-03-0{day}"}, "manual")).error
+
+    with embedded_host(extended_app(), timer_scale=0) as host, ThreadPoolExecutor(2) as pool:
+        assert all("used the staging table t" in error for error in list(pool.map(run, [1, 2])))
+        scratch.execute("dw", "DELETE FROM final")
+        assert list(pool.map(run, [3, 4])) == [None, None]
+    assert ids(scratch, "final") == [3, 4]
 
 
 def test_runs_that_share_no_table_go_side_by_side(extended_app, scratch):
