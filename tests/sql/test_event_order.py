@@ -111,6 +111,12 @@ def test_a_corrected_file_does_not_undo_a_later_one(shipped, first):
     assert (status, rows[0]) == ("Succeeded", "a2")
 
 
+def test_nor_does_the_correction_of_a_last_element_that_came_twice(shipped):
+    shipped.load("b1", "a1", "a1")
+    shipped.load("a2", path=LATER)
+    assert shipped.load("b2", "a1", "a3", changed_files="corrected") == ("Succeeded", ["a2", "b2"])
+
+
 def test_what_is_added_to_the_end_of_a_file_is_newest(shipped):
     shipped.load("a?", "b1")
     shipped.load("a2", "b2", path=LATER)

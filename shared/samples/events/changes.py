@@ -79,6 +79,8 @@ def first_added(old: Sequence[bytes], new: Sequence[bytes], kept: Marks) -> int:
     if new[: len(old)] == old:
         return len(old)
     end = len(kept.rstrip(b"\0"))
+    if end <= len(old) and list(compress(old, kept)) == list(compress(new, kept)):
+        return len(old)  # All that are kept are in their places, even one that has an equal below.
     return end + (old[::-1].index(new[end - 1]) if end else len(old))
 
 
