@@ -143,7 +143,7 @@ def _note_empty_rows(file: WrittenCsv, form: CsvForm) -> None:
 
     Other files leave no state behind.
     """
-    if file.has_empty_row or form.quotes_nulls:
+    if form.has_empty_row:
         from shared.convert.own_csv import note_own
 
         note_own(file, form)

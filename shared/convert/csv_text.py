@@ -39,8 +39,6 @@ _FORMULA = re.compile(
 _FORMULA_STARTS = "=+-@'\t"
 _NEEDS_CARE = re.compile(r"""[",\r\n]|^[-=+@'\t]|^$""")
 _NEEDS_QUOTES = re.compile(f"[{QUOTED_FOR},]|^$")
-_EMPTY_ROW = re.compile(rb'"*,[,"]*\r')
-_LATER_EMPTY_ROW = re.compile(b"\n" + _EMPTY_ROW.pattern)  # Far quicker than one with ^.
 _CELL = re.compile(r'((?:"[^"]*")+|[^,\r]*)(?:,|\r\n)')
 
 
@@ -68,6 +66,8 @@ class CsvForm(BaseModel):
 
     delimiter: str = ","
     has_guards: bool = False
+    has_empty_row: bool = False
+    """Only the converter looks for one."""
     quotes_nulls: bool = False
     """It has one column, in which `""` is a null."""
     may_spell_nulls: bool = False
@@ -75,11 +75,10 @@ class CsvForm(BaseModel):
 
 
 class WrittenCsv(io.RawIOBase):
-    """Passes on whole rows, and keeps what `own_csv` knows their file by."""
+    """Passes on what is written to it, and keeps what `own_csv` knows the file by."""
 
     def __init__(self, out: IO[bytes] | io.BufferedIOBase) -> None:
         self._out, self.start, self.size = out, b"", 0
-        self.has_empty_row = False
 
     def writable(self) -> bool:
         return True
@@ -87,7 +86,6 @@ class WrittenCsv(io.RawIOBase):
     def write(self, data: Any) -> int:
         self.start += bytes(data[: START_BYTES - len(self.start)])
         self.size += len(data)
-        self.has_empty_row |= bool(_EMPTY_ROW.match(data) or _LATER_EMPTY_ROW.search(data))
         self._out.write(data)
         return len(data)
 

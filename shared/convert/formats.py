@@ -1,5 +1,6 @@
 """What the converter needs of an output format, and the CSV format."""
 
+import re
 from collections.abc import Callable, Iterable
 from types import NoneType
 from typing import IO, Protocol
@@ -15,6 +16,8 @@ from shared.convert.csv_text import (
 from shared.convert.spool import PackedRows
 from shared.convert.tables import Block, OutputTable
 from shared.data.flattening import ColumnValues
+
+_EMPTY_ROW = re.compile(rb'\n[,"]*\r')
 
 OnCsv = Callable[[WrittenCsv, CsvForm], None]
 
@@ -34,6 +37,7 @@ class Format(Protocol):
 class Csv:
     def __init__(self, guard: bool, on_written: OnCsv) -> None:
         self._guard, self._on_written = guard, on_written
+        self._has_empty_row = False
 
     def observe(self, block: Block) -> None:
         """A CSV column has no type to learn."""
@@ -41,7 +45,10 @@ class Csv:
     def pack(self, block: Block) -> PackedRows:
         cells = Cells(self._guard)
         nulls = ColumnValues([None] * block.size, {NoneType})
-        data = cells.rows(block.columns.get(name, nulls) for name in block.table.columns)
+        columns = [block.columns.get(name, nulls) for name in block.table.columns]
+        data = cells.rows(columns)
+        if all(kinds & {NoneType, str} for _, kinds in columns):  # Spares most tables the search.
+            self._has_empty_row |= bool(_EMPTY_ROW.search(b"\n" + data))
         return PackedRows(block.table.columns, block.size, data, cells.guarded)
 
     def write(self, out: IO[bytes], table: OutputTable, chunks: Iterable[PackedRows]) -> int:
@@ -54,5 +61,7 @@ class Csv:
                 data = join_rows([old.get(name, blank) for name in table.columns])
             file.write(only.without_blank_lines(data) if len(table.columns) == 1 else data)
             cells.guarded += guarded
-        self._on_written(file, CsvForm(has_guards=cells.guarded > 0, quotes_nulls=only.has_null))
+        form = CsvForm(has_guards=cells.guarded > 0, quotes_nulls=only.has_null)
+        form.has_empty_row = self._has_empty_row
+        self._on_written(file, form)
         return cells.guarded
