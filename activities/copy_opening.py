@@ -1,5 +1,7 @@
 """The first phase of a load: it takes its turn, plans what to read, and refuses what would harm."""
 
+from datetime import date
+from functools import cache, partial
 from typing import NamedTuple
 
 from activities.copy_locks import load_id, wait_for_lock
@@ -9,6 +11,7 @@ from activities.emptied_targets import EmptiedTarget
 from activities.job import Job
 from activities.late_dates import refuse_late_date
 from activities.rows_left_behind import refuse_rows_left_behind
+from activities.surrounding_steps import StepsAround, steps_around_copy
 from shared.copy import connectors, dated_loads, opening, streams
 from shared.copy.files import appended_files
 from shared.copy.incremental import legacy_watermarks
@@ -44,9 +47,10 @@ def open_load(job: Job, copy: Copy, old_key: str | None) -> Opened | StreamState
             return turn.state
         if copy.params.target_address.kind == "sql" and not copy.params.reload:
             refuse_appending_twice(job.run.id, job.position, target_table(copy))
-    opened = _plan_load(job, copy, turn, source, sink, old_key)
-    refuse_inserting_again(job, opened)
-    refuse_rows_left_behind(job, opened)
+    around = cache(partial(steps_around_copy, job))
+    opened = _plan_load(job, copy, around, turn, source, sink, old_key)
+    refuse_inserting_again(opened, around)
+    refuse_rows_left_behind(opened, around)
     appended_files.refuse_those_of_others(copy, opened.stream, sink, opened.plan)
     return opened
 
@@ -75,7 +79,13 @@ def _cannot_tell_new_rows(copy: Copy) -> bool:
 
 
 def _plan_load(
-    job: Job, copy: Copy, turn: _Turn, source: Source, sink: Sink, old_key: str | None
+    job: Job,
+    copy: Copy,
+    around: StepsAround,
+    turn: _Turn,
+    source: Source,
+    sink: Sink,
+    old_key: str | None,
 ) -> Opened:
     """Changes the turn's stream and state."""
     key, stream, load, receipt, state, origin = turn
@@ -84,15 +94,13 @@ def _plan_load(
     if job.run.backfill:  # What the operator has asked of the watermark waits for a real load.
         stream.request = None
     old, target = mark.value if mark else None, sink.target()
-    remembered = bool(state.memory)
-    deletions = start_again_after_deletions(job, copy, state, target)
-    starts_again = remembered and not state.memory
+    deletions, starts_again = start_again_after_deletions(job, copy, around, state, target)
     emptied = EmptiedTarget(job, copy, key, stream, state, target)
     load, window = opening.starting_point(
         copy, stream, load, receipt, state, target, old, refills=emptied.settle(load)
     )
     dated_loads.follow_last_date(copy, stream, load, state, sink)
-    refuse_late_date(job, copy, stream, load, target)
+    refuse_late_date(copy, around, stream, load, target)
     must_commit = emptied.begin(load.began)
     if _knows_files(copy):
         window.memory = state.memory
@@ -114,4 +122,5 @@ def _plan_load(
         must_commit=must_commit,
     )
     refuse_losing_rows(opened, deletions)
+    state.last_date = max(state.last_date or date.min, copy.params.run_date)
     return opened

@@ -5,6 +5,7 @@ asks for `only_new`.
 """
 
 from datetime import date
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -12,6 +13,7 @@ from activities.deletions import Deletion, deletions_around
 from activities.emptied_targets import incremental_table
 from activities.job import Job
 from activities.onward_rows import keeps_rows
+from activities.surrounding_steps import StepsAround
 from shared.copy.emptied_tables import was_found_empty
 from shared.copy.model import Copy, Target
 from shared.copy.opening import Opened
@@ -34,31 +36,37 @@ class Restaging(BaseModel):
 _restagings = Documents("restaged", Restaging)
 
 
+class AfterDeletions(NamedTuple):
+    unanswered: list[Deletion]
+    has_forgotten_files: bool = False
+
+
 def start_again_after_deletions(
-    job: Job, copy: Copy, state: StreamState, target: Target | None
-) -> list[Deletion]:
-    """May make the stream forget its rows. Gives the deletions that this doesn't answer."""
+    job: Job, copy: Copy, around: StepsAround, state: StreamState, target: Target | None
+) -> AfterDeletions:
+    """May make the stream forget its rows."""
     if not (address := incremental_table(copy)) or copy.params.only_new:
-        return []
+        return AfterDeletions([])
     table, is_empty = table_at(address), target is None or target.is_empty
     first = ledger.first_run(ledger.outermost_run(ledger.get_run(job.run.id)))
     unmerged = _unmerged_run(copy, table, first, is_empty=is_empty)
     # Another copy may have begun to fill it.
     was_empty = is_empty or bool(unmerged) or was_found_empty(address, first.started)
-    found = deletions_around(job, copy, table, state, was_empty=was_empty)
+    found = deletions_around(job, copy, around, state, was_empty=was_empty)
     state.loaded_by = LoadingStep.of(copy)
     is_plain = {each.reach for each in found} == {"source"} and not copy.params.archive
     if not ((is_told := copy.params.only_new is False) or is_plain):
-        return found
+        return AfterDeletions(found)
     occasion = unmerged or " ".join([first.id, *(each.done for each in found if each.done)])
     is_deleted_again = is_empty and not all(each.done for each in found)
-    if is_deleted_again or not state.started_again.startswith(occasion):
-        if any(each.table != table for each in found) and (state.filled or is_told):
-            now = Restaging(run_id=unmerged or first.id, run_date=copy.params.run_date)
-            _restagings.update(fingerprint(*table.key), lambda _: now)
-        state.delivered, state.memory = Delivered(), {}
-        state.filled, state.recent_rows, state.started_again = None, [], occasion
-    return []
+    if state.started_again.startswith(occasion) and not is_deleted_again:
+        return AfterDeletions([])
+    if any(each.table != table for each in found) and (state.filled or is_told):
+        now = Restaging(run_id=unmerged or first.id, run_date=copy.params.run_date)
+        _restagings.update(fingerprint(*table.key), lambda _: now)
+    had_files, state.delivered, state.memory = bool(state.memory), Delivered(), {}
+    state.filled, state.recent_rows, state.started_again = None, [], occasion
+    return AfterDeletions([], had_files)
 
 
 def _unmerged_run(copy: Copy, table: Table, own: RunRecord, *, is_empty: bool) -> str | None:
@@ -81,7 +89,6 @@ def _unmerged_run(copy: Copy, table: Table, own: RunRecord, *, is_empty: bool) -
 def refuse_losing_rows(opened: Opened, deletions: list[Deletion]) -> None:
     state, params, parts = opened.state, opened.copy_.params, opened.plan.parts
     runs_again = state.last_date is not None and params.run_date <= state.last_date
-    state.last_date = state.last_date if runs_again else params.run_date
     whole = {part.spec.get("path") for part in parts if not part.spec.get("skip")}
     skips_rows = state.delivered.watermark or state.memory.get("files", {}).keys() - whole
     for each in deletions if skips_rows and opened.window.only_new else ():

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from activities.job import Job
 from activities.onward_rows import blind_inserts, keeps_rows
-from activities.surrounding_steps import OtherStep, changes_source, is_in_a_loop, steps_around_copy
+from activities.surrounding_steps import OtherStep, StepsAround, changes_source, is_in_a_loop
 from shared.copy.files.file_stores import Place, locate_source
 from shared.copy.model import Copy, Plan
 from shared.copy.opening import Opened
@@ -17,18 +16,18 @@ from shared.tsql.database_facts import trigger_statements
 from shared.tsql.row_flow import table_at
 
 
-def refuse_inserting_again(job: Job, opened: Opened) -> None:
+def refuse_inserting_again(opened: Opened, around: StepsAround) -> None:
     if not opened.loads_again and (last := last_staged(opened)):
-        (_refuse_same_rows if last.run_date else _refuse_same_files)(job, opened, last)
+        (_refuse_same_rows if last.run_date else _refuse_same_files)(opened, around, last)
 
 
-def _refuse_same_rows(job: Job, opened: Opened, last: StagedLoad) -> None:
+def _refuse_same_rows(opened: Opened, around: StepsAround, last: StagedLoad) -> None:
     """On another day, a query or an API may give other rows."""
     copy, params = opened.copy_, opened.copy_.params
     is_whole_table = params.source_address.kind != "api" and not params.query
     if not (is_whole_table or last.run_date == params.run_date):
         return
-    if changes_source(copy, steps := _steps_after(job, copy, last)):
+    if changes_source(copy, steps := _steps_after(copy, around, last)):
         return
     may_be_snapshot = not (is_in_a_loop(copy) or days_picked(params))
     if danger := next(_dangers(copy, steps, may_be_snapshot), ""):
@@ -39,17 +38,17 @@ def _refuse_same_rows(job: Job, opened: Opened, last: StagedLoad) -> None:
         )
 
 
-def _steps_after(job: Job, copy: Copy, last: StagedLoad) -> list[OtherStep]:
+def _steps_after(copy: Copy, around: StepsAround, last: StagedLoad) -> list[OtherStep]:
     table = table_at(target_table(copy))
     trigger = OtherStep(f"a trigger on {table.name}", True, statements=trigger_statements(table))
-    return [trigger, *steps_around_copy(job, last.loaded_by)]
+    return [trigger, *around(last.loaded_by)]
 
 
-def _refuse_same_files(job: Job, opened: Opened, last: StagedLoad) -> None:
+def _refuse_same_files(opened: Opened, around: StepsAround, last: StagedLoad) -> None:
     copy, params = opened.copy_, opened.copy_.params
     if not last.files or not (known := list(last.alike(list(_read_whole(opened.plan))))):
         return
-    steps = _steps_after(job, copy, last)
+    steps = _steps_after(copy, around, last)
     place = locate_source(params.source_address, copy.placeholders)
     if not (danger := next(_dangers(copy, steps, _is_fixed_file(copy, place, known[0][0])), "")):
         return

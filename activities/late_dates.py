@@ -2,9 +2,8 @@
 
 import re
 
-from activities.job import Job
 from activities.onward_rows import is_carried_onward, keeps_rows, overwrites
-from activities.surrounding_steps import OtherStep, steps_around_copy
+from activities.surrounding_steps import OtherStep, StepsAround
 from shared.copy import dated_loads
 from shared.copy.model import Copy, Load, Target
 from shared.copy.sources.picked_days import days_picked
@@ -18,7 +17,9 @@ from shared.tsql.row_flow import RowFlow, Table, table_at
 _NAMED_FOR_A_DATE = re.compile(r"(?:^|[\W_])(?:date|day)(?:$|[\W_]|key|id)|datekey$")
 
 
-def refuse_late_date(job: Job, copy: Copy, stream: Stream, load: Load, old: Target | None) -> None:
+def refuse_late_date(
+    copy: Copy, around: StepsAround, stream: Stream, load: Load, old: Target | None
+) -> None:
     params, has_rows = copy.params, not (old and old.is_empty)
     is_sql = params.target_address.kind == "sql"
     stages_it_alone = load.mode == "replace" or (is_sql and not (old and has_rows))
@@ -27,9 +28,9 @@ def refuse_late_date(job: Job, copy: Copy, stream: Stream, load: Load, old: Targ
     last = dated_loads.last_load(copy, stream)
     if not last or last.run_date <= params.run_date:
         return
-    if catalog.pipeline(job.run.pipeline).uses == "rest_copy":
+    if catalog.pipeline(copy.pipeline).uses == "rest_copy":
         return  # It has always taken any date, and has no `mode` to ask with.
-    steps = steps_around_copy(job, last.loaded_by)
+    steps = around(last.loaded_by)
     staging = table_at(target_table(copy) if is_sql else stream.target)
     if load.follows and has_rows and not is_carried_onward(staging, steps):
         raise PermanentError(
@@ -49,14 +50,14 @@ def refuse_late_date(job: Job, copy: Copy, stream: Stream, load: Load, old: Targ
 def _danger(copy: Copy, staging: Table, steps: list[OtherStep]) -> str:
     for step, statement in overwrites(staging, steps):
         final = statement.target
-        if (keeps_rows(final) or not final.is_sql) and not matches_date(copy, staging, statement):
+        if (keeps_rows(final) or not final.is_sql) and not dates_matched(copy, staging, statement):
             return f"In {final.name}, {step.name} would overwrite"
     unknown = (step for step in steps if step.is_later and step.is_unknown(staging))
     return next((f"Lakefeed can't see whether {step.name} would overwrite" for step in unknown), "")
 
 
-def matches_date(copy: Copy, staging: Table, statement: RowFlow) -> bool:
+def dates_matched(copy: Copy, staging: Table, statement: RowFlow) -> set[str]:
     added = copy.params.add_columns.items()
     dates = {name.lower() for name, value in added if "{run_" in str(value)}
     dates = dates.union(*(date_columns(t) for t in (staging, statement.target) if t.is_sql))
-    return any(name in dates or _NAMED_FOR_A_DATE.search(name) for name in statement.matched)
+    return {name for name in statement.matched if name in dates or _NAMED_FOR_A_DATE.search(name)}

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from activities.surrounding_steps import OtherStep
 from shared.graph.named_targets import may_name
 from shared.sql.has_rows import has_rows
-from shared.tsql.database_facts import check_conflict, see_through_views
 from shared.tsql.row_flow import FETCHED, RowFlow, Table
 
 
@@ -169,8 +168,4 @@ def _looks_ahead(statement: RowFlow, holders: set[Table], later: list[RowFlow]) 
 
 
 def _later_statements(steps: list[OtherStep]) -> list[tuple[OtherStep, RowFlow]]:
-    found = [(step, each) for step in steps if step.is_later for each in step.statements]
-    for _, each in found:
-        see_through_views(each)
-        check_conflict(each)
-    return found
+    return [(step, each) for step in steps if step.is_later for each in step.statements]

@@ -2,9 +2,8 @@
 
 from pydantic import BaseModel
 
-from activities.job import Job
 from activities.onward_rows import blind_inserts, keeps_rows
-from activities.surrounding_steps import OtherStep, is_in_a_loop, steps_around_copy
+from activities.surrounding_steps import OtherStep, StepsAround, is_in_a_loop
 from shared.copy.model import Copy
 from shared.copy.opening import Opened
 from shared.copy.sql_addresses import target_table
@@ -31,11 +30,11 @@ class TableLoad(BaseModel):
 _last_loads = Documents("table-load", TableLoad)
 
 
-def refuse_rows_left_behind(job: Job, opened: Opened) -> None:
+def refuse_rows_left_behind(opened: Opened, around: StepsAround) -> None:
     copy = opened.copy_
     if not may_stage(copy) or opened.load.mode == "replace":
         return
-    run = ledger.get_run(job.run.id)
+    run = ledger.get_run(copy.run_id)
     outermost = ledger.outermost_run(run)
     if outermost is run and catalog.pipeline(run.pipeline).orchestrator.is_built_in:
         return  # No step follows.
@@ -47,7 +46,7 @@ def refuse_rows_left_behind(job: Job, opened: Opened) -> None:
     if loads >= _CHECKED_IN_A_RUN:
         return
     if last and has_old_rows:
-        steps = steps_around_copy(job, last.loaded_by)
+        steps = around(last.loaded_by)
         _refuse_blind_inserts(copy, table, steps, is_next_item=loads > 0 and is_in_a_loop(copy))
     load = TableLoad(loaded_by=LoadingStep.of(copy), outermost_run=outermost.id, loads=loads + 1)
     _last_loads.update(name, lambda _: load)

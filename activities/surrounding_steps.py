@@ -5,7 +5,7 @@ pipeline, is taken as it was seen to run around the copy's last load.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -24,10 +24,11 @@ from shared.graph.stored import find_graph
 from shared.runs import catalog, ledger
 from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.ledger.model import step_path
-from shared.runs.shared_tables import lineage
+from shared.runs.shared_tables import lineage, with_children
 from shared.runs.table_readers import code_of
 from shared.sql.called_code import has_call, with_procedures
 from shared.sql.names import split_table_address
+from shared.tsql.database_facts import add_facts
 from shared.tsql.row_flow import FETCHED, RowFlow, Table, Verb, statements_in, table_at
 
 _VERB_OF_MODE: dict[str, Verb] = {"upsert": "merge", "replace": "replace"}
@@ -57,6 +58,9 @@ class OtherStep:
         return self.is_forgotten or any(s.is_unreadable_beside(table) for s in self.statements)
 
 
+StepsAround = Callable[[LoadingStep | None], list[OtherStep]]
+"""`steps_around_copy` for one job, which the checks of a load share."""
+
 _Place = tuple[RunRecord, str]
 """A run, and the path in it that leads to the copy."""
 
@@ -69,7 +73,10 @@ def steps_around_copy(job: Job, last: LoadingStep | None) -> list[OtherStep]:
     then = list(lineage(last.run_id, last.path)) if last else []
     now, is_forgotten = list(lineage(job.run.id, job.path)), bool(last) and not then
     pairs = zip_longest(now, then[: len(now)])
-    return [s for (run, path), old in pairs for s in _steps_beside(run, path, old, is_forgotten)]
+    steps = [s for (run, path), old in pairs for s in _steps_beside(run, path, old, is_forgotten)]
+    for statement in (each for step in steps if step.is_later for each in step.statements):
+        add_facts(statement)
+    return steps
 
 
 def is_read_later(job: Job, address: str) -> bool:
@@ -206,9 +213,7 @@ def _seen_beside(run: RunRecord, path: str) -> _Seen:
 
 def _seen_in(run_id: str, ended: datetime | None = None) -> _Seen:
     """`ended` only keys the cache."""
-    steps = (s for s in ledger.list_steps(run_id) if not s.holds_steps and s.kind != "part")
-    in_order = sorted(steps, key=lambda step: step.started.timestamp() if step.started else 0)
-    return [(step, _done_by(step)) for step in in_order]
+    return [(step, _done_by(step)) for step in _in_order(ledger.list_steps(run_id))]
 
 
 _ended_run = lru_cache(4)(_seen_in)
@@ -216,9 +221,14 @@ _ended_run = lru_cache(4)(_seen_in)
 
 
 def _done_by(step: Item) -> list[Item]:
-    if step.child:
-        return [each for _, done in _seen_in(step.child) for each in done]
-    return [step] if step.status == Status.SUCCEEDED or step.finished else []
+    steps = _in_order(each for each in with_children([step]) if not each.child)
+    return [each for each in steps if each.status == Status.SUCCEEDED or each.finished]
+
+
+def _in_order(steps: Iterable[Item]) -> list[Item]:
+    """Without loops, groups and the parts of a copy."""
+    own = (step for step in steps if not step.holds_steps and step.kind != "part")
+    return sorted(own, key=lambda step: step.started.timestamp() if step.started else 0)
 
 
 def _add_seen(other: OtherStep, steps: list[Item]) -> None:

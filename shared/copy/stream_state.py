@@ -51,8 +51,8 @@ class Staging(BaseModel):
     filled: datetime | None = None
 
 
-class LoadingStep(BaseModel):
-    """Where the ledger has a load."""
+class LoadingStep(BaseModel, frozen=True):
+    """Where the ledger has a load. Each check keeps that of the load which it asks about."""
 
     run_id: str
     path: str

@@ -10,7 +10,7 @@ from shared.data.json_values import strings_in
 from shared.errors import PermanentError
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord, Status
-from shared.runs.shared_tables import emptied_or_cleared
+from shared.runs.shared_tables import emptied_or_cleared, with_children
 from shared.sql.has_rows import has_rows
 from shared.sql.names import split_table_address, table_keys
 from shared.tsql.table_use import deletes_from
@@ -26,7 +26,10 @@ def refuse_appending_twice(run_id: str, position: str, address: str) -> None:
     ends = [old.ended for old in loads if old.ended and old.rows_written]
     if not ends or not has_rows(address):
         return
-    done = (each for each in _steps_with_children(family[-1].id) if each.status == Status.SUCCEEDED)
+    steps = (
+        each for run in ledger.rerun_chain(family[-1].id) for each in ledger.list_steps(run.id)
+    )
+    done = (each for each in with_children(steps) if each.status == Status.SUCCEEDED)
     since = (each for each in done if each.ended and each.ended > max(ends))
     if not any(_may_delete_from(each, address) for each in chain([step], since)):
         table = split_table_address(address)[1]
@@ -49,15 +52,6 @@ def _earlier_runs(family: list[RunRecord]) -> Iterator[RunRecord]:
         call = ledger.find_step(parent.id, position)
         if call and call.child and (child := ledger.find_run(call.child)):
             yield child
-
-
-def _steps_with_children(run_id: str) -> Iterator[Item]:
-    """With those of the runs that it reruns."""
-    for run in ledger.rerun_chain(run_id):
-        for step in ledger.list_steps(run.id):
-            yield step
-            if step.child and not step.reused_from:
-                yield from _steps_with_children(step.child)
 
 
 def _may_delete_from(step: Item, address: str) -> bool:

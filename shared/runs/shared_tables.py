@@ -1,6 +1,6 @@
 """What it means for a step when another step of its run empties the table that it fills."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
@@ -75,6 +75,16 @@ def steps_in(runs: Iterable[RunRecord], position: str) -> Iterator[tuple[RunReco
 def steps_around(run_id: str, path: str) -> list[Item]:
     scopes = ["", *(path[:at] for at, letter in enumerate(path) if letter == "/")]
     return [step for scope in scopes for step in ledger.named_steps(run_id, scope)]
+
+
+def with_children(
+    steps: Iterable[Item], steps_of: Callable[[str], Iterable[Item]] = ledger.list_steps
+) -> Iterator[Item]:
+    """Each step, and after one that ran a pipeline, those of that run."""
+    for step in steps:
+        yield step
+        if step.child:
+            yield from with_children(steps_of(step.child), steps_of)
 
 
 def was_cleared_away(run_id: str, step: Item) -> bool:

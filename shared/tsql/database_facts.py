@@ -15,7 +15,13 @@ _TRIGGER_HEAD = re.compile(
 )
 
 
-def see_through_views(statement: RowFlow) -> None:
+def add_facts(statement: RowFlow) -> RowFlow:
+    _see_through_views(statement)
+    _check_conflict(statement)
+    return statement
+
+
+def _see_through_views(statement: RowFlow) -> None:
     """Adds the tables behind the views that it reads."""
     known: set[Table] = {FETCHED}
     for _ in range(_DEEPEST_VIEW):
@@ -37,7 +43,7 @@ def _queries_of(view: Table) -> list[RowFlow]:
     return []
 
 
-def check_conflict(statement: RowFlow) -> None:
+def _check_conflict(statement: RowFlow) -> None:
     """ON CONFLICT finds no old row unless the insert supplies a column of a unique key."""
     if statement.supplied is None or statement.target.is_temporary:
         return
@@ -62,7 +68,7 @@ def trigger_statements(table: Table) -> list[RowFlow]:
             statements = statements_in(database, code, by_row=True)
             if not re.search(r"(?i)\bINSERT\b", head[0]):  # It may keep a mirror in step.
                 statements = [each for each in statements if each.verb == "delete"]
-            found += [_by_trigger(each, table, code) for each in statements]
+            found += [add_facts(_by_trigger(each, table, code)) for each in statements]
     return found
 
 

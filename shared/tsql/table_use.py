@@ -28,9 +28,13 @@ def may_empty_a_table(database: str, code: str) -> bool:
 
 def deletes_from(script: str, address: str) -> bool:
     """Whether a script, or a procedure that it calls, may delete rows of that table."""
-    database, table = split_table_address(address)[0], table_at(address)
-    found = statements_in(database, with_procedures(database, script), having=_DELETING)
+    found, table = deleting_statements(split_table_address(address)[0], script), table_at(address)
     return any(table in (each.reads if each.verb == "call" else {each.target}) for each in found)
+
+
+def deleting_statements(database: str, script: str) -> list[RowFlow]:
+    """Those that may delete rows, in it or in a procedure that it calls."""
+    return statements_in(database, with_procedures(database, script), having=_DELETING)
 
 
 def filled_tables(database: str, script: str) -> list[str]:
