@@ -15,6 +15,7 @@ from activities.copy_opening import open_load
 from activities.copy_parts import read_copy_part, stage_copy_chunks
 from activities.file_work import copy_whole_files
 from activities.job import Job, Outcome
+from activities.late_dates import why_too_late
 from activities.late_files import without_late_files
 from activities.steps import step
 from shared import usage
@@ -127,6 +128,7 @@ def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:
         checked = checkpoints.load(phase.checked, CheckedLoad)
     else:
         checked = check_load(opened, reads or [], source, sink)
+        checked.held_back = checked.held_back or why_too_late(job, opened, checked, sink)
         phase.checked = checkpoints.save(opened.load.folder, checked)
         job.save(phase)
     receipt = sink.last_commit(opened.stream.id)

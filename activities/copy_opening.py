@@ -9,7 +9,7 @@ from activities.deleted_rows import refuse_losing_rows, start_again_after_deleti
 from activities.double_inserts import refuse_inserting_again
 from activities.emptied_targets import EmptiedTarget
 from activities.job import Job
-from activities.late_dates import refuse_late_date
+from activities.late_dates import refuse_replacing_later_date
 from activities.rows_left_behind import refuse_rows_left_behind
 from activities.surrounding_steps import StepsAround, steps_around_copy
 from shared.copy import connectors, dated_loads, opening, streams
@@ -100,7 +100,7 @@ def _plan_load(
         copy, stream, load, receipt, state, target, old, refills=emptied.settle(load)
     )
     dated_loads.follow_last_date(copy, stream, load, state, sink)
-    refuse_late_date(copy, around, stream, load, target)
+    refuse_replacing_later_date(copy, around, stream, load, target)
     must_commit = emptied.begin(load.began)
     if _knows_files(copy):
         window.memory = state.memory

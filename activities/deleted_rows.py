@@ -13,7 +13,7 @@ from activities.deletions import Deletion, deletions_around
 from activities.emptied_targets import incremental_table
 from activities.job import Job
 from activities.onward_rows import keeps_rows
-from activities.surrounding_steps import StepsAround
+from activities.surrounding_steps import OtherStep, StepsAround, is_in_a_loop
 from shared.copy.emptied_tables import was_found_empty
 from shared.copy.model import Copy, Target
 from shared.copy.opening import Opened
@@ -62,11 +62,22 @@ def start_again_after_deletions(
     if state.started_again.startswith(occasion) and not is_deleted_again:
         return AfterDeletions([])
     if any(each.table != table for each in found) and (state.filled or is_told):
+        if is_empty and state.filled and state.filled > first.started:
+            _refuse_staging_a_share(copy, table, around(state.loaded_by))
         now = Restaging(run_id=unmerged or first.id, run_date=copy.params.run_date)
         _restagings.update(fingerprint(*table.key), lambda _: now)
     had_files, state.delivered, state.memory = bool(state.memory), Delivered(), {}
     state.filled, state.recent_rows, state.started_again = None, [], occasion
     return AfterDeletions([], had_files)
+
+
+def _refuse_staging_a_share(copy: Copy, table: Table, steps: list[OtherStep]) -> None:
+    """For a rerun, after the merge. It may reuse the other copies, whose rows have gone."""
+    if is_in_a_loop(copy) or any(table in step.copied_to for step in steps):
+        raise PermanentError(
+            f"{table.name} has been emptied since this copy loaded it, and other copies fill it "
+            "too. A rerun would delete their rows of the day, and not stage them. Start a new run."
+        )
 
 
 def _unmerged_run(copy: Copy, table: Table, own: RunRecord, *, is_empty: bool) -> str | None:

@@ -27,6 +27,8 @@ def _refuse_same_rows(opened: Opened, around: StepsAround, last: StagedLoad) -> 
     is_whole_table = params.source_address.kind != "api" and not params.query
     if not (is_whole_table or last.run_date == params.run_date):
         return
+    if opened.load.mode != "replace" and keeps_rows(table_at(target_table(copy))):
+        return  # `rows_left_behind` answers for a table that is not emptied.
     if changes_source(copy, steps := _steps_after(copy, around, last)):
         return
     may_be_snapshot = not (is_in_a_loop(copy) or days_picked(params))
@@ -34,7 +36,7 @@ def _refuse_same_rows(opened: Opened, around: StepsAround, last: StagedLoad) -> 
         raise PermanentError(
             f"{params.source} has been staged before, and {danger}. Make that step delete or skip "
             "the rows that it has had, or give this copy a watermark. If the step doubles nothing, "
-            'or you mean it to, set mode = "replace".'
+            "or you mean it to, set allow_restaging = true."
         )
 
 
@@ -55,12 +57,11 @@ def _refuse_same_files(opened: Opened, around: StepsAround, last: StagedLoad) ->
     if params.changed_files == "new":  # An upload is then another delivery, whatever it holds.
         known = [(file, old) for file, old in known if file.version == old.version]
     if again := next((file for file, old in known if old.is_still_in(place.lake, file)), None):
-        answer = "upsert" if params.write_mode == "upsert" and not params.mode else "replace"
         raise PermanentError(
             f"{place.name_of(again.path)} has been staged before, and {danger}. To stage each file "
             f'once, start with {params.target} empty, set mode = "append", and empty it after '
             "that step, not before the copy. If the step doubles nothing, or you mean it to, set "
-            f'mode = "{answer}".'
+            "allow_restaging = true."
         )
 
 
@@ -75,16 +76,16 @@ def _is_fixed_file(copy: Copy, place: Place, file: File) -> bool:
 
 
 def _dangers(copy: Copy, steps: list[OtherStep], may_be_snapshot: bool) -> Iterator[str]:
-    """A written `mode` answers those that are not sure."""
-    table, asks = table_at(target_table(copy)), copy.params.mode is None
+    table = table_at(target_table(copy))
     unknown = [step for step in steps if step.is_unknown(table)]
     is_stamped = "{run_" in str(copy.params.add_columns)
     for step, statement, is_sure, has_stamp, is_tidied in blind_inserts(table, steps):
         is_sure &= not (unknown or is_tidied or copy.params.write_mode == "upsert")
         is_snapshot = may_be_snapshot and (is_stamped or has_stamp)
-        if step.has_run and (is_sure or asks) and not is_snapshot and keeps_rows(statement.target):
+        if step.has_run and not is_snapshot and keeps_rows(statement.target):
             verb = "would" if is_sure else "may"
             yield f"{step.name} {verb} add its rows to {statement.target.name} again"
-    asks &= not may_be_snapshot  # The code that can't be read may stamp its rows.
-    for step in (step for step in unknown if asks and step.is_later and step.has_run):
+    if may_be_snapshot:  # The code that can't be read may stamp its rows.
+        return
+    for step in (step for step in unknown if step.is_later and step.has_run):
         yield f"Lakefeed can't see whether {step.name} would insert its rows again"

@@ -23,11 +23,14 @@ def is_carried_onward(staging: Table, steps: list[OtherStep]) -> bool:
     """`staging` is a table or a file."""
     if not staging.is_sql:
         return any(step.is_later and _passes_on(step, staging) for step in steps)
-    return any(
-        each.is_unreadable_beside(staging)
-        or (each.verb not in ("select", "delete") and _takes_rows(each, staging))
-        for _, each in _later_statements(steps)
-    )
+    is_unreadable = any(each.is_unreadable_beside(staging) for _, each in _later_statements(steps))
+    return is_unreadable or any(each.verb != "select" for each in taking_statements(staging, steps))
+
+
+def taking_statements(table: Table, steps: list[OtherStep]) -> list[RowFlow]:
+    """The later steps' statements that put its rows somewhere else, or fetch them."""
+    later = (each for _, each in _later_statements(steps))
+    return [each for each in later if each.verb != "delete" and _takes_rows(each, table)]
 
 
 def keeps_rows(table: Table) -> bool:
@@ -47,7 +50,8 @@ def _takes_rows(statement: RowFlow, table: Table) -> bool:
 def blind_inserts(table: Table, steps: list[OtherStep]) -> Iterator[Onward]:
     """The inserts that get that table's rows, with no look at where those rows have gone before.
 
-    The rows are followed through other tables, and through a program that fetches them.
+    An update that adds the rows' values to a total counts as one. The rows are followed through
+    other tables, and through a program that fetches them.
     """
     statements = _later_statements(steps)
     copied = {each for step in steps for each in step.copied_to} - {table}
@@ -57,12 +61,13 @@ def blind_inserts(table: Table, steps: list[OtherStep]) -> Iterator[Onward]:
     for at, (step, each) in enumerate(statements):
         # Beside the rows of another copy, a joined table is only looked up.
         taken = each.sources | (set() if each.sources & copied else each.joined)
+        taken |= each.consulted - {each.target} if each.adds_up else set()
         if not (ways := [holders[source] for source in taken if source in holders]):
             continue
         if _looks_ahead(each, set(holders), [later for _, later in statements[at + 1 :]]):
             if each.verb == "delete":
                 holders.pop(each.target, None)
-        elif each.verb in ("select", "insert", "replace") and not _looks_at_target(each):
+        elif _takes_all(each):
             is_sure = any(sure for sure, _ in ways) and not each.may_filter
             is_sure &= bool(each.sources & holders.keys())
             has_stamp = each.has_stamp or all(stamped for _, stamped in ways)
@@ -71,8 +76,9 @@ def blind_inserts(table: Table, steps: list[OtherStep]) -> Iterator[Onward]:
                 (change, n < len(earlier) + at)
                 for n, change in enumerate(in_order)
                 if change.target == each.target and change.verb != "insert"
+                if change is not each
             ]
-            if each.verb == "insert" and not any(
+            if (each.verb == "insert" or each.adds_up) and not any(
                 _makes_room(change, each, set(holders), copied, is_before=is_before)
                 for change, is_before in changes
             ):
@@ -86,6 +92,8 @@ def _makes_room(
     """Whether a change of an insert's target bears on the rows that the insert gives it."""
     others = change.reads - change.counted - {change.target}
     if change.empties or change.verb == "replace" or others & holders:
+        return True
+    if insert.adds_up and change.verb == "update" and is_before:  # It may reset the total.
         return True
     if change.verb != "delete" or change.is_retention:
         return False
@@ -121,8 +129,18 @@ def overwrites(staging: Table, steps: list[OtherStep]) -> Iterator[tuple[OtherSt
         is_for_work = target in emptied and any(_takes_rows(later, target) for later in rest)
         if is_for_work or target == FETCHED or target.is_temporary:
             holders.add(target)
+        elif _is_recomputed(target, holders, [later for _, later in statements]):
+            continue
         elif target in emptied | cut_back or (each.overwrites and target not in guarded):
             yield step, each
+
+
+def _is_recomputed(table: Table, holders: set[Table], statements: list[RowFlow]) -> bool:
+    """Whether it is filled only from other tables, and the staged rows just say which to redo."""
+    fills = [each for each in statements if each.target == table and each.verb != "delete"]
+    return bool(fills) and all(
+        each.sources - {table} and not holders & (each.sources | each.joined) for each in fills
+    )
 
 
 def _tables_reached(staging: Table, steps: list[OtherStep]) -> set[Table]:
@@ -155,8 +173,12 @@ def refills(staging: Table, steps: list[OtherStep]) -> Iterator[tuple[OtherStep,
             yield step, each
 
 
-def _looks_at_target(statement: RowFlow) -> bool:
-    return statement.target != FETCHED and statement.target in statement.reads
+def _takes_all(statement: RowFlow) -> bool:
+    """With no look at whether its target has had them."""
+    if statement.adds_up:
+        return not statement.compares_rows
+    looks_at_target = statement.target != FETCHED and statement.target in statement.reads
+    return statement.verb in ("select", "insert", "replace") and not looks_at_target
 
 
 def _looks_ahead(statement: RowFlow, holders: set[Table], later: list[RowFlow]) -> bool:

@@ -1,9 +1,12 @@
 """A staging table that no step empties, whose old rows a later step would insert again."""
 
+from datetime import datetime
+
 from pydantic import BaseModel
 
-from activities.onward_rows import blind_inserts, keeps_rows
+from activities.onward_rows import blind_inserts, keeps_rows, taking_statements
 from activities.surrounding_steps import OtherStep, StepsAround, is_in_a_loop
+from shared.copy.emptied_tables import is_emptied_on_purpose
 from shared.copy.model import Copy
 from shared.copy.opening import Opened
 from shared.copy.sql_addresses import target_table
@@ -13,7 +16,7 @@ from shared.data.digests import fingerprint
 from shared.documents import Documents
 from shared.errors import PermanentError
 from shared.runs import catalog, ledger
-from shared.tsql.row_flow import Table, table_at
+from shared.tsql.row_flow import RowFlow, Table, table_at
 
 _CHECKED_IN_A_RUN = 8
 """A check reads the run's steps, so to check every item would cost a loop its length squared."""
@@ -25,6 +28,7 @@ class TableLoad(BaseModel):
     loaded_by: LoadingStep
     outermost_run: str
     loads: int
+    began: datetime | None = None
 
 
 _last_loads = Documents("table-load", TableLoad)
@@ -45,10 +49,11 @@ def refuse_rows_left_behind(opened: Opened, around: StepsAround) -> None:
     loads = last.loads if last and last.outermost_run == outermost.id else 0
     if loads >= _CHECKED_IN_A_RUN:
         return
-    if last and has_old_rows:
+    if last and has_old_rows and not is_emptied_on_purpose(table.address, last.began):
         steps = around(last.loaded_by)
         _refuse_blind_inserts(copy, table, steps, is_next_item=loads > 0 and is_in_a_loop(copy))
     load = TableLoad(loaded_by=LoadingStep.of(copy), outermost_run=outermost.id, loads=loads + 1)
+    load.began = opened.load.began
     _last_loads.update(name, lambda _: load)
 
 
@@ -56,20 +61,27 @@ def _refuse_blind_inserts(
     copy: Copy, table: Table, steps: list[OtherStep], *, is_next_item: bool
 ) -> None:
     """Only those with no filter. A stamp makes a snapshot of each run, but not of each item."""
-    own = {each.verb for step in steps for each in step.statements if each.target == table}
-    if own & {"update", "delete", "replace"} or any(step.is_unknown(table) for step in steps):
+    own = [s for step in steps for s in step.statements if s.target == table and step.has_run]
+    if any(map(_may_remove_old_rows, own)) or any(step.is_unknown(table) for step in steps):
         return
-    mode = copy.params.write_mode
-    for insert in blind_inserts(table, steps):
-        final, may_be_meant = insert.statement.target, insert.is_tidied or mode == "upsert"
-        if (insert.has_stamp and not is_next_item) or (may_be_meant and copy.params.mode):
+    # It may mark the rows that it has passed on, or keep those that it has not.
+    is_sorted_out = any(each.verb in ("update", "delete") and not each.empties for each in own)
+    is_sorted_out &= any(s.is_narrowed for s in taking_statements(table, steps))
+    for insert in () if is_sorted_out else blind_inserts(table, steps):
+        final = insert.statement.target
+        if insert.has_stamp and not is_next_item:
             continue
         if insert.is_sure and insert.step.has_run and keeps_rows(final):
             raise PermanentError(
                 f"{copy.params.target} still has the rows of earlier loads, and {insert.step.name} "
                 f"would add them to {final.name} again. Make it skip the rows that it has had, "
                 "as with NOT EXISTS, or give a snapshot the date. If the table is only for "
-                "staging, delete those rows, and empty it in that step or after it."
-                + f' If it doubles nothing, or you mean it to, set mode = "{mode}".'
-                * may_be_meant
+                "staging, delete those rows, and empty it in that step or after it. If it "
+                "doubles nothing, or you mean it to, set allow_restaging = true."
             )
+
+
+def _may_remove_old_rows(change: RowFlow) -> bool:
+    """One that empties the table has not, or it would be on record."""
+    is_by_load = change.verb == "delete" and change.may_filter and not change.is_retention
+    return change.verb == "replace" or (is_by_load and not change.empties)

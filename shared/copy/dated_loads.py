@@ -6,6 +6,7 @@ from heapq import nlargest
 
 from shared.copy.model import Copy, Load, Sink
 from shared.copy.proofs import Proofs
+from shared.copy.sources.named_days import ends_of_any_date, is_dated
 from shared.copy.stream_state import Delivered, LoadingStep, StreamState, state_of
 from shared.copy.streams import Stream
 from shared.data.digests import fingerprint
@@ -71,7 +72,7 @@ def last_load(copy: Copy, stream: Stream) -> DatedLoad | None:
 
 
 def _name(copy: Copy, stream: Stream) -> str | None:
-    params = copy.params
-    if copy.extension or "{run_date" not in f"{params.source}{params.query}{params.body}":
+    if copy.extension or not is_dated(copy):
         return None
-    return f"{copy.pipeline}/{fingerprint(copy.step, stream.ends, stream.section)}"
+    ends = ends_of_any_date(copy, stream.ends)
+    return f"{copy.pipeline}/{fingerprint(copy.step, ends, stream.section)}"

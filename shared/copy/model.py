@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from shared import settings
 from shared.copy.parameters import CopyParameters, Mode
 from shared.data.columns import Column
-from shared.rest.placeholders import Placeholders
+from shared.rest.placeholders import PLACEHOLDER, Placeholders
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -45,6 +45,10 @@ class Copy(BaseModel):
     @property
     def placeholders(self) -> Placeholders:
         return Placeholders(self.run_id, self.params.run_date, self.fields)
+
+    def with_fields(self, template: str) -> str:
+        """An item's fields make another stream. The date and the run's id don't."""
+        return PLACEHOLDER.sub(lambda m: str(self.fields.get(m[1], m[0])), template)
 
 
 def outside_a_run(

@@ -138,6 +138,10 @@ class CopyParameters(RestOptions):
     """Round a number or a time that has more decimals than its column keeps."""
     allow_mixed_units: bool = False
     """Load amounts as bare numbers, even if their currency or unit is not that of the others."""
+    allow_restaging: bool = False
+    """Stage rows again, even if a later step's SQL looks as if it would add them twice."""
+    allow_earlier_dates: bool = False
+    """Let a date that runs late overwrite what a later date has loaded."""
     concurrency: Concurrency = 4
     """Files, key ranges or child requests at a time."""
 

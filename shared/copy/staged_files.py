@@ -78,16 +78,10 @@ def last_staged(opened: Opened) -> StagedLoad | None:
 
 
 def may_stage(copy: Copy) -> bool:
-    """Unless it was told what to do, with `replace`."""
+    """Whether the SQL after it is to be checked."""
     params = copy.params
-    return params.target_address.kind == "sql" and not copy.extension and params.mode != "replace"
+    return params.target_address.kind == "sql" and not (copy.extension or params.allow_restaging)
 
 
 def _may_read_again(copy: Copy) -> bool:
-    params = copy.params
-    forgets = not (params.watermark or params.archive)
-    return (
-        may_stage(copy)
-        and forgets
-        and (params.source_address.holds_files or not (params.mode or params.key))
-    )
+    return may_stage(copy) and not (copy.params.watermark or copy.params.archive)

@@ -19,7 +19,6 @@ from shared.copy.stream_state import StreamState
 from shared.data.digests import fingerprint
 from shared.documents import Documents
 from shared.errors import PermanentError
-from shared.rest.placeholders import PLACEHOLDER
 from shared.sql.names import split_name, table_address
 from shared.sql.pool import pooled
 
@@ -69,7 +68,7 @@ def find_stream(copy: Copy, source: Source, resolved: list[str]) -> tuple[str, S
     `resolved` is from `resolved_ends`.
     """
     params = copy.params
-    ends, shown = _written_ends(copy), [_with_fields(copy, each) for each in _addresses(copy)]
+    ends, shown = _written_ends(copy), [copy.with_fields(each) for each in _addresses(copy)]
     section = (params.sheet or params.records) if params.source_address.holds_files else None
     key = f"{copy.pipeline}/{fingerprint(copy.step, ends, source.variant)}"
     identity = fingerprint(ends, source.variant, source.identity, params.watermark)
@@ -188,7 +187,7 @@ def _addresses(copy: Copy) -> list[str]:
 
 def _written_ends(copy: Copy) -> list[str]:
     return [
-        _with_fields(copy, address if copy.extension else _one_spelling(address))
+        copy.with_fields(address if copy.extension else _one_spelling(address))
         for address in _addresses(copy)
     ]
 
@@ -203,8 +202,3 @@ def _one_spelling(text: str) -> str:
         is_postgres = sql.server(address.name).dialect == "postgres"  # Its names differ by case.
         path = repr(split_name(path, "public") if is_postgres else split_name(path.lower()))
     return f"{address.kind}:{name}/{path}"
-
-
-def _with_fields(copy: Copy, template: str) -> str:
-    """An item's fields make another stream. The date and the run's id don't."""
-    return PLACEHOLDER.sub(lambda m: str(copy.fields.get(m[1], m[0])), template)

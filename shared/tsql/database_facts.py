@@ -53,7 +53,7 @@ def _check_conflict(statement: RowFlow) -> None:
         keys = statement.matched or unique
         statement.matched = keys & (statement.supplied or keys)
         if not statement.matched and "" not in unique:
-            statement.verb, statement.overwrites = "insert", False
+            statement.verb, statement.overwrites, statement.adds_up = "insert", False, False
 
 
 def trigger_statements(table: Table) -> list[RowFlow]:

@@ -67,9 +67,15 @@ class RowFlow:
     has_constant: bool = False
     """Whether a column gets a literal value, or is compared with one."""
     overwrites: bool = False
-    """Whether it changes or deletes rows that its target has."""
+    """Whether it deletes rows that its target has, or gives them values that forget the old."""
+    adds_up: bool = False
+    """Whether it adds to its target's values, as with `total = total + s.amount`."""
     matched: set[str] = field(default_factory=set)
     """In lower case, the target's columns by whose values it finds those rows."""
+    matched_with: dict[str, set[str]] = field(default_factory=dict)
+    """For those in a condition: the other columns in it."""
+    is_narrowed: bool = False
+    """Whether it has a WHERE or a join."""
     compares_rows: bool = False
     """Whether it asks which is the newer, as with `s.day >= t.day`."""
     is_retention: bool = False

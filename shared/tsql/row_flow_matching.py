@@ -10,10 +10,14 @@ from shared.tsql.row_flow import RowFlow
 TODAY = "run_date"
 """The name of a placeholder that is not before the run's date."""
 
+_SUMS = (exp.Add, exp.Sub)
+_ANY_ORDER = (*_SUMS, exp.Min, exp.Max, exp.Least, exp.Greatest, exp.LT, exp.LTE, exp.GT, exp.GTE)
+
 
 def note_matching(found: RowFlow, tree: exp.Expr, target: exp.Table) -> None:
     own = {id(column) for column in tree.find_all(exp.Column) if _is_of(column, target)}
-    bounds = set(_bounds(tree, own))
+    assignments = _assignments(tree)
+    bounds = set(_bounds(tree, _deciding(tree, own, assignments)))
     where = tree.args.get("where")
     found.has_one_condition = isinstance(where and where.this.unnest(), exp.EQ)
     if found.verb == "delete" and bounds:
@@ -28,23 +32,78 @@ def note_matching(found: RowFlow, tree: exp.Expr, target: exp.Table) -> None:
     )
     if isinstance(tree, exp.Insert):
         _note_conflict(found, tree)
-        return
-    found.overwrites = not isinstance(tree, exp.Merge) or any(
-        isinstance(then := when.args["then"], exp.Update) or then.name.upper() == "DELETE"
-        for when in tree.find_all(exp.When)
-    )
+    else:
+        _note_conditions(found, tree, own)
+    found.adds_up = any(_adds_up(each, own) for each in assignments)
+    found.overwrites = _removes_rows(tree) or _forgets_values(assignments, own)
+
+
+def _assignments(tree: exp.Expr) -> list[exp.EQ]:
+    setters = tree.find_all(exp.Update, exp.OnConflict)
+    return [each for setter in setters for each in setter.expressions if isinstance(each, exp.EQ)]
+
+
+def _assigned(assignments: list[exp.EQ]) -> set[str]:
+    return {c.name.lower() for each in assignments for c in each.left.find_all(exp.Column)}
+
+
+def _deciding(tree: exp.Expr, own: set[int], assignments: list[exp.EQ]) -> set[int]:
+    """The target's columns that can say which row is the newer. An update must keep them so."""
+    if not assignments:
+        return own
+    assigned = _assigned(assignments)
+    in_values = {id(column) for each in assignments for column in each.find_all(exp.Column)}
+    columns = (column for column in tree.find_all(exp.Column) if column.name.lower() in assigned)
+    return own & set(map(id, columns)) - in_values
+
+
+def _removes_rows(tree: exp.Expr) -> bool:
+    if isinstance(tree, exp.Merge):
+        return any(when.args["then"].name.upper() == "DELETE" for when in tree.find_all(exp.When))
+    if isinstance(tree, exp.Insert):
+        return tree.text("alternative").upper() == "REPLACE"
+    return not isinstance(tree, exp.Update)
+
+
+def _forgets_values(assignments: list[exp.EQ], own: set[int]) -> bool:
+    """A total, a least or a greatest value is the same in any order. A constant beside it too."""
+    assigned = _assigned(assignments)
+    rest = [each for each in assignments if assigned.isdisjoint(_old_values(each, own, _ANY_ORDER))]
+    has_values = any(each.right.find(exp.Column, exp.Placeholder, exp.Parameter) for each in rest)
+    return has_values or (bool(rest) and len(rest) == len(assignments))
+
+
+def _adds_up(assignment: exp.EQ, own: set[int]) -> bool:
+    """A counter such as `version + 1` takes nothing from the rows."""
+    has_other = len(list(assignment.right.find_all(exp.Column, exp.Select))) > 1
+    return has_other and assignment.left.name.lower() in _old_values(assignment, own, _SUMS)
+
+
+def _old_values(assignment: exp.EQ, own: set[int], ways: tuple[type[exp.Expr], ...]) -> set[str]:
+    """The target's columns that go into the new value in one of those ways."""
+    return {
+        column.name.lower()
+        for way in assignment.right.find_all(*ways)
+        for column in way.find_all(exp.Column)
+        if id(column) in own
+    }
+
+
+def _note_conditions(found: RowFlow, tree: exp.Expr, own: set[int]) -> None:
     for each in tree.find_all(exp.EQ, exp.NullSafeEQ, exp.In, exp.Between):
         if each.find_ancestor(exp.Where, exp.Join) or (
             isinstance(tree, exp.Merge) and not each.find_ancestor(exp.When)
         ):
-            found.matched |= {c.name.lower() for c in each.find_all(exp.Column) if id(c) in own}
+            columns = list(each.find_all(exp.Column))
+            others = {column.name.lower() for column in columns if id(column) not in own}
+            found.matched_with |= {c.name.lower(): others for c in columns if id(c) in own}
+    found.matched = set(found.matched_with)
 
 
 def _note_conflict(found: RowFlow, tree: exp.Insert) -> None:
     conflict = tree.args.get("conflict") or exp.OnConflict()
     keys = conflict.args.get("conflict_keys") or []
     found.matched = {column.name.lower() for key in keys for column in key.find_all(exp.Column)}
-    found.overwrites = bool(conflict.expressions) or tree.text("alternative").upper() == "REPLACE"
     if found.verb == "merge":
         alias = tree.this.args.get("alias")
         columns = alias.columns if alias else tree.this.expressions

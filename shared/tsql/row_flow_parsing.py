@@ -117,16 +117,17 @@ def _statement(database: str, tree: exp.Expr, own_names: set[str]) -> RowFlow:
     for table in tables:
         roles[_role(table)].add(_table(database, table))
     found.counted = found.reads - {_table(database, t) for t in tables if not _is_counted(t)}
+    found.is_narrowed = tree.find(exp.Where, exp.Join) is not None
     if verb == "delete":
         found.sources.add(found.target)
-        is_narrowed = tree.find(exp.Where, exp.Join, exp.Limit, exp.With)
-        found.empties = not is_narrowed and found.reads == {found.target}
+        is_partial = found.is_narrowed or tree.find(exp.Limit, exp.With)
+        found.empties = not is_partial and found.reads == {found.target}
     if target:
         note_matching(found, tree, target)
     in_conditions = [_role(each) == "consulted" for each in tree.walk() if _varies(each)]
     found.has_stamp = not all(in_conditions)
     found.may_filter = any(in_conditions) or bool(found.consulted) or _has_sifting_join(tree)
-    found.may_filter |= tree.find(exp.Limit, exp.Group) is not None
+    found.may_filter |= bool(tree.find(exp.Limit) or (tree.find(exp.Group) and not found.adds_up))
     return found
 
 

@@ -272,3 +272,19 @@ def test_two_copies_stage_their_shares_of_a_day_again(scratch, day, night, fails
     if fails_between:
         night(steps, without="gate", run_date="2025-03-01")
     assert day(steps, 1) == day(steps, 1) == (None, [1, 7])
+
+
+@pytest.mark.parametrize("after", ["", "after = [], "])
+def test_a_rerun_does_not_replace_a_day_with_one_copy_s_share(scratch, day, night, after):
+    scratch.write("raw/web/2025-03-01.csv", "id,day\n7,2025-03-01\n")
+    gate = 'gate = { uses = "sql", database = "dw", query = "SELECT id FROM gate" }'
+    web = load(after + 'source = "lake:raw/web/{run_date}.csv", mode = "append"', "stage")
+    merge = script(f"{DELETE}; {PUBLISH}").replace("uses", 'after = ["load", "web_load"], uses')
+    steps = [load(OF_A_DAY[0], "stage"), f"web_{web}", merge, gate]
+    day([], 1, 1)
+    failed = night(steps, without="gate", run_date="2025-03-01")
+    day([], 1, 2)
+    error = scratch.rerun(failed).error
+    assert day([], 1) == (None, [1, 7])
+    assert "Start a new run" in error
+    assert day(steps, 1) == (None, [1, 2, 7])

@@ -12,13 +12,14 @@ from shared.runs import ledger
 from shared.runs.requests import checked_request
 from shared.sql import connect
 from tests.built_ins.test_everyday_jobs import CLEAR, FOLDER, GATE, MERGE, ids
-from tests.built_ins.test_staged_rows import AFTER, CALL, DAY, HALVES, TABLE
+from tests.built_ins.test_staged_rows import AFTER, CALL, DAY, HALVES, TABLE, WHOLE
 
 LOAD = FOLDER.replace(', mode = "append"', "")
 INSERT = "INSERT INTO final SELECT id FROM t"
 THROUGH_GATE = f"DELETE FROM gate; INSERT INTO gate SELECT id FROM t; {INSERT[:-1]}gate"
 BY_ITEM = MERGE.replace("SELECT id FROM t", "VALUES ({item.id})")
 ONWARD = 'onward = { uses = "copy", source = "sql:dw/t", target = "sql:dw/%s", %s }'
+ALLOWED = "allow_restaging = true, "
 CHILD = 'other = { uses = "child" }'
 
 
@@ -80,6 +81,9 @@ def test_one_file_may_be_added_each_day_with_a_stamp(scratch, night):
     [
         [CLEAR, LOAD, CALL % "Publish"],
         [CLEAR, FOLDER, CALL % "Publish"],
+        [FOLDER.replace("append", "replace"), MERGE],
+        [WHOLE, MERGE],
+        [CLEAR, WHOLE.replace("replace", "append"), MERGE],
         [CLEAR.replace("DELETE FROM", "DROP TABLE"), LOAD, MERGE],
         [CLEAR, LOAD, script("INSERT INTO final SELECT id FROM (SELECT id FROM t) x")],
         [CLEAR, LOAD, script("WITH x AS (SELECT id FROM t) INSERT INTO final SELECT id FROM x")],
@@ -127,11 +131,12 @@ def test_a_pipeline_that_doubles_nothing_is_not_asked(scratch, night, steps):
 
 
 @pytest.mark.parametrize("mode", ["replace", "append"])
-def test_a_written_mode_answers_for_a_filter_that_may_keep_old_rows_out(scratch, night, mode):
+def test_a_filter_that_may_keep_old_rows_out_is_asked_about_in_any_mode(scratch, night, mode):
     merge = script(f"{INSERT} WHERE id = (SELECT max(id) FROM src)")
-    night([CLEAR, LOAD, merge], 1)
-    assert "may add its rows" in night([CLEAR, LOAD, merge], 2).error
-    assert night([CLEAR, FOLDER.replace("append", mode), merge]).error is None
+    load = FOLDER.replace("append", mode)
+    night([CLEAR, load, merge], 1)
+    assert "may add its rows" in night([CLEAR, load, merge], 2).error
+    assert night([CLEAR, load.replace("mode", ALLOWED + "mode"), merge]).error is None
     assert ids(scratch, "final") == [1, 2]
 
 
@@ -181,6 +186,56 @@ def test_a_staging_table_that_no_step_empties_is_not_inserted_twice(scratch, nig
     assert "--keep" in night([load, MERGE, AFTER]).error
     change_watermarks("job", WatermarkChange(keep=True))
     assert (night([load, MERGE, AFTER], 3).error, ids(scratch, "final")) == (None, [1, *new, 3])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DELETE FROM t WHERE id IS NULL; %s",
+        "UPDATE t SET id = abs(id); %s",
+        "%s; DELETE FROM t WHERE id < length({run_date}) - 90",
+    ],
+)
+def test_nor_one_that_is_only_tidied(scratch, night, change):
+    ended = [night([FOLDER, script(change % INSERT)], n) for n in (1, 2)]
+    assert ids(scratch, "final") == [1]
+    assert "still has the rows of earlier loads" in ended[1].error
+
+
+def test_nor_one_that_a_run_failed_to_empty_after_its_insert(scratch, night):
+    steps = [FOLDER, MERGE, GATE, AFTER]
+    night(steps, 1)
+    night(steps, 2, without="gate")
+    assert "still has the rows of earlier loads" in night(steps, 3).error
+    assert ids(scratch, "final") == [1, 2]
+
+
+def test_rows_may_be_marked_as_passed_on(scratch, night):
+    scratch.execute("dw", "ALTER TABLE t ADD done INT")
+    steps = [FOLDER, script(f"{INSERT} WHERE done IS NULL; UPDATE t SET done = 1")]
+    assert [night(steps, n).error for n in (1, 2)] == [None, None]
+    assert ids(scratch, "final") == [1, 2]
+
+
+SUMS = "INSERT INTO sums SELECT 0, sum(id), 1 FROM t GROUP BY id > 0 ON CONFLICT (k) DO UPDATE SET "
+
+
+@pytest.mark.parametrize("steps", [[CLEAR, LOAD], [FOLDER]])
+@pytest.mark.parametrize(
+    ("merge", "total"),
+    [
+        (SUMS + "total = total + excluded.total", 1),
+        ("UPDATE sums SET total = coalesce(total, 0) + s.id FROM t s", 1),
+        (SUMS + "total = excluded.total, loads = loads + 1", 3),
+        ("UPDATE sums SET total = 0; " + SUMS + "total = total + excluded.total", 3),
+    ],
+)
+def test_rows_are_not_added_to_a_total_twice(scratch, night, steps, merge, total):
+    scratch.execute("dw", "CREATE TABLE sums (k INT PRIMARY KEY, total INT, loads INT)")
+    scratch.execute("dw", "INSERT INTO sums VALUES (0, 0, 0)")
+    ended = [night([*steps, script(merge)], n) for n in (1, 2)]
+    assert scratch.query("dw", "SELECT total FROM sums") == [{"total": total}]
+    assert "to sums again" in ended[1].error if total == 1 else ended[1].error is None
 
 
 KEYED = FOLDER.replace('mode = "append"', 'key = "id"')
@@ -237,7 +292,7 @@ def test_those_that_double_nothing_are_not_asked(scratch, night, steps):
 @pytest.mark.parametrize(
     "steps",
     [
-        [KEYED.replace("key", 'mode = "upsert", key'), MERGE],
+        [KEYED.replace("key", ALLOWED + "key"), MERGE],
         [FOLDER, script("INSERT INTO final SELECT count(*) FROM t GROUP BY id > 0")],
     ],
 )

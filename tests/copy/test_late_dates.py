@@ -128,7 +128,7 @@ def test_each_date_replaces_the_one_before_but_not_a_later_one(scratch, load):
     load(3, "a,3", key=[])
     assert "2025-03-03" in load(2, "a,2", "Failed", key=[]).error
     assert values(scratch) == [3]
-    load(2, key=[], mode="replace")
+    load(2, key=[], allow_earlier_dates=True)
     assert values(scratch) == [2]
 
 

@@ -11,6 +11,7 @@ from tests.support.adf_copies import SERVICES, copy, dataset
 from tests.support.factories import activity, expression, pipeline, write_factory
 
 COLUMNS = "id int, stamp varchar(30), v int"
+DAY = "2026-03-01"
 PUBLISH = ["DELETE FROM landed", "INSERT INTO landed SELECT id, stamp, v FROM stage"]
 HALF = "SELECT id, CAST(stamp AS varchar(30)) AS stamp, v FROM feed WHERE id % 2 = "
 
@@ -177,6 +178,27 @@ class StagingSteps(Pipeline):
         return write_pipeline(steps=steps | {"publish": publishing()})
 
 
+class FolderOfADay(PlainFolder):
+    place = f"raw/{DAY}"
+
+
+class DeletedDay(Pipeline):
+    """Append a day's files to a staging table, and replace that day with them."""
+
+    def __init__(self, world, dice):
+        self.model = Replace()
+        self.source = FolderOfADay(world, dice, self.model, "replace")
+        tables = (f"CREATE TABLE {t} ({COLUMNS}, day date)" for t in ("stage", "days"))
+        world.execute("dw", *tables, "CREATE VIEW landed AS SELECT id, stamp, v FROM days")
+
+    def configure(self):
+        load = {"uses": "copy", "source": "lake:raw/{run_date}/", "target": "sql:dw/stage"}
+        load |= {"mode": "append", "add_columns": {"day": "{run_date}"}}
+        script = "DELETE FROM days WHERE day = {run_date}; INSERT INTO days SELECT * FROM stage"
+        publish = publishing() | {"script": f"{script}; DELETE FROM stage"}
+        return write_pipeline(params={"run_date": DAY}, steps={"load": load, "publish": publish})
+
+
 class Factory(StagingSteps):
     """The same, as a data factory's JSON. As in ADF, it takes `concurrency` to keep runs apart."""
 
@@ -209,6 +231,7 @@ CASES = COPIES | {
     "steps-merging": MergingSteps,
     "steps-staging-table": partial(StagingSteps, PlainTable),
     "steps-staging-folder": partial(StagingSteps, PlainFolder),
+    "steps-deleted-day": DeletedDay,
     "factory": partial(Factory, PlainTable),
 }
 

@@ -1,14 +1,18 @@
 """The days that a copy's source, or a step's input, names."""
 
+import json
 import re
 from contextlib import suppress
 from datetime import date, timedelta
+from typing import Any
 
 from shared.copy.files.file_stores import locate_source
 from shared.copy.model import Copy
 from shared.copy.sources.api_identity import names_a_day
 from shared.copy.sources.picked_days import days_picked
-from shared.rest.placeholders import RUN_DATE
+from shared.rest.placeholders import RUN_DATE, Placeholders
+
+NEAR_DAYS = 7
 
 _A_DATE = re.compile(r"(?<!\d)(20\d\d)([-/_]?)([01]\d)\2([0-3]\d)")
 
@@ -31,6 +35,48 @@ def days_in(text: str, run_date: date) -> set[date]:
         with suppress(ValueError):
             days.add(date(int(year), int(month), int(day)))
     return days
+
+
+def days_moving(copy: Copy) -> list[str]:
+    """As `days_picked`, but Python or a parameter may have spelt the day out."""
+    params = copy.params
+    if _has_run_date(copy):
+        return days_picked(params)
+    texts = json.loads(params.model_dump_json(include={"source", "query", "body"}))
+    moving = {name: _with_placeholders(copy, value) for name, value in texts.items()}
+    return days_picked(params.model_copy(update=moving)) if moving != texts else []
+
+
+def is_other_source(copy: Copy, day: date) -> bool:
+    """Than that day's. Two dates name one source with {run_date:%Y-%m}, or with only a bound."""
+    picked = days_moving(copy)
+    return bool(Placeholders("", day).in_json(picked) != copy.placeholders.in_json(picked))
+
+
+def is_dated(copy: Copy) -> bool:
+    return _has_run_date(copy) or bool(days_moving(copy))
+
+
+def ends_of_any_date(copy: Copy, ends: list[str]) -> list[str]:
+    """A stream's source and target, as they are for its other dates too."""
+    return ends if _has_run_date(copy) else [_with_placeholders(copy, ends[0]), *ends[1:]]
+
+
+def _has_run_date(copy: Copy) -> bool:
+    return "{run_date" in f"{copy.params.source}{copy.params.query}{copy.params.body}"
+
+
+def _with_placeholders(copy: Copy, value: Any) -> Any:
+    """Only a day near the run's is taken to move with it."""
+
+    def placeholder(spelt: re.Match[str]) -> str:
+        offsets = [(day - run_date).days for day in days_in(spelt[0], run_date)]
+        return next((f"{{run_date{n:+}}}" for n in offsets if abs(n) <= NEAR_DAYS), spelt[0])
+
+    run_date = copy.params.run_date
+    if isinstance(value, dict):
+        return {name: _with_placeholders(copy, each) for name, each in value.items()}
+    return _A_DATE.sub(placeholder, copy.with_fields(value)) if isinstance(value, str) else value
 
 
 def names_a_month(text: str) -> bool:

@@ -21,20 +21,19 @@ from shared.copy.opening import Opened
 from shared.copy.receipts import CONTAINER
 from shared.copy.row_ranges import ranges_of
 from shared.copy.sinks.sql import SqlSink
-from shared.copy.sources.picked_days import days_picked
+from shared.copy.sources.named_days import days_moving, ends_of_any_date, is_other_source
 from shared.copy.stream_state import state_of
 from shared.copy.upserts.key_spellings import KeySpellings
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.digests import fingerprint
 from shared.data.settling import AmbiguousError
-from shared.rest.placeholders import Placeholders
 
 _SCHEMA = pa.schema({"key": pa.binary()})
 
 
 class _KeyFile(NamedTuple):
     path: str
-    date: str
+    day: date
     stream: str
     number: int
     """Of the load that wrote it."""
@@ -67,12 +66,8 @@ def skip_rows_of_later_dates(
     if _is_empty(copy, sink):
         _delete(files)
         return 0
-    day = str(copy.params.run_date)
-    if not (
-        later := [
-            f for f in files if f.date > day and _read_on(copy, f.date) != _read_on(copy, day)
-        ]
-    ):
+    later = [f for f in files if f.day > copy.params.run_date and is_other_source(copy, f.day)]
+    if copy.params.allow_earlier_dates or not later:
         return 0
     own = [keys.of(rows, chunk.part) for chunk in chunks for rows, _ in wanted_rows(chunk)]
     forms = [pa.chunked_array((pair[at] for pair in own), pa.binary()) for at in (0, 1)]
@@ -117,25 +112,21 @@ def _applies(copy: Copy) -> bool:
     params = copy.params
     if params.write_mode != "upsert" or params.watermark or copy.extension:
         return False
-    return "{run_" not in params.target and bool(days_picked(copy.params))
-
-
-def _read_on(copy: Copy, day: str) -> list[str]:
-    """Two dates may name one source, as they do with {run_date:%Y-%m}."""
-    return list(map(Placeholders("", date.fromisoformat(day)).in_json, days_picked(copy.params)))
+    return "{run_" not in params.target and bool(days_moving(copy))
 
 
 def _folder(opened: Opened) -> str:
     stream, params = opened.stream, opened.copy_.params
-    name = fingerprint(stream.ends, stream.section, params.key, params.partition_key)
+    ends = ends_of_any_date(opened.copy_, stream.ends)
+    name = fingerprint(ends, stream.section, params.key, params.partition_key)
     return f"{CONTAINER}/dated-keys/{name}"
 
 
 def _key_files(opened: Opened) -> list[_KeyFile]:
     found = []
     for file in stores.lake().list(_folder(opened)) if _applies(opened.copy_) else ():
-        date, stream, number = file.path.rpartition("/")[2].split("_")
-        found.append(_KeyFile(file.path, date, stream, int(number)))
+        day, stream, number = file.path.rpartition("/")[2].split("_")
+        found.append(_KeyFile(file.path, date.fromisoformat(day), stream, int(number)))
     return found
 
 
