@@ -17,6 +17,7 @@ from activities.file_work import copy_whole_files
 from activities.job import Job, Outcome
 from activities.late_dates import why_too_late
 from activities.late_files import without_late_files
+from activities.shared_keys import why_keys_collide
 from activities.steps import step
 from shared import usage
 from shared.copy import checkpoints, connectors, dated_loads, staged_files, streams
@@ -129,6 +130,7 @@ def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:
     else:
         checked = check_load(opened, reads or [], source, sink)
         checked.held_back = checked.held_back or why_too_late(job, opened, checked, sink)
+        checked.held_back = checked.held_back or why_keys_collide(opened, checked)
         phase.checked = checkpoints.save(opened.load.folder, checked)
         job.save(phase)
     receipt = sink.last_commit(opened.stream.id)

@@ -5,7 +5,11 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from activities.copy_locks import load_id, wait_for_lock
-from activities.deleted_rows import refuse_losing_rows, start_again_after_deletions
+from activities.deleted_rows import (
+    refuse_losing_rows,
+    refuse_merging_old_files,
+    start_again_after_deletions,
+)
 from activities.double_inserts import refuse_inserting_again
 from activities.emptied_targets import EmptiedTarget
 from activities.job import Job
@@ -49,6 +53,7 @@ def open_load(job: Job, copy: Copy, old_key: str | None) -> Opened | StreamState
             refuse_appending_twice(job.run.id, job.position, target_table(copy))
     around = cache(partial(steps_around_copy, job))
     opened = _plan_load(job, copy, around, turn, source, sink, old_key)
+    refuse_merging_old_files(job, opened, around)
     refuse_inserting_again(opened, around)
     refuse_rows_left_behind(opened, around)
     appended_files.refuse_those_of_others(copy, opened.stream, sink, opened.plan)

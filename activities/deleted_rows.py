@@ -5,6 +5,7 @@ asks for `only_new`.
 """
 
 from datetime import date
+from itertools import chain
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -15,6 +16,7 @@ from activities.job import Job
 from activities.onward_rows import keeps_rows
 from activities.surrounding_steps import OtherStep, StepsAround, is_in_a_loop
 from shared.copy.emptied_tables import was_found_empty
+from shared.copy.files.loaded_files import files_in
 from shared.copy.model import Copy, Target
 from shared.copy.opening import Opened
 from shared.copy.stream_state import Delivered, LoadingStep, StreamState
@@ -23,6 +25,7 @@ from shared.documents import Documents
 from shared.errors import PermanentError
 from shared.runs import ledger
 from shared.runs.ledger import RunRecord, Status
+from shared.sql.has_rows import has_rows
 from shared.tsql.row_flow import Table, table_at
 
 
@@ -57,6 +60,9 @@ def start_again_after_deletions(
     is_plain = {each.reach for each in found} == {"source"} and not copy.params.archive
     if not ((is_told := copy.params.only_new is False) or is_plain):
         return AfterDeletions(found)
+    is_still_staged = state.filled and not (is_empty or was_found_empty(address, state.filled))
+    if is_still_staged and found and all(each.table != table for each in found):
+        return AfterDeletions([])
     occasion = unmerged or " ".join([first.id, *(each.done for each in found if each.done)])
     is_deleted_again = is_empty and not all(each.done for each in found)
     if state.started_again.startswith(occasion) and not is_deleted_again:
@@ -113,3 +119,20 @@ def refuse_losing_rows(opened: Opened, deletions: list[Deletion]) -> None:
                 "none that are still wanted, set only_new = true. Otherwise make it delete exactly "
                 "the keys, or the one day, that the copy reads."
             )
+
+
+def refuse_merging_old_files(job: Job, opened: Opened, around: StepsAround) -> None:
+    """A day is to become what its files are, but a failed run has staged what they were."""
+    copy, table = opened.copy_, incremental_table(opened.copy_)
+    if not table or copy.params.only_new or copy.params.archive or not opened.window.only_new:
+        return
+    gone = (p for p, file in files_in(opened.window.memory).items() if file.is_gone and file.rows)
+    changed = (part.spec["path"] for part in opened.plan.parts if part.spec.get("refusal"))
+    if not (path := next(chain(gone, changed), None)) or not has_rows(table):
+        return
+    found = deletions_around(job, copy, around, opened.state, was_empty=True)
+    if {(each.reach, each.table == table_at(table)) for each in found} == {("source", False)}:
+        raise PermanentError(
+            f"{table} still has rows that were not merged, and {path} has changed or gone since "
+            "it was staged. Empty that table, and run this date again."
+        )

@@ -104,7 +104,7 @@ def is_in_a_loop(copy: Copy) -> bool:
 def _last_success(run: RunRecord, path: str) -> _Place | None:
     for last in islice(ledger.list_runs(run.pipeline, Status.SUCCEEDED), 1):
         for step in ledger.list_steps(last.id):
-            if _without_keys(step.path) == _without_keys(path):
+            if without_keys(step.path) == without_keys(path):
                 return last, step.path
     return None
 
@@ -128,9 +128,9 @@ def _as_written(
     later, seen = set(map(id, _nodes_after(nodes, path))), _seen_beside(*old) if old else []
     has_failed = bool(old and old[0].status != Status.SUCCEEDED)
     for place, node in _with_paths(nodes, ""):
-        if place == _without_keys(path):
+        if place == without_keys(path):
             continue
-        rows = [done for step, done in seen if _without_keys(step.path) == place]
+        rows = [done for step, done in seen if without_keys(step.path) == place]
         has_run = node.kind == "for_each" or (any(rows) if rows else not has_failed)
         other = OtherStep(place, id(node) in later, has_run, is_forgotten)
         yield _add_written(other, node, [step for done in rows for step in done])
@@ -166,7 +166,7 @@ def _nodes_after(nodes: list[Node], path: str) -> Iterator[Node]:
         yield from _nodes_after(holder.body, inside[0])
 
 
-def _without_keys(path: str) -> str:
+def without_keys(path: str) -> str:
     return re.sub(r"\[.*?\](?:#\d+)?", "", path)
 
 
@@ -193,7 +193,7 @@ def _as_seen(run: RunRecord, path: str) -> Iterator[OtherStep]:
     grouped: dict[tuple[str, bool], list[Item]] = {}
     for step, done in (each for each in seen if each[0].path != path):
         is_later = bool(step.started and step.started >= began)
-        grouped.setdefault((_without_keys(step.path), is_later), []).extend(done)
+        grouped.setdefault((without_keys(step.path), is_later), []).extend(done)
     for (name, is_later), done in grouped.items():
         _add_seen(other := OtherStep(name, is_later), done)
         yield other

@@ -59,6 +59,9 @@ class CheckedLoad(BaseModel):
     def rows(self) -> int:
         return sum(chunk.wanted for chunk in self.chunks)
 
+    def wanted_batches(self) -> Iterator[pa.RecordBatch]:
+        return (rows for chunk in self.chunks for rows, _ in wanted_rows(chunk))
+
 
 def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink) -> CheckedLoad:
     copy, load = opened.copy_, opened.load.model_copy()
@@ -102,7 +105,9 @@ def _choose_columns(
         scales = [c.scale for c in remembered if c.name == key.name and c.scale]
         known = checked.key_examples.get(key.name) or [f"1.{'1' * scale}" for scale in scales]
         spellings = layout.sources.get(key.name, [])
-        checked.key_examples[key.name] = refuse_dotted_key(key, spellings, known, _wanted(checked))
+        checked.key_examples[key.name] = refuse_dotted_key(
+            key, spellings, known, checked.wanted_batches()
+        )
     load.columns, load.key, load.replaces = layout.columns, layout.key, opened.plan.replaces
     checked.found, checked.sources = layout.columns, layout.sources
     checked.added, checked.ignored, load.outgrown = layout.added, layout.ignored, layout.outgrown
@@ -127,11 +132,7 @@ def _check_keys(opened: Opened, checked: CheckedLoad, sink: Sink) -> None:
     checked.held_back = spellings.conflict()
     is_table = copy.params.target_address.kind == "table"  # A database checks as it commits.
     if is_table and load.tidies_keys and checked.rows and not checked.held_back:
-        refuse_twins(copy, load, lambda: _wanted(checked))
-
-
-def _wanted(checked: CheckedLoad) -> Iterator[pa.RecordBatch]:
-    return (rows for chunk in checked.chunks for rows, _ in wanted_rows(chunk))
+        refuse_twins(copy, load, checked.wanted_batches)
 
 
 def _say_how_keys_are_spelt(opened: Opened, load: Load, reads: list[PartRead]) -> None:

@@ -142,6 +142,8 @@ class CopyParameters(RestOptions):
     """Stage rows again, even if a later step's SQL looks as if it would add them twice."""
     allow_earlier_dates: bool = False
     """Let a date that runs late overwrite what a later date has loaded."""
+    allow_shared_keys: bool = False
+    """Let the items of a loop upsert different rows with one key."""
     concurrency: Concurrency = 4
     """Files, key ranges or child requests at a time."""
 

@@ -6,9 +6,11 @@ import pytest
 
 from lakefeed import Parameters, Run, copy, pipeline, sql
 from local.host import embedded_host
+from shared import stores
 from shared.parameters import RunDate
 from shared.runs.requests import checked_request
 from tests.built_ins.test_double_inserts import script
+from tests.built_ins.test_everyday_jobs import GATE
 
 DELETE = "DELETE FROM sales WHERE day = {run_date}"
 FIRST = script(DELETE).replace("merge", "clear")
@@ -72,8 +74,7 @@ def test_a_day_that_is_deleted_is_loaded_again(day, source, before, table, after
 
 @pytest.mark.parametrize("table", ["sales", "stage"])
 def test_but_not_by_a_rerun_that_reuses_the_deletion(scratch, day, night, table):
-    gate = 'gate = { uses = "sql", database = "dw", query = "SELECT id FROM gate" }'
-    steps = [FIRST, load(OF_A_DAY[0], table), script(PUBLISH), gate]
+    steps = [FIRST, load(OF_A_DAY[0], table), script(PUBLISH), GATE]
     day(steps, 1, 1)
     day([], 2, 2)
     failed = night(steps, without="gate", run_date="2025-03-02")
@@ -88,8 +89,7 @@ def test_nor_after_retention_or_a_deletion_by_keys(day, where):
 
 
 def test_a_day_comes_back_after_a_run_that_failed_before_its_copy(day, night):
-    gate = 'gate = { uses = "sql", database = "dw", query = "SELECT id FROM gate" }'
-    steps = [FIRST, gate, load(OF_A_DAY[0], "sales")]
+    steps = [FIRST, GATE, load(OF_A_DAY[0], "sales")]
     assert [day(steps, n, n) for n in (1, 2)] == [(None, [1]), (None, [1, 2])]
     night(steps, without="gate", run_date="2025-03-02")
     assert day(steps, 2) == (None, [1, 2])
@@ -254,8 +254,7 @@ def test_a_table_may_be_rebuilt_from_the_one_that_keeps_the_rows(scratch, day):
 
 @pytest.mark.parametrize("extra", ["", ", only_new = false"])
 def test_a_day_that_was_staged_again_is_merged_by_no_other_date(day, night, extra):
-    gate = 'gate = { uses = "sql", database = "dw", query = "SELECT id FROM gate" }'
-    steps = [load(OF_A_DAY[0] + extra, "stage"), gate, script(f"{DELETE}; {PUBLISH}")]
+    steps = [load(OF_A_DAY[0] + extra, "stage"), GATE, script(f"{DELETE}; {PUBLISH}")]
     day(steps, 1, 1)
     night(steps, without="gate", run_date="2025-03-01")
     assert "Run that date first" in day(steps, 2, 2)[0]
@@ -265,9 +264,8 @@ def test_a_day_that_was_staged_again_is_merged_by_no_other_date(day, night, extr
 @pytest.mark.parametrize("fails_between", [False, True])
 def test_two_copies_stage_their_shares_of_a_day_again(scratch, day, night, fails_between):
     scratch.write("raw/web/2025-03-01.csv", "id,day\n7,2025-03-01\n")
-    gate = 'gate = { uses = "sql", database = "dw", query = "SELECT id FROM gate" }'
     web = load('source = "lake:raw/web/{run_date}.csv", mode = "append"', "stage")
-    steps = [load(OF_A_DAY[0], "stage"), gate, f"web_{web}", script(f"{DELETE}; {PUBLISH}")]
+    steps = [load(OF_A_DAY[0], "stage"), GATE, f"web_{web}", script(f"{DELETE}; {PUBLISH}")]
     day(steps, 1, 1)
     if fails_between:
         night(steps, without="gate", run_date="2025-03-01")
@@ -277,10 +275,9 @@ def test_two_copies_stage_their_shares_of_a_day_again(scratch, day, night, fails
 @pytest.mark.parametrize("after", ["", "after = [], "])
 def test_a_rerun_does_not_replace_a_day_with_one_copy_s_share(scratch, day, night, after):
     scratch.write("raw/web/2025-03-01.csv", "id,day\n7,2025-03-01\n")
-    gate = 'gate = { uses = "sql", database = "dw", query = "SELECT id FROM gate" }'
     web = load(after + 'source = "lake:raw/web/{run_date}.csv", mode = "append"', "stage")
     merge = script(f"{DELETE}; {PUBLISH}").replace("uses", 'after = ["load", "web_load"], uses')
-    steps = [load(OF_A_DAY[0], "stage"), f"web_{web}", merge, gate]
+    steps = [load(OF_A_DAY[0], "stage"), f"web_{web}", merge, GATE]
     day([], 1, 1)
     failed = night(steps, without="gate", run_date="2025-03-01")
     day([], 1, 2)
@@ -288,3 +285,24 @@ def test_a_rerun_does_not_replace_a_day_with_one_copy_s_share(scratch, day, nigh
     assert day([], 1) == (None, [1, 7])
     assert "Start a new run" in error
     assert day(steps, 1) == (None, [1, 2, 7])
+
+
+@pytest.mark.parametrize("name", ["1", "other"])
+def test_a_file_that_was_replaced_after_a_failed_run_is_not_merged(scratch, day, night, name):
+    steps = [load(OF_A_DAY[0], "stage"), GATE, script(f"{DELETE}; {PUBLISH}")]
+    day([], 1, 1)
+    night(steps, without="gate", run_date="2025-03-01")
+    stores.lake().delete("raw/days/2025-03-01/1.csv")
+    scratch.write(f"raw/days/2025-03-01/{name}.csv", "id,day\n2,2025-03-01\n")
+    error, sales = day(steps, 1)
+    assert (sales, "Empty that table" in str(error)) == ([], True)
+    scratch.execute("dw", "DELETE FROM stage")
+    assert day(steps, 1) == (None, [2])
+
+
+def test_a_rerun_does_not_stage_again_what_is_still_staged(scratch, day, night):
+    steps = [load(OF_A_DAY[0], "stage"), GATE, script(f"{DELETE}; {PUBLISH}")]
+    day([], 1, 1)
+    failed = night(steps, without="gate", run_date="2025-03-01")
+    day([], 1, 2)
+    assert (scratch.rerun(failed).error, day([], 1)) == (None, (None, [1, 2]))

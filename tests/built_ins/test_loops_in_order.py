@@ -42,3 +42,32 @@ def test_a_corrected_file_does_not_undo_the_files_after_it(scratch, broken, is_r
 def test_files_that_need_no_order_go_on_after_a_failure(scratch, extra):
     fail_on_the_second(scratch, '1,"2\n', extra)
     assert values(scratch) == [3, 3]
+
+
+SITES = """
+[load.steps.each]
+for_each = ["north", "south"]
+uses = "copy"
+source = "sql:{item}/orders"
+target = "sql:dw/%s"
+"""
+
+
+@pytest.mark.parametrize("extra", ["", 'watermark = "id"'])
+def test_two_databases_do_not_overwrite_each_other_s_keys(scratch, extra):
+    for site, v in (("north", 1), ("south", 2)):
+        scratch.execute(site, "CREATE TABLE orders (id INT PRIMARY KEY, v INT)")
+        scratch.execute(site, f"INSERT INTO orders VALUES (1, {v})")
+    Path("pipelines.toml").write_text(f'{SITES % "one"}key = "id"\n{extra}')
+    assert all("another row with the key 1" in str(scratch.run("load").error) for _ in "12")
+    apart = 'key = ["site", "id"]\nadd_columns = { site = "{item}" }\n'
+    Path("pipelines.toml").write_text(SITES % "landed" + apart + extra)
+    assert (scratch.run("load").error, sorted(values(scratch))) == (None, [1, 2])
+
+
+def test_but_they_may_have_equal_rows(scratch):
+    for site, own in (("north", 2), ("south", 3)):
+        scratch.execute(site, "CREATE TABLE orders (id INT PRIMARY KEY, v INT)")
+        scratch.execute(site, f"INSERT INTO orders VALUES (1, 1), ({own}, {own})")
+    Path("pipelines.toml").write_text(f'{SITES % "landed"}key = "id"')
+    assert (scratch.run("load").error, values(scratch)) == (None, [1, 2, 3])

@@ -181,6 +181,11 @@ class StagingSteps(Pipeline):
 class FolderOfADay(PlainFolder):
     place = f"raw/{DAY}"
 
+    def remedy(self, error):
+        if "Empty that table" in error:
+            return self.world.execute("dw", "DELETE FROM stage") or {}
+        return None
+
 
 class DeletedDay(Pipeline):
     """Append a day's files to a staging table, and replace that day with them."""
