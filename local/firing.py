@@ -20,6 +20,7 @@ from shared import settings
 from shared.errors import LakefeedError, message_of
 from shared.redaction import redact
 from shared.runs import catalog
+from shared.runs.catalog_triggers import is_other_store
 from shared.runs.schedules import occurrences
 from shared.scheduling import liveness, readiness
 
@@ -87,7 +88,7 @@ def describe_triggers() -> list[str]:
     ready = readiness.checked_catalog().pipelines  # The tick reports the others.
     schedules = [f"{p.name} ({p.schedule})" for p in ready.values() if p.schedule]
     schedules += [f"{p.name} ({t.summary})" for p in ready.values() for t in p.timed_triggers]
-    polled = [p.watch for p in ready.values() if p.watch and p.watch.startswith("files:")]
+    polled = [p.watch for p in ready.values() if p.watch and is_other_store(p.watch)]
     folders = sorted({*liveness.blob_functions.values(), *polled})
     return [
         f"Schedules: {', '.join(schedules) or 'none'}.",

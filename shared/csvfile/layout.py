@@ -197,19 +197,21 @@ def _by_shape(lines: Sequence[str]) -> str:
     shapes = {each: _regularity(tables[each]) for each in DELIMITERS}
     delimiter = max(DELIMITERS, key=shapes.__getitem__)
     if len(rivals := [each for each in DELIMITERS if shapes[each][0] == 1]) > 1:
-        delimiter = _one_of(rivals, tables) if len(tables[delimiter]) > 1 else delimiter
+        delimiter = _one_of(rivals, tables, shapes) if len(tables[delimiter]) > 1 else delimiter
     could_be_one_column = all(len(cells) == 1 for cells in tables[","])
     return "," if could_be_one_column and not _is_table(tables[delimiter]) else delimiter
 
 
-def _one_of(rivals: list[str], tables: dict[str, list[Cells]]) -> str:
+def _one_of(
+    rivals: list[str], tables: dict[str, list[Cells]], shapes: dict[str, tuple[float, int]]
+) -> str:
     """Each cuts every line alike. Text holds no tabs, and commas only in prose and in numbers."""
     first, second = rivals[:2]
     cells = [cell for row in tables[first] for cell in filled(row)]
     has_text_commas = all(not re.search(r",\S", cell) or reads_as_number(cell) for cell in cells)
     if first == "\t" or (second == "," and has_text_commas):
         return first
-    if second == "," and _regularity(tables[","]) > _regularity(tables[first]):
+    if second == "," and shapes[","] > shapes[first]:
         return ","
     raise PermanentError(
         f"Its lines split evenly both at {first} and at {second}. Set `delimiter` to one of them."

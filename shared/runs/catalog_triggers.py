@@ -15,12 +15,12 @@ from shared.wording import closest
 
 def check_watch(folder: str) -> str:
     """A path in the lake, or the address of one in another store."""
-    if _is_other_store(folder):
+    if is_other_store(folder):
         return str(parse_address(folder))
     return TypeAdapter(LakePath).validate_python(folder.strip().removeprefix("lake:"))
 
 
-def _is_other_store(watch: Any) -> bool:
+def is_other_store(watch: Any) -> bool:
     return str(watch).strip().lower().startswith("files:")
 
 
@@ -28,14 +28,14 @@ def function_names(name: str, table: dict[str, Any]) -> dict[str, str]:
     endings = {"schedule": "timer", "watch": "blob"}
     if table.get("enabled") is False:
         return {}
-    if _is_other_store(table.get("watch")):  # It sends no events, so only the sweep looks.
+    if is_other_store(table.get("watch")):  # It sends no events, so only the sweep looks.
         del endings["watch"]
     return {key: f"{name}_{ending}" for key, ending in endings.items() if table.get(key)}
 
 
 def watched_copy(watch: str, params: dict[str, Any]) -> dict[str, Any]:
     """The defaults of every run, however it starts. A new file must not replace earlier ones."""
-    source = watch if _is_other_store(watch) else f"lake:{watch}"
+    source = watch if is_other_store(watch) else f"lake:{watch}"
     given = {"source": source} | params
     with suppress(UsageError):  # Validation will name the mistake.
         ends = {end: str(given.get(end)) for end in ("source", "target")}
@@ -47,7 +47,7 @@ def watched_copy(watch: str, params: dict[str, Any]) -> dict[str, Any]:
 def watched_source(watch: str, params: dict[str, Any], model: type[BaseModel]) -> dict[str, Any]:
     """Even a run by hand reads the watched folder, if the default `source` is somewhere else."""
     field = model.model_fields.get("source")
-    if not field or _is_other_store(watch) or overlap(fixed_part(watch), str(field.default)):
+    if not field or is_other_store(watch) or overlap(fixed_part(watch), str(field.default)):
         return params
     return {"source": watch} | params
 
