@@ -8,8 +8,10 @@ from activities.converting import convert_once
 from activities.file_items import add_files
 from activities.job import Job, Outcome
 from activities.steps import step
+from shared import stores
 from shared.convert import ConvertOptions, convert, output_name
-from shared.convert.own_csv import note_own
+from shared.convert.csv_text import OwnCsv
+from shared.convert.own_csv import note_own, note_place
 from shared.copy.converted import conversions
 from shared.copy.converted.mirroring import is_json_source, target_stem
 from shared.copy.files.source_files import FileSource
@@ -47,6 +49,11 @@ def convert_json_file(
             files = until_written.enter_context(hold)
             return files.make_room(tables, lambda t: path_of(t).removeprefix(f"{folder}/"))
 
+        def on_csv(table: str, own: OwnCsv) -> None:
+            note_own(own)
+            written[path_of(table)] = own
+
+        written: dict[str, OwnCsv] = {}
         with ExitStack() as until_written:
             result = convert(
                 stream,
@@ -55,8 +62,10 @@ def convert_json_file(
                 lines=is_lines_name(path),
                 claim=lambda tables: held.claim(list(map(path_of, tables))),
                 share=share,
-                on_csv=note_own,
+                on_csv=on_csv,
             )
+        for name, own in written.items():
+            note_place(own, stores.lake(), name)
         output = asdict(result) | {"note": " ".join(result.remarks())}
         del output["tables"][_TABLES_DESCRIBED:], output["notes"]
         return Outcome(rows_read=result.rows, rows_written=result.rows, output=output)

@@ -15,7 +15,7 @@ _OF_READING = (
     *("source", "query", "columns", "records", "file_order", "format", "sheet", "encoding"),
     *("delimiter", "allow_empty", "method", "body", "paging", "next_path", "page_param"),
     *("page_in", "total", "has_more", "max_pages", "run_date", "header", "members"),
-    *("every_row", "formula_guards"),
+    *("every_row", "formula_guards", "quoted_empty"),
 )
 
 

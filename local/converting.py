@@ -3,8 +3,10 @@
 import glob
 import shutil
 import tempfile
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +14,8 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeE
 
 from local.terminal import err, note, print_json, say, text
 from shared.convert import Conversion, ConvertOptions, convert, output_name
-from shared.convert.csv_text import CsvForm, WrittenCsv
-from shared.convert.own_csv import note_converted
+from shared.convert.csv_text import OwnCsv
+from shared.convert.own_csv import note_converted, note_converted_place
 from shared.disk import disk_errors, folded, whole_file
 from shared.endings import is_lines_name, unpacked_name
 from shared.errors import LakefeedError, PermanentError, UsageError
@@ -95,6 +97,12 @@ class _OutputFolder:
             raise PermanentError("A program is still writing it. Wait, or convert a copy of it.")
         if not _stem(file).strip("."):  # Its child tables would go to `out/..`.
             raise PermanentError("A name of dots can't name a table. Rename the file.")
+        recorded: dict[Path, OwnCsv] = {}
+
+        def on_csv(table: str, own: OwnCsv) -> None:
+            if _record(partial(note_converted, own)):
+                recorded[self.path(file, table)] = own
+
         columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn()
         progress = Progress(
             *columns, TimeElapsedColumn(), console=err, transient=True, disable=not err.is_terminal
@@ -112,8 +120,10 @@ class _OutputFolder:
                 claim=lambda tables: self._claim(file, tables),
                 share=lambda tables: self._share(file, tables),
                 spool_bytes=shutil.disk_usage(tempfile.gettempdir()).free // 4,
-                on_csv=_record,
+                on_csv=on_csv,
             )
+            for path, own in recorded.items():
+                _record(partial(note_converted_place, own, path))
             if self._parquet:
                 self._parquet.written()
         return result
@@ -139,11 +149,13 @@ class _OutputFolder:
         self._made |= dict.fromkeys(map(_key, paths), file)
 
 
-def _record(file: WrittenCsv, form: CsvForm) -> None:
+def _record(write_note: Callable[[], None]) -> bool:
     try:
-        note_converted(file, form)
+        write_note()
     except PermanentError as error:  # The CSV itself is whole, and may never be copied.
         note(f"A copy will not know this file for Lakefeed's own. {error}", "yellow")
+        return False
+    return True
 
 
 def _stem(file: Path) -> str:

@@ -11,7 +11,8 @@ from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, TypeAlias, cast
 
-from shared.convert.formats import Csv, Format, OnCsv
+from shared.convert.csv_text import OwnCsv
+from shared.convert.formats import Csv, Format
 from shared.convert.names import table_names
 from shared.convert.options import ConvertOptions
 from shared.convert.records import RecordReader
@@ -34,6 +35,8 @@ _NOTHING_TO_EXPLODE = "No record has an array at {} to explode. The path starts 
 
 CreateTable: TypeAlias = Callable[[str], AbstractContextManager[IO[bytes]]]
 """Opens the output for a table. The main table's name is empty; see `output_name`."""
+
+OnCsv: TypeAlias = Callable[[str, OwnCsv], None]
 
 ShareSchemas: TypeAlias = Callable[[dict[str, "Needs"]], dict[str, "Needs"]]
 """Given the columns that each Parquet table needs, gives those to store, which may be wider."""
@@ -100,7 +103,7 @@ def convert(
 
     `lines` says that the input is JSON Lines, even if it has only one line or none.
     `claim` is given every table's name before the first is written, and may refuse by raising.
-    `on_csv` is given each CSV file once it is written, before it is closed.
+    `on_csv` is given each table's name and CSV file once that is written, before it is closed.
     """
     with unpacked(source) as plain:
         reader = RecordReader(plain, options.records, lines=lines, encoding=options.encoding)
@@ -117,7 +120,10 @@ def _write_tables(
     on_csv: OnCsv,
 ) -> Conversion:
     rows = Rows(reader, options)
-    formats: defaultdict[OutputTable, Format] = defaultdict(lambda: _new_format(options, on_csv))
+    names: dict[OutputTable, str] = {}
+    formats: defaultdict[OutputTable, Format] = defaultdict(
+        lambda: _new_format(options, lambda table, own: on_csv(names[table], own))
+    )
     guarded = 0
     with closing(TableSpool(spool_bytes)) as spool:
         try:
@@ -201,7 +207,7 @@ def _made_again(
             spool.add(other, formats[other].pack(block))
 
 
-def _new_format(options: ConvertOptions, on_csv: OnCsv) -> Format:
+def _new_format(options: ConvertOptions, on_csv: Callable[[OutputTable, OwnCsv], None]) -> Format:
     if options.format == "csv":
         return Csv(options.formulas == "guard", on_csv)
     from shared.convert.parquet import Parquet

@@ -7,10 +7,11 @@ and no loop.
 
 import io
 import re
+import zlib
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from types import NoneType
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -23,7 +24,7 @@ QUOTED_FOR = '"\r\n'
 MAY_BE_FORMULA = r"(?s)^'*[\t\r\n]*(=|[-+@].*[|(])"
 """All that `is_formula` takes and a little more, in a pattern that Arrow can run."""
 START_BYTES = 64_000
-"""`own_csv` knows a file by this much of it."""
+"""`own_csv` looks a file up by this much of it, before it reads the rest."""
 
 _UNQUOTED_KINDS = frozenset({int, Number, bool, NoneType})
 _TEXT_KINDS = frozenset({str, NoneType})
@@ -76,7 +77,7 @@ class WrittenCsv(io.RawIOBase):
     """Passes on what is written to it, and keeps what `own_csv` knows the file by."""
 
     def __init__(self, out: IO[bytes] | io.BufferedIOBase) -> None:
-        self._out, self.start, self.size = out, b"", 0
+        self._out, self.start, self.size, self.checksum = out, b"", 0, 0
 
     def writable(self) -> bool:
         return True
@@ -84,8 +85,14 @@ class WrittenCsv(io.RawIOBase):
     def write(self, data: Any) -> int:
         self.start += bytes(data[: START_BYTES - len(self.start)])
         self.size += len(data)
+        self.checksum = zlib.crc32(data, self.checksum)
         self._out.write(data)
         return len(data)
+
+
+class OwnCsv(NamedTuple):
+    file: WrittenCsv
+    form: CsvForm
 
 
 class Cells:

@@ -8,6 +8,7 @@ from shared.convert.csv_text import (
     Cells,
     CsvForm,
     OnlyColumn,
+    OwnCsv,
     WrittenCsv,
     cells_by_column,
     join_rows,
@@ -15,8 +16,6 @@ from shared.convert.csv_text import (
 from shared.convert.spool import PackedRows
 from shared.convert.tables import Block, OutputTable
 from shared.data.flattening import ColumnValues
-
-OnCsv = Callable[[WrittenCsv, CsvForm], None]
 
 
 class Format(Protocol):
@@ -32,7 +31,7 @@ class Format(Protocol):
 
 
 class Csv:
-    def __init__(self, guard: bool, on_written: OnCsv) -> None:
+    def __init__(self, guard: bool, on_written: Callable[[OutputTable, OwnCsv], None]) -> None:
         self._guard, self._on_written = guard, on_written
 
     def observe(self, block: Block) -> None:
@@ -55,5 +54,6 @@ class Csv:
                 data = join_rows([old.get(name, blank) for name in table.columns])
             file.write(only.without_blank_lines(data) if len(table.columns) == 1 else data)
             cells.guarded += guarded
-        self._on_written(file, CsvForm(has_guards=cells.guarded > 0, quotes_nulls=only.has_null))
+        form = CsvForm(has_guards=cells.guarded > 0, quotes_nulls=only.has_null)
+        self._on_written(table, OwnCsv(file, form))
         return cells.guarded

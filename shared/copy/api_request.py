@@ -23,7 +23,7 @@ _PAGING = ("paging", "next_path", "page_param", "page_in", "total", "has_more", 
 _OF_A_PARENT = (
     *_PAGING,
     *("query", "method", "body", "records", "format", "sheet", "encoding", "delimiter"),
-    *("header", "members", "every_row", "formula_guards"),
+    *("header", "members", "every_row", "formula_guards", "quoted_empty"),
 )
 
 

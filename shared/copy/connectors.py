@@ -26,6 +26,7 @@ _OF_FILES = (
     "header",
     "every_row",
     "formula_guards",
+    "quoted_empty",
 )
 _OF_APIS = (
     *("method", "body", "paging", "next_path", "page_param", "page_in", "total", "has_more"),

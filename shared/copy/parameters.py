@@ -118,6 +118,8 @@ class CopyParameters(RestOptions):
     """Read every line below a CSV file's first as data: totals and empty rows too."""
     formula_guards: Literal["remove", "keep"] | None = None
     """What to do with a ' before a formula in a CSV source. Default: remove Lakefeed's own."""
+    quoted_empty: Literal["null", "text"] | None = None
+    """What "" is in a CSV source of one column. Default: text, or what Lakefeed wrote it for."""
     date_order: DateOrder | None = None
     """How to read 03/04/2025 where its column doesn't tell: dmy or mdy."""
     decimal_mark: DecimalMark | None = None

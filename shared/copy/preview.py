@@ -29,6 +29,7 @@ from shared.data.day_numbers import ask_about_days
 from shared.data.names import given_for, matching, tidy_name
 from shared.data.profiles import Profile
 from shared.errors import LakefeedError, PermanentError
+from shared.lake import File
 from shared.parameters import validate
 from shared.redaction import redact, redact_record
 
@@ -141,15 +142,18 @@ def _files(copy: Copy, shown: "_Shown") -> Iterator[Iterator[Batch]]:
     if listing.note:
         shown.note(listing.note)
 
-    def batches(path: str, size: int) -> Iterator[Batch]:
+    def batches(file: File) -> Iterator[Batch]:
+        path = file.path
         with place.lake.open(path) as stream:
             try:
-                reader = FileReader(copy.params, size, shown.left_out, shown.ask)
+                reader = FileReader(
+                    copy.params, place.lake, file, shown.left_out, shown.ask, is_sample=True
+                )
                 yield from reader.batches(stream, path)
             except PermanentError as error:
                 raise PermanentError(f"{place.name_of(path)}: {error}") from None
 
-    return (batches(file.path, file.size) for file in listing.files)
+    return (batches(file) for file in listing.files)
 
 
 def _note_days(days: dict[str, str], found: Preview, params: CopyParameters, note: Note) -> None:

@@ -5,7 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from shared import settings
+from shared.convert.csv_text import CsvForm
 from shared.copy.preview import preview, preview_rows
+from shared.data.digests import digest_of
+from shared.documents import Documents
+from tests.support.helpers import paths
 
 TEXTS = ["=1+1", "'=1+1", '="001"', "@SUM(A1)", "'tis", "-5", None]
 ROWS = [{"id": number, "=name": text} for number, text in enumerate(TEXTS)]
@@ -202,3 +207,94 @@ def test_an_export_s_word_for_null_means_the_same_after_a_copy(scratch, copy, te
     copy("a.csv", "b.csv", header=True)
     copy("b.csv", "sql:dw/t")
     assert in_order(scratch) == rows_of(*rows)
+
+
+LONG = [{"a": "x" * 999}] * 70
+TWINS = {
+    "quoted_empty": {"null": ("x", None, {}), "text": ("x", "", {})},
+    "formula_guards": {"remove": ("x", "=1", {}), "keep": ("x", "'=1", {"formulas": "keep"})},
+}
+"""For each parameter, the files with the same bytes that its values tell apart."""
+
+
+def loaded(scratch, source, **given):
+    """The last value, or the error."""
+    ended = scratch.run("copy", source=source, target="lake:cleansed/all.jsonl", **given)
+    return ended.error or json.loads(scratch.read("cleansed/all.jsonl").splitlines()[-1])["a"]
+
+
+@pytest.mark.parametrize(
+    ("writer", "parameter", "above"),
+    [
+        ("json_to_csv", "quoted_empty", []),
+        ("json_to_csv", "formula_guards", LONG),
+        ("replace", "formula_guards", []),
+        ("append", "quoted_empty", LONG),
+    ],
+)
+def test_files_with_the_same_bytes_keep_their_own_meanings(scratch, writer, parameter, above):
+    twins = TWINS[parameter]
+    for name, (*values, given) in twins.items():
+        scratch.write(f"raw/{name}.json", json.dumps(above + [{"a": value} for value in values]))
+        ends = {"source": f"raw/{name}.json", "target": f"raw/{name}"}
+        if writer != "json_to_csv":
+            ends = {"source": f"lake:raw/{name}.json", "target": f"lake:raw/{name}/a.csv"}
+            ends["mode"] = writer
+        assert not scratch.run("copy" if "mode" in ends else writer, **ends, **given).error
+    first, second = (paths(f"raw/{name}")[0] for name in twins)
+    assert scratch.read(first) == scratch.read(second)
+    for name, (_, value, _) in twins.items():
+        assert loaded(scratch, f"lake:raw/{name}") == value
+    scratch.write(first, scratch.read(second))
+    assert f"Set {parameter}" in loaded(scratch, f"lake:{first}")
+    for name, (_, value, _) in twins.items():
+        assert loaded(scratch, f"lake:{first}", **{parameter: name}) == value
+
+
+def test_so_do_those_of_the_command_convert(scratch, lakefeed, add_store):
+    add_store("file", "out")
+    for name, (*values, _) in TWINS["quoted_empty"].items():
+        Path(f"{name}.json").write_text(json.dumps([{"a": value} for value in values]))
+    Path("both.json").write_text(json.dumps([{"a": None}, *LONG * 3, {"a": ""}]))
+    done = lakefeed("convert", "*.json", "--out", "out")
+    assert ("both nulls and empty" in done.stderr, Path("out/both.csv").exists()) == (True, False)
+    assert [loaded(scratch, f"files:out/{name}.csv") for name in ("null", "text")] == [None, ""]
+    Path("out/text.csv").replace("out/null.csv")
+    assert "Set quoted_empty" in loaded(scratch, "files:out/null.csv")
+
+
+def test_a_word_for_null_is_asked_about_only_in_a_file_that_has_it(scratch, copy):
+    for word, answer in (("ANNULLED", "ANNULLED"), ("NULL", "Set null_in_text")):
+        scratch.write("raw/a.json", json.dumps([{"a": "x"}, {"a": word}]))
+        scratch.write("raw/a.csv", f"a\nx\n{word}\n")
+        copy("a.json", "b.csv")
+        copy("a.csv", "c.csv", header=True)
+        scratch.write("raw/moved.csv", scratch.read("raw/b.csv"))
+        assert answer in loaded(scratch, "lake:raw/moved.csv")
+    assert loaded(scratch, "lake:raw/moved.csv", null_in_text=False) == "NULL"
+    assert loaded(scratch, "lake:raw/moved.csv", null_in_text=True) is None
+
+
+def test_long_files_that_share_only_their_start_and_size_are_told_apart(scratch, copy):
+    for name, value, formulas in (("b", "=1", "guard"), ("c", "'=2", "keep")):
+        scratch.write("raw/a.json", json.dumps([*LONG, {"a": value}]))
+        copy("a.json", f"{name}.csv", formulas=formulas)
+    guarded = scratch.read("raw/b.csv")
+    scratch.write("raw/moved.csv", guarded)
+    assert loaded(scratch, "lake:raw/moved.csv") == "=1"
+    scratch.write("raw/theirs.csv", guarded.replace(b"=1", b"=3"))
+    assert "Set formula_guards" in loaded(scratch, "lake:raw/theirs.csv")
+
+
+@pytest.mark.parametrize("by_convert", [False, True])
+def test_a_record_with_one_form_and_no_checksum_still_opens(scratch, by_convert):
+    data = b"a\r\n" + b"x\r\n" * 30_000 + b"'=1\r\n"
+    start, form = digest_of(data[:64_000]).hex(), CsvForm(has_guards=True)
+    (folder := settings.users_home() / "converted").mkdir(parents=True)
+    for key in (start, f"{start}/{len(data)}"):
+        if by_convert:
+            (folder / key.replace("/", "-")).write_text(form.model_dump_json())
+        else:
+            Documents("own-csv", CsvForm).update(key, lambda _: form)
+    scratch.write("raw/a.csv", data)
+    assert loaded(scratch, "lake:raw/a.csv") == "=1"

@@ -55,7 +55,7 @@ class ParquetFiles:
         fields = [typed_field(column, arrow_type(column)) for column in declared]
         self._schema = footers.labelled(shared, "", self._needs, fields)
 
-    def write(self, out: IO[bytes], batches: Iterator[pa.RecordBatch]) -> None:
+    def write(self, out: IO[bytes], path: str, batches: Iterator[pa.RecordBatch]) -> None:
         stored = (parquet.conform(visible(batch), self._schema) for batch in batches)
         parquet.write_groups(out, self._schema, ahead(parquet.row_groups(self._schema, stored)))
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.convert.csv_batches import CsvLines
-from shared.convert.csv_text import WrittenCsv
-from shared.convert.own_csv import note_own
+from shared.convert.csv_text import OwnCsv, WrittenCsv
+from shared.convert.own_csv import note_own, note_place
 from shared.copy.model import Copy, Load
 from shared.copy.sinks.file_names import FileNames
 from shared.copy.spool import ahead
@@ -29,7 +29,8 @@ _GZIP_LEVEL = 4  # Within a tenth of the default's size, in a third of its time.
 class TextFiles:
     def __init__(self, copy: Copy, names: FileNames, load: Load) -> None:
         self._columns, self._is_gzipped = load.columns, names.is_gzipped
-        self._csv = None
+        self._lake, self._csv = names.place.lake, None
+        self._written: dict[str, OwnCsv] = {}
         if names.format in DELIMITERS:
             guard = copy.params.formulas == "guard"
             self._csv = CsvLines(DELIMITERS[names.format], guard=guard)
@@ -40,7 +41,7 @@ class TextFiles:
     def begin(self, path: str) -> None:
         """A text file has no schema to share."""
 
-    def write(self, out: IO[bytes], batches: Iterator[pa.RecordBatch]) -> None:
+    def write(self, out: IO[bytes], path: str, batches: Iterator[pa.RecordBatch]) -> None:
         names = [column.name for column in self._columns]
         packed = self._is_gzipped and gzip.GzipFile("", "wb", _GZIP_LEVEL, out, mtime=0)
         with packed or nullcontext(out) as plain:
@@ -50,10 +51,12 @@ class TextFiles:
             for lines in ahead(self._lines(batch.select(names)) for batch in batches):
                 file.write(lines)
         if self._csv:
-            note_own(file, self._csv.form())
+            self._written[path] = OwnCsv(file, self._csv.form())
+            note_own(self._written[path])
 
     def end(self) -> None:
-        """Nothing is remembered of it."""
+        for path, own in self._written.items():
+            note_place(own, self._lake, path)
 
     def output(self) -> dict[str, Any]:
         guarded, nulls = (self._csv.guarded, self._csv.nulls_quoted) if self._csv else (0, 0)

@@ -41,7 +41,8 @@ class FileWriter(Protocol):
     def begin(self, path: str) -> None:
         """Before the first file, which will be at `path`."""
 
-    def write(self, out: IO[bytes], batches: Iterator["pa.RecordBatch"]) -> None: ...
+    def write(self, out: IO[bytes], path: str, batches: Iterator["pa.RecordBatch"]) -> None:
+        """The file that will be at `path`."""
 
     def output(self) -> dict[str, Any]:
         """What to show of the files that it has written."""
@@ -119,7 +120,7 @@ class FileSink:
         old = lake.stat(path)
         writer.begin(path)
         with lake.create(path, old.version if old else ABSENT) as out:
-            _check_count(_write(writer, out, chunks), rows)
+            _check_count(_write(writer, out, path, chunks), rows)
             receipts.check_is_next(load)
         work.files = [StreamFile(path=path)]
         snapshots = (file.path for file in file_delivery.files_of(load.stream) if not file.draft)
@@ -138,7 +139,7 @@ class FileSink:
                 writer.begin(path)
             draft = receipts.draft_path(load)
             with stores.lake().create(draft) as out:
-                count = _write(writer, out, group)
+                count = _write(writer, out, path, group)
             work.files += [StreamFile(path=path, part=part, draft=draft)] * bool(count)
             written += count
         _check_count(written, rows)
@@ -192,7 +193,7 @@ def _resolved(place: Place) -> str:
     return Path(path).resolve().as_posix() if Path(path).is_absolute() else path
 
 
-def _write(writer: FileWriter, out: IO[bytes], chunks: Iterable[Chunk]) -> int:
+def _write(writer: FileWriter, out: IO[bytes], path: str, chunks: Iterable[Chunk]) -> int:
     count = 0
 
     def batches() -> Iterator["pa.RecordBatch"]:
@@ -201,7 +202,7 @@ def _write(writer: FileWriter, out: IO[bytes], chunks: Iterable[Chunk]) -> int:
             count += batch.num_rows
             yield batch
 
-    writer.write(out, batches())
+    writer.write(out, path, batches())
     return count
 
 

@@ -13,14 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.convert import read_records
-from shared.convert.csv_batches import without_guards
-from shared.convert.csv_text import CsvForm
-from shared.convert.own_csv import own_form
+from shared.convert.own_csv import form_in_place, own_forms
 from shared.copy.files.file_endings import format_of
 from shared.copy.keys import key_paths
 from shared.copy.model import Batch, Rejected
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import batch_for, chosen_columns
+from shared.copy.sources.csv_forms import CsvMeaning
 from shared.copy.sources.zip_members import OneTable, chosen_members
 from shared.csvfile.batches import TextBatch, read_csv
 from shared.csvfile.endings import without_notes_at_end
@@ -35,10 +34,12 @@ from shared.data.tidying import tidy_texts, without_blanks, without_text_formula
 from shared.endings import is_zip
 from shared.errors import PermanentError
 from shared.formats import packed
+from shared.lake import File, Lake
 from shared.lake.temporary import final_path
 
 _BATCH_BYTES = 2_000_000
 _MOST_RECORDS = 20_000
+_MOST_BYTES_FOR_A_SAMPLE = 50_000_000
 
 OnText = Callable[[TextBatch], None]
 
@@ -53,12 +54,17 @@ class FileReader:
     def __init__(
         self,
         params: CopyParameters,
-        size: int,
+        lake: Lake,
+        file: File,
         on_text: OnText = lambda _: None,
         ask: Callable[[str], None] = _refuse,
+        *,
+        is_sample: bool = False,
     ) -> None:
         self._params, self._on_text, self._ask = params, on_text, ask
-        self._limit = packed.UnpackingLimit(size)
+        self._limit = packed.UnpackingLimit(file.size)
+        self._in_place = partial(form_in_place, lake, file)
+        self._by_start = is_sample and file.size > _MOST_BYTES_FOR_A_SAMPLE
         self._untidy: set[int] = set()
         self._days = DayNumberColumns()
         self._left_out = Profile()
@@ -113,24 +119,10 @@ class FileReader:
                     yield from (self._parquet if kind == "parquet" else self._excel)(file, where)
 
     def _csv(self, stream: IO[bytes]) -> Iterator[TextBatch]:
-        params, own = self._params, own_form(stream)
-        if own and params.delimiter in (None, own.delimiter) and params.header is not False:
-            batches = _own_csv(stream, own)
-        else:
-            batches = _others_csv(stream, params)
-        is_guard = partial(self._is_guard, own)
-        return (batch._replace(rows=without_guards(batch.rows, is_guard)) for batch in batches)
-
-    def _is_guard(self, own: CsvForm | None, cell: str) -> bool:
-        if choice := self._params.formula_guards:
-            return choice == "remove"
-        if own is None:
-            self._ask(
-                f"The value {cell[:40]} starts with ', as a formula does that was guarded for "
-                "spreadsheets. Set formula_guards to remove if that is so, or to keep if the ' "
-                "is data."
-            )
-        return own is not None and own.has_guards
+        params = self._params
+        forms = own_forms(stream, by_start=self._by_start)
+        meaning = CsvMeaning(params, forms, self._in_place, self._ask)
+        return map(meaning.as_meant, meaning.read_own(stream) or _others_csv(stream, params))
 
     def _text(self, batches: Iterable[TextBatch], where: dict[str, str]) -> Iterator[Batch]:
         for batch in batches:
@@ -228,17 +220,6 @@ def _others_csv(stream: IO[bytes], params: CopyParameters) -> Iterator[TextBatch
     )
     for batch in read if params.every_row else without_notes_at_end(read):
         yield batch._replace(rows=without_text_formulas(batch.rows))
-
-
-def _own_csv(stream: IO[bytes], form: CsvForm) -> Iterator[TextBatch]:
-    has_words = form.may_spell_nulls
-    for batch in read_csv(stream, None, form.delimiter, every_row=True, shows_quotes=has_words):
-        rows = without_text_formulas(batch.rows) if has_words else batch.rows
-        (*fields, number), columns = rows.schema, rows.columns
-        if form.quotes_nulls:
-            columns[0] = pc.if_else(pc.equal(columns[0], ""), None, columns[0])
-        fields = fields if has_words else [marked(field, "no_null_words") for field in fields]
-        yield batch._replace(rows=pa.record_batch(columns, pa.schema([*fields, number])))
 
 
 @contextmanager

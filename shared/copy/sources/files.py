@@ -33,7 +33,7 @@ from shared.wording import count_of
 
 _MAKE_ROWS = {"key", "partition_key", "columns", "add_columns", "types", "new_columns"}
 _MAKE_ROWS |= {"sheet", "records", "encoding", "delimiter", "date_order", "decimal_mark"}
-_SETTLE_VALUES = ("null_in_text", "formula_guards")
+_SETTLE_VALUES = ("null_in_text", "formula_guards", "quoted_empty")
 
 
 class FileMemory(BaseModel):
@@ -112,13 +112,15 @@ class FilesSource:
         if file.refusal:
             raise PermanentError(file.refusal)
         try:
+            listed = File(file.path, file.size, file.version, file.modified)
             if not file.whole and format_of(file.path, self._params, is_named=True) == "csv":
-                listed = File(file.path, file.size, file.version, file.modified)
                 check_last_line(self._place.lake, listed)
             with self._place.lake.open(file.path, file.version) as stream:
                 digesting = DigestingReader(stream, file.size)
                 buffered = cast(IO[bytes], io.BufferedReader(digesting))
-                batches = FileReader(self._params, file.size).batches(buffered, shown)
+                batches = FileReader(self._params, self._place.lake, listed).batches(
+                    buffered, shown
+                )
                 with closing(ahead(batches)) as coming:  # type: ignore[type-var]
                     for batch in coming:
                         yield _after(batch, file.skip - rows, file.skip_to_line)
