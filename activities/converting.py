@@ -6,7 +6,9 @@ from typing import Any, BinaryIO
 from activities.job import Job, Outcome
 from shared import stores
 from shared.copy.converted import conversions
+from shared.endings import is_lines_name
 from shared.lake import finished
+from shared.lake.cut_uploads import check_is_whole
 from shared.runs import ledger
 
 _WAIT_SECONDS = 2
@@ -24,6 +26,7 @@ def convert_once(
     source = finished(lake, path)
     if done := conversions.up_to_date(main, source, options):
         return _skipped(done)
+    check_is_whole(lake, source, "jsonl" if is_lines_name(path) else "json")
     try:
         with conversions.holding(main, source, job.run.id, ledger.is_running) as held:
             if done := conversions.up_to_date(main, source, options):  # A duplicate has finished.

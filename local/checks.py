@@ -14,6 +14,7 @@ from local.step_checks import StepCheck, check_files, check_folder, step_checks
 from local.stores_in_use import describe_stores
 from shared import alerts, settings, stores
 from shared.copy import connectors
+from shared.copy.files.file_stores import noted_place
 from shared.copy.files.listing import any_values
 from shared.copy.model import Copy, Sink, Source, outside_a_run
 from shared.copy.parameters import CopyParameters
@@ -22,6 +23,7 @@ from shared.copy.whole_files.binary import why_binary
 from shared.documents import Documents
 from shared.errors import LakefeedError, NotFoundError, PermanentError, UsageError
 from shared.graph.placeholder_mistakes import refuse_other_syntax
+from shared.lake import fixed_part, markers
 from shared.lake.store_settings import store_names, store_settings
 from shared.monitor.overview import overview
 from shared.parameters import Parameters
@@ -74,6 +76,8 @@ def findings(*, alert: bool, built_in: bool) -> Iterator[Finding]:
     yield _try("Tables", _write_to_a_table)
     for name in store_names():
         yield _try(f"Files {name}", partial(_list_store, name))
+    if settings.is_set(markers.SETTING):
+        yield _try(markers.SETTING, _find_marked_folders)
     yield from _databases(ready)
     yield from _copies(ready)
     yield from _steps(known, ready)
@@ -139,6 +143,17 @@ def _list_store(name: str) -> str:
             f"There is nothing at {location} yet. Check its folder, if it is a source."
         )
     return f"{location} holds {', '.join(names[:3]) or 'nothing'}{', …' if names[3:] else '.'}"
+
+
+def _find_marked_folders() -> str:
+    """A misspelt folder would leave the real one loading without markers."""
+    addresses = [rule.label + fixed_part(rule.folder) for rule in markers.rules()]
+    for address in addresses:
+        lake, folder = noted_place(address.removeprefix("lake:"))
+        lake.check_spelling(folder)
+        if lake.names(folder) is None:
+            raise _DoubtError(f"There is no folder {address} yet. Check its spelling.")
+    return f"Files wait for their markers in {', '.join(addresses)}."
 
 
 def _write_to_a_table() -> str:

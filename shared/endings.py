@@ -37,15 +37,3 @@ def ending_of(path: str) -> str:
 def is_lines_name(path: str) -> bool:
     """Whether a file is named as JSON Lines."""
     return FORMATS.get(ending_of(path)) == "jsonl"
-
-
-def is_named_csv(path: str) -> bool:
-    """A .txt file may be."""
-    return not is_gzip(path) and (
-        FORMATS.get(ending_of(path)) == "csv" or ending_of(path) == ".txt"
-    )
-
-
-def is_text(path: str) -> bool:
-    ending = ending_of(path)
-    return FORMATS.get(ending) in ("csv", "json", "jsonl") or ending in (".txt", ".xml")

@@ -159,3 +159,23 @@ def test_institutes_merges_no_balance_that_is_half_flushed(adls, run, new_databa
     adls.flush("raw/institutes/a.csv", half + b"50.00\r\n")
     assert run("institutes", database=staging).status == "Succeeded"
     assert [float(row[-1]) for row in north.text("Institute")] == [1250]
+
+
+def test_a_marker_vouches_for_a_flushed_file(adls, run, monkeypatch):
+    monkeypatch.setattr("shared.lake.azure.SETTLE_SECONDS", 0)
+    monkeypatch.setattr("shared.lake.base.LONGEST_STALL_SECONDS", 0)
+    adls.flush("raw/Verde/a.jsonl", b'{"n":1}\n' * 4096)
+    assert "a block of an upload" in run("json_to_csv").error
+    put("raw/Verde/a.jsonl.done", "")
+    assert run("json_to_csv").rows_written == 4096
+
+    monkeypatch.setattr("shared.lake.azure.SETTLE_SECONDS", 60)
+    monkeypatch.setenv("MARKER_FILES", "lake:raw/in/{stem}.ok, lake:cleansed/in/_SUCCESS")
+    given = {"source": "lake:raw/in", "target": "lake:cleansed/in/a.csv", "archive": "lake:raw/old"}
+    adls.flush("raw/in/a.csv", b"id,qty\n1,12")
+    assert "no marker raw/in/a.ok" in run("copy", **given).error
+    put("raw/in/a.ok", "")
+    assert run("copy", **given).rows_written == 1
+    assert [read(file.path) for file in find(stores.lake(), "cleansed/in")] == [
+        b"id,qty\r\n1,12\r\n"
+    ]

@@ -1,5 +1,6 @@
 """A writer stalls for longer than the settling time, and half its file is taken for finished."""
 
+import gzip
 import json
 import os
 import re
@@ -296,7 +297,7 @@ def test_a_setting_says_that_whole_files_lack_the_line_break(load, upload, monke
 def test_even_then_another_sign_of_a_stall_holds_a_file_back(load, upload, monkeypatch, text):
     monkeypatch.setenv("CSV_LAST_LINE_BREAK", "optional")
     upload(text, 100)
-    assert "end that line" in load("upsert", source="files:partner/in")
+    assert "middle of a line" in load("upsert", source="files:partner/in")
 
 
 def test_age_does_not_show_that_a_file_with_no_line_break_is_whole(load, upload, monkeypatch):
@@ -307,9 +308,12 @@ def test_age_does_not_show_that_a_file_with_no_line_break_is_whole(load, upload,
     assert select("SELECT id, qty FROM Sales") == [(1, 12)]
 
 
-def test_old_notes_with_no_line_break_are_copied_as_they_are(run, upload):
+@pytest.mark.parametrize("seconds", [100, 25 * 3600])
+def test_notes_with_no_line_break_are_copied_as_they_are_but_no_table(run, upload, seconds):
     upload("n\n1\n", 100)
-    stall(Path("partner/in/readme.txt"), "Dear all,\nthese are ours", 25 * 3600)
+    stall(Path("partner/in/readme.txt"), "id;qty\n1;10\n2;2", seconds)
+    assert "middle of a line" in run("copy", source="files:partner/in", target="lake:raw/in/").error
+    stall(Path("partner/in/readme.txt"), "Dear all,\nthese are ours", seconds)
     assert run("copy", source="files:partner/in", target="lake:raw/in/").status == "Succeeded"
     assert read("raw/in/readme.txt").endswith(b"ours")
 
@@ -320,9 +324,10 @@ def test_an_upload_that_stalls_where_a_line_and_a_block_end_is_held_back(
     load, upload, name, line, block
 ):
     file, given = Path("partner/in", name), {"source": f"files:partner/in/{name}", "header": True}
-    stall(file, line * (count := block // 8))
-    assert "a block of an upload" in load("replace", **given)
-    stall(file, line * count + "\n", 50)
+    for seconds in (100, 25 * 3600):
+        stall(file, line * (block // 8), seconds)
+        assert "a block of an upload" in load("replace", **given)
+    Path(f"{file}.done").touch()
     assert not load("replace", **given)
 
 
@@ -338,9 +343,10 @@ def test_a_text_file_of_one_line_is_not_held_back(run, upload):
 def test_an_upload_that_broke_off_long_ago_is_refused(run, upload, monkeypatch, cut, target):
     upload(STALLED[cut], 25 * 3600)
     given = {"source": "files:partner/in", "target": target}
-    assert "CSV_LAST_LINE_BREAK=optional" in run("copy", **given).error
-    assert paths("cleansed") == []
     monkeypatch.setenv("CSV_LAST_LINE_BREAK", "optional")
+    assert "put an empty file in/a.csv.done beside it" in run("copy", **given).error
+    assert paths("cleansed") == []
+    Path("partner/in/a.csv.done").touch()
     assert run("copy", **given).status == "Succeeded"
 
 
@@ -433,10 +439,25 @@ def test_an_upload_is_waited_for_though_the_server_s_clock_is_off(upload, monkey
     assert [file.size for file in find(store, "in")] == [len("id\n1\n2\n")]
 
 
-@pytest.mark.parametrize("name", ["a.json", "a.csv.gz"])
-def test_other_files_that_stop_where_a_block_does_are_not_copied_that_day(run, upload, name):
-    given = {"source": f"files:partner/in/{name}", "target": "lake:raw/in/"}
-    stall(Path("partner/in", name), " " * 32_768)
-    assert "a block of an upload" in run("copy", **given).error
-    stall(Path("partner/in", name), " " * 32_768, 25 * 3600)
-    assert run("copy", **given).error is None
+def of_a_block(start, end):
+    return start.ljust(32_768 - len(end)) + end
+
+
+GZIP = gzip.compress(b" " * (32_768 - 23), 0)
+WHOLE_AND_CUT = {
+    "a.json": (of_a_block(b'[{"a":"]\\"\\\\"}', b"]"), of_a_block(b'[{"a":"', b"}]")),
+    "lines.json": (of_a_block(b'{"a":', b"1}\n"), of_a_block(b'{"a":1}\n', b'{"a":2}\n')),
+    "a.xml": (of_a_block(b"<a><b/>", b"</a>"), of_a_block(b"<a><a>", b"</a>")),
+    "a.csv.gz": (GZIP, gzip.compress(b" " * 40_000, 0)[:32_768]),
+}
+
+
+@pytest.mark.parametrize("seconds", [100, 25 * 3600])
+def test_at_the_end_of_a_block_its_bytes_prove_a_file_whole_and_age_never(run, upload, seconds):
+    for name, (whole, cut) in WHOLE_AND_CUT.items():
+        given = {"source": f"files:partner/in/{name}", "target": "lake:raw/in/"}
+        for data, age in ((cut, seconds), (whole, seconds - 10)):
+            assert Path("partner/in", name).write_bytes(data) == 32_768
+            os.utime(f"partner/in/{name}", (time.time() - age,) * 2)
+            error = run("copy", **given).error
+            assert error is None if data is whole else "a block of an upload" in error, name

@@ -8,7 +8,7 @@ import io
 import math
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from itertools import islice
 from typing import Any, BinaryIO, cast
@@ -22,7 +22,7 @@ from shared import usage
 from shared.errors import ConflictError, LakefeedError, PermanentError
 from shared.lake.base import ABSENT, File, changed, check_version, missing, quiet_in
 from shared.lake.blobs import WHOLE_SIZE, as_file, is_folder
-from shared.lake.cut_uploads import sign_of_a_cut
+from shared.lake.markers import marked_once_written, remove_markers
 from shared.lake.paths import check_path
 from shared.lake.ranges import BlockWriter, StatelessReader
 from shared.storage_account import SETTING, Account, connect, error_code, storage_errors
@@ -98,8 +98,7 @@ class AzureLake:
             return 0
         if wait := quiet_in(file, SETTLE_SECONDS):
             return wait
-        is_open = file.locked or self._has_blocks_coming(file) or sign_of_a_cut(self, file)
-        return math.inf if is_open else 0
+        return math.inf if file.locked or self._has_blocks_coming(file) else 0
 
     def hides_writer(self, file: File) -> bool:
         return not file.whole
@@ -122,12 +121,16 @@ class AzureLake:
 
         return io.BufferedReader(StatelessReader(file.size, read), BLOCK_BYTES)
 
+    def create(self, path: str, replaces: str | None = None) -> AbstractContextManager[BinaryIO]:
+        if self._setting != SETTING:  # Its FileStore does the rest.
+            return self._upload(path, replaces)
+        usage.note_made(path)
+        return marked_once_written(self, path, self._upload(path, replaces))
+
     @contextmanager
-    def create(self, path: str, replaces: str | None = None) -> Iterator[BinaryIO]:
+    def _upload(self, path: str, replaces: str | None) -> Iterator[BinaryIO]:
         blob, draft = self._blob(path), None
         blocks: list[Any] = []
-        if self._setting == SETTING:
-            usage.note_made(path)
 
         def stage_block(data: bytes) -> None:
             nonlocal blob, draft
@@ -168,6 +171,8 @@ class AzureLake:
             if self.stat(path):  # A file that is gone fails the condition too.
                 raise
         usage.note_removed(path)
+        if self._setting == SETTING:
+            remove_markers(self, path)
 
     def remove_folder(self, path: str) -> None:
         if "/" in path and self.names(path) == []:  # It has a blob of its own, and nothing in it.

@@ -20,7 +20,7 @@ class File:
     version: str
     modified: datetime
     whole: bool = field(default=False, compare=False)
-    """The store's listing shows that it was published in one step."""
+    """The store's listing shows that it was published in one step, or a marker vouches for it."""
     locked: bool = field(default=False, compare=False)
     """The store's listing shows that a writer holds it."""
 
@@ -44,8 +44,8 @@ class Lake(Hashable, Protocol):
         """The first of the names directly in `folder` ("" for the top), or None if it is absent."""
 
     def settles_in(self, file: File) -> float:
-        """0 if the file is finished. Else the seconds for which it must yet stay unchanged, or
-        infinity while a writer holds it."""
+        """0 if the store sees no writer. Else the seconds for which the file must yet stay
+        unchanged, or infinity while a writer holds it. `finding.finishes_in` has the last word."""
 
     def hides_writer(self, file: File) -> bool:
         """Whether the file would look the same if its upload had stalled or broken off."""

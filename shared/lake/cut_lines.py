@@ -1,66 +1,21 @@
-"""Whether a CSV file stops in the middle of a line, in a store that can't show an open writer."""
+"""What the last lines of a text file show, where it has no line break at its end."""
 
 import re
-from functools import lru_cache
 
-from shared import settings
-from shared.endings import is_named_csv, is_packed
-from shared.errors import PermanentError
-from shared.lake.base import File, Lake, is_recent
-
-SETTING = "CSV_LAST_LINE_BREAK"
-
-_BUFFER_BYTES = 4096  # Programs' buffers are multiples of this.
-_UPLOAD_BLOCKS = (32_768, 261_120)  # Most tools send multiples of the first, OpenSSH the second.
-_END_BYTES = 65536
 _FEWEST_ROWS, _MOST_ROWS = 3, 200
 _DIGIT = re.compile(rb"\d")
 
 
-def check_last_line(lake: Lake, file: File, *, may_be_prose: bool = False) -> None:
-    """For a reader of CSV: refuse the files that a listing can't afford or can't know to check."""
-    was_checked = is_named_csv(file.path) and is_recent(file)
-    if not (was_checked or is_packed(file.path)) and (
-        sign := last_line_sign(lake, file, may_be_prose)
-    ):
-        raise PermanentError(f"{sign} Otherwise, run again once all of it has been sent.")
+def ends_whole(end: bytes) -> bool | None:
+    """As CSV. None if its bytes don't tell."""
+    return end.endswith(b'"') or _is_last_cell_whole(_last_column(end.splitlines()))
 
 
-def last_line_sign(lake: Lake, file: File, may_be_prose: bool = False) -> str | None:
-    is_optional = (settings.get(SETTING) or "").lower() == "optional"
-    if not (file.size and lake.hides_writer(file)) or (is_optional and not is_recent(file)):
-        return None
-    is_whole = _ends_whole(lake, file)
-    remedy = f"If its sender ends whole files so, add the setting {SETTING}=optional."
-    if is_whole is False and is_recent(file):
-        return "It seems to stop in the middle of a line. If it is whole, end that line."
-    if is_whole is False:
-        return f"It seems to have broken off in the middle of a line. {remedy}"
-    if is_whole is None and not (is_optional or may_be_prose):
-        return (
-            "It has no line break at its end, so its upload may have stalled in the middle of a "
-            f"line. {remedy}"
-        )
-    return None
-
-
-@lru_cache(maxsize=100_000)  # Each run lists the day's files again.
-def _ends_whole(lake: Lake, file: File) -> bool | None:
-    """None if its bytes don't tell."""
-    with lake.open(file.path, file.version) as stream:
-        stream.seek(max(file.size - _END_BYTES, 0))
-        end = stream.read().replace(b"\0", b"")  # The zeros are UTF-16's.
-    if end.endswith((b"\n", b"\r", b"\x1a")):
-        return True
-    if file.size % _BUFFER_BYTES == 0 or fills_its_blocks(file):
-        return False
-    lines = end.splitlines()
-    is_a_marker = len(lines) < 2 and file.path.lower().endswith(".txt")  # Such as done.txt.
-    return is_a_marker or end.endswith(b'"') or _is_last_cell_whole(_last_column(lines))
-
-
-def fills_its_blocks(file: File) -> bool:
-    return file.size > 0 and any(file.size % block == 0 for block in _UPLOAD_BLOCKS)
+def is_prose(end: bytes) -> bool:
+    """A note such as readme.txt or done.txt, as against a table."""
+    *above, last = end.splitlines()[-_FEWEST_ROWS - 1 :] or [b""]
+    is_table = len(above) > 1 and any(all(sign in line for line in above) for sign in b"\t;|,")
+    return not above or not (is_table or _DIGIT.search(last))
 
 
 def _last_column(lines: list[bytes]) -> list[bytes]:

@@ -1,46 +1,66 @@
 """Whether an upload has stalled or broken off, in a store that can't show an open writer."""
 
-from shared.endings import ending_of, is_gzip, is_lines_name, is_named_csv, is_text
-from shared.errors import ConflictError, NotFoundError, PermanentError
-from shared.lake.base import File, Lake, is_recent
-from shared.lake.cut_lines import check_last_line, fills_its_blocks, last_line_sign
+from functools import lru_cache
+from pathlib import PurePosixPath
 
-_CLOSING_MARKS = {b"%PDF-": b"%%EOF", b"PAR1": b"PAR1", b"PK\x03\x04": b"PK\x05\x06"}
-"""By a format's first bytes. Workbooks are zip files."""
+from shared import settings, usage
+from shared.endings import FORMATS, is_packed
+from shared.errors import PermanentError
+from shared.lake.base import File, Lake
+from shared.lake.cut_lines import ends_whole, is_prose
+from shared.lake.format_ends import lacks_its_end
+from shared.lake.markers import DONE, is_marked
+
+SETTING = "CSV_LAST_LINE_BREAK"
+
+_BUFFER_BYTES = 4096  # Programs' buffers are multiples of this.
+_UPLOAD_BLOCKS = (32_768, 261_120)  # Most tools send multiples of the first, OpenSSH the second.
+_END_BYTES = 65536
+
 _AT_A_BLOCK = "It stops just where a block of an upload does."
-_END_BYTES = 66_000  # A zip file may end in a long comment.
+_NO_END = f"{_AT_A_BLOCK} It lacks the end that its format has."
+_IN_A_LINE = "It seems to have broken off in the middle of a line."
+_NO_LINE_BREAK = (
+    "It has no line break at its end, so its upload may have stalled in the middle of a line. If "
+    f"its sender ends whole files so, add the setting {SETTING}=optional."
+)
 
 
-def sign_of_a_cut(lake: Lake, file: File) -> str | None:
-    """For a listing: the sign and its remedy, for a recent file that is cut short or may be."""
-    if not (is_recent(file) and lake.hides_writer(file)):
+def check_is_whole(lake: Lake, file: File, read_as: str | None = None) -> None:
+    """For whoever takes a file's rows or bytes, as a listing can afford only the recent files."""
+    if sign := sign_of_a_cut(lake, file, read_as):
+        raise PermanentError(f"{sign} Otherwise, run again once all of it has been sent.")
+
+
+def sign_of_a_cut(lake: Lake, file: File, read_as: str | None = None) -> str | None:
+    """The sign and its remedy. `read_as` is the file's format, where its name may not tell."""
+    if not (file.size and lake.hides_writer(file)):
         return None
-    has_lines = is_named_csv(file.path) or (is_lines_name(file.path) and not is_gzip(file.path))
-    if has_lines and fills_its_blocks(file):
-        return f"{_AT_A_BLOCK} If it is whole, add a line break."
-    try:
-        return last_line_sign(lake, file) if is_named_csv(file.path) else _lost_end(lake, file)
-    except (ConflictError, NotFoundError):
-        return "It has changed since it was listed."
+    ending = PurePosixPath(file.path).suffix.lower()
+    kind = ending[1:] if is_packed(file.path) else read_as or FORMATS.get(ending, ending[1:])
+    with usage.tracked(None):  # The step has only looked at it.
+        sign = _sign(lake, file, kind)
+    if sign == _NO_LINE_BREAK and (settings.get(SETTING) or "").lower() == "optional":
+        return None
+    if not sign or is_marked(lake, file):
+        return None
+    return f"{sign} If it is whole, put an empty file {file.path}{DONE} beside it."
 
 
-def check_before_copying(lake: Lake, file: File) -> None:
-    """Its copy will count as whole, so refuse the files that a listing has not checked."""
-    if is_named_csv(file.path):
-        check_last_line(lake, file, may_be_prose=ending_of(file.path) == ".txt")
-    elif lake.hides_writer(file) and fills_its_blocks(file):
-        if sign := _lost_end(lake, file):
-            raise PermanentError(f"{sign} Run again once all of it has been sent.")
-        if is_recent(file) and (is_text(file.path) or is_gzip(file.path)):
-            raise PermanentError(f"{_AT_A_BLOCK} If it is whole, it will be taken after a day.")
-
-
-def _lost_end(lake: Lake, file: File) -> str | None:
-    if not fills_its_blocks(file):
+@lru_cache(maxsize=100_000)  # Each run lists the day's files again.
+def _sign(lake: Lake, file: File, kind: str) -> str | None:
+    if any(file.size % block == 0 for block in _UPLOAD_BLOCKS):
+        if kind in ("csv", "txt", "jsonl"):
+            return _AT_A_BLOCK
+        with lake.open(file.path, file.version) as stream:
+            return _NO_END if lacks_its_end(stream, file.size, kind) else None
+    if kind not in ("csv", "txt"):
         return None
     with lake.open(file.path, file.version) as stream:
-        start = stream.read(8)
-        stream.seek(max(file.size - _END_BYTES, len(start)))
-        end = stream.read()
-    is_cut = any(start.startswith(a) and z not in end for a, z in _CLOSING_MARKS.items())
-    return "It lacks the end that its format has." if is_cut else None
+        stream.seek(max(file.size - _END_BYTES, 0))
+        end = stream.read().replace(b"\0", b"")  # The zeros are UTF-16's.
+    if end.endswith((b"\n", b"\r", b"\x1a")):
+        return None
+    if file.size % _BUFFER_BYTES == 0 or (is_whole := ends_whole(end)) is False:
+        return _IN_A_LINE
+    return None if is_whole or (kind == "txt" and is_prose(end)) else _NO_LINE_BREAK

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from shared import usage
 from shared.lake.base import File, Lake, missing
+from shared.lake.markers import mark_own, marked_once_written, remove_markers
 from shared.lake.paths import check_names
 
 
@@ -51,11 +52,12 @@ class FileStore:
 
     def create(self, path: str, replaces: str | None = None) -> AbstractContextManager[BinaryIO]:
         usage.note_made(self.label + path)
-        return self._inner.create(self._of_file(path), replaces)
+        return marked_once_written(self, path, self._inner.create(self._of_file(path), replaces))
 
     def delete(self, path: str, version: str | None = None) -> None:
         self._inner.delete(self._of_file(path), version)
         usage.note_removed(self.label + path)
+        remove_markers(self, path)
 
     def remove_folder(self, path: str) -> None:
         self._inner.remove_folder(self._of_file(path))
@@ -65,6 +67,8 @@ class FileStore:
         if is_moved := self._inner.rename(inner, self._of_file(path)):
             usage.note_made(self.label + path)
             usage.note_removed(self.label + file.path)
+            mark_own(self, path)
+            remove_markers(self, file.path)
         return is_moved
 
     def create_container(self, name: str) -> None:

@@ -3,13 +3,17 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from shared import usage
-from shared.errors import TransientError
-from shared.lake.base import File, Lake, missing
-from shared.lake.cut_uploads import sign_of_a_cut
+from shared.errors import ConflictError, NotFoundError, PermanentError, TransientError
+from shared.lake.base import File, Lake, is_recent, missing
+from shared.lake.cut_uploads import check_is_whole, sign_of_a_cut
 from shared.lake.file_store import FileStore
+from shared.lake.markers import Stat, is_marked, is_marker, lack_of_marker, needs_marker
 from shared.lake.paths import fixed_part, matches
 from shared.lake.temporary import final_path
 
@@ -21,12 +25,18 @@ TOO_MANY = "*"  # In place of the names in such a listing.
 class Found(NamedTuple):
     files: list[File]
     passed_over: list[File]
-    """The other files in the source's folder, apart from clutter."""
+    """The other files in the source's folder, apart from clutter and markers."""
+    markers: list[File]
 
 
 def find(lake: Lake, source: str) -> Iterator[File]:
     """The files that `source` names, in name order. TransientError while one is being written."""
     files = survey(lake, source).files
+    for file in files:
+        try:
+            check_is_whole(lake, file)
+        except PermanentError as error:
+            raise PermanentError(f"{file.path}: {error}") from None
     if not isinstance(lake, FileStore):
         note_listing(source, files)
     elif usage.is_own_step():
@@ -58,7 +68,7 @@ def has_new_file(lake: Lake, source: str, noted: str) -> bool:
     return any(
         final_path(source, file.path) and matches(source, file.path)
         for file in listed_for(lake, source)
-        if not is_known(file)
+        if not (is_known(file) or is_marker(lake, file, source))
     )
 
 
@@ -74,27 +84,52 @@ def survey(lake: Lake, source: str, wanted: Callable[[str], bool] = bool) -> Fou
     awaited: set[str] | None = None
     ready: set[File] = set()  # Each is asked about once, as that may download it.
     while True:
-        listed = listed_for(lake, source)
-        finals = {file: final for file in listed if (final := final_path(source, file.path))}
+        listed = list(listed_for(lake, source))
+        stat, is_first = _stat_among(lake, listed), awaited is None
+        markers = {file for file in listed if is_marker(lake, file, source)}
+        data = (file for file in listed if file not in markers)
+        finals = {file: final for file in data if (final := final_path(source, file.path))}
         waits = {
-            file: 0 if file in ready else lake.settles_in(file)
+            file: lake.settles_in(file) if final != file.path else finishes_in(lake, file, stat)
             for file, final in finals.items()
-            if matches(source, final) and wanted(final)
+            if file not in ready and matches(source, final) and wanted(final)
         }
         # Only the files of the first listing are waited for, or a busy folder would never load.
         awaited = awaited or {finals[file] for file in waits}
         unfinished = {f: wait for f, wait in waits.items() if wait and finals[f] in awaited}
-        ready = {file for file, wait in waits.items() if not wait and finals[file] == file.path}
-        if not unfinished:
-            return Found([f for f in finals if f in ready], [f for f in finals if f not in ready])
-        _pause(lake, unfinished, deadline)
+        ready |= {file for file, wait in waits.items() if not wait and finals[file] == file.path}
+        if unfinished:
+            _pause(lake, unfinished, deadline)
+        # A folder's last file may have landed after it was listed, and just before its marker.
+        elif not (is_first and any(needs_marker(lake, file) for file in ready)):
+            others = [file for file in finals if file not in ready]
+            return Found([file for file in finals if file in ready], others, list(markers))
+
+
+def _stat_among(lake: Lake, listed: list[File]) -> Stat:
+    known = {file.path: file for file in listed}
+    return cache(lambda path: known.get(path) or lake.stat(path))
+
+
+def finishes_in(lake: Lake, file: File, stat: Stat | None = None) -> float:
+    """0 if the file is finished. Else the seconds for which it must yet stay unchanged, or
+    infinity if time alone won't finish it."""
+    if needs_marker(lake, file):
+        is_done = is_marked(lake, file, stat)
+        return lake.settles_in(replace(file, whole=not file.locked)) if is_done else math.inf
+    if (wait := lake.settles_in(file)) or not is_recent(file):
+        return wait
+    try:
+        return math.inf if sign_of_a_cut(lake, file) else 0
+    except (ConflictError, NotFoundError):  # It has changed since it was listed.
+        return math.inf
 
 
 def finished(lake: Lake, path: str) -> File:
-    """One file, as `find` would give it: for a step that starts long after the listing."""
+    """One file, once it is finished: for a step that starts long after the listing."""
     deadline = time.monotonic() + LONGEST_SLEEP_SECONDS
     while file := lake.stat(path):
-        if not (wait := lake.settles_in(file)):
+        if not (wait := finishes_in(lake, file)):
             return file
         _pause(lake, {file: wait}, deadline)
     raise missing(path)
@@ -102,13 +137,16 @@ def finished(lake: Lake, path: str) -> File:
 
 def _pause(lake: Lake, waits: dict[File, float], deadline: float) -> None:
     file, wait = max(waits.items(), key=lambda each: each[1])
-    if time.monotonic() + wait > deadline:
-        others = f" (with {len(waits) - 1:,} more)" if len(waits) > 1 else ""
-        message = (
-            f"{file.path} is still being written{others}. Let the program that has it finish, or "
-            "close it, then run again."
-        )
-        if math.isinf(wait) and (sign := sign_of_a_cut(lake, file)):
-            message += f" {sign}"
-        raise TransientError(message, wait if math.isfinite(wait) else None)
-    time.sleep(wait)
+    if time.monotonic() + wait <= deadline:
+        time.sleep(wait)
+        return
+    others = f" (with {len(waits) - 1:,} more)" if len(waits) > 1 else ""
+    message = (
+        f"{file.path} is still being written{others}. Let the program that has it finish, or "
+        "close it, then run again."
+    )
+    if math.isfinite(wait):
+        raise TransientError(message, wait)
+    with suppress(ConflictError, NotFoundError):
+        message += f" {lack_of_marker(lake, file) or sign_of_a_cut(lake, file) or ''}"
+    raise TransientError(message.rstrip())

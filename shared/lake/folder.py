@@ -73,7 +73,7 @@ class Folder:
 
     def settles_in(self, file: File) -> float:
         seconds = SETTLE_SECONDS if self._settle_seconds is None else self._settle_seconds
-        if (wait := quiet_in(file, seconds)) and not self._was_published(file):
+        if (wait := quiet_in(file, seconds)) and not (file.whole or self._was_published(file)):
             return wait
         if has_a_writer(on_disk := self.root / file.path):
             return math.inf

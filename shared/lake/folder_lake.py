@@ -12,6 +12,7 @@ from shared import usage
 from shared.errors import UsageError
 from shared.lake.base import File
 from shared.lake.folder import Folder, discard_abandoned, unless_missing
+from shared.lake.markers import marked_once_written, remove_markers
 from shared.lake.paths import check_path
 from shared.lake.versions import Notes, Versions
 from shared.lake.writers import Receipts
@@ -83,8 +84,9 @@ class FolderLake(Folder):
 
     def create(self, path: str, replaces: str | None = None) -> AbstractContextManager[BinaryIO]:
         usage.note_made(path)
-        return super().create(path, replaces)
+        return marked_once_written(self, path, super().create(path, replaces))
 
     def delete(self, path: str, version: str | None = None) -> None:
         super().delete(path, version)
         usage.note_removed(path)
+        remove_markers(self, path)

@@ -6,7 +6,6 @@ for a sender that sets the time.
 """
 
 import io
-import math
 import stat
 import threading
 import time
@@ -31,7 +30,6 @@ from shared.lake.base import (
     missing,
     quiet_in,
 )
-from shared.lake.cut_uploads import sign_of_a_cut
 from shared.lake.paths import may_match_under
 from shared.lake.ranges import BlockWriter
 from shared.lake.sftp_quiet import unchanged_in
@@ -108,19 +106,17 @@ class SftpStore:
     def settles_in(self, file: File) -> float:
         seconds = self._given.settle_seconds
         seconds = SETTLE_SECONDS if seconds is None else seconds
-        wait = quiet_in(file, seconds)
+        wait = 0 if file.whole else quiet_in(file, seconds)
         if self._notes and self.hides_writer(file) and is_recent(file):
             key = f"{self.address}/{file.path}/watched"
             wait = max(wait, unchanged_in(self._notes, key, file, seconds))
         if wait:
             return 0 if file in self._recent else wait
-        if self._was_overwritten(file):
-            return _LIST_AGAIN_SECONDS
-        return math.inf if sign_of_a_cut(self, file) else 0
+        return _LIST_AGAIN_SECONDS if self._was_overwritten(file) else 0
 
     def hides_writer(self, file: File) -> bool:
         """A settling time of 0 says that every file appears whole."""
-        return self._given.settle_seconds != 0 and file not in self._recent
+        return self._given.settle_seconds != 0 and not file.whole and file not in self._recent
 
     def _was_overwritten(self, file: File) -> bool:
         """A file that was never read is left alone: some servers allow only one download."""

@@ -22,10 +22,11 @@ from shared.data import rejects
 from shared.documents import Documents
 from shared.errors import UsageError
 from shared.lake import File, Lake, fixed_part, matches
+from shared.lake.markers import is_marker
 from shared.lake.temporary import final_path
 from shared.parameters import Parameters, validate
 from shared.rest.placeholders import Placeholders
-from shared.runs.catalog_triggers import overlap
+from shared.runs.catalog_triggers import is_other_store, overlap
 from shared.runs.pipeline import Pipeline
 from shared.runs.run_request import RunRequest, Trigger
 
@@ -85,14 +86,17 @@ class WatchedFolder:
 
     def counts(self, file: File) -> bool:
         """An empty file is an upload that has only begun."""
-        return bool(file.size)
+        return bool(file.size) and not self.is_marker(file)
+
+    def is_marker(self, file: File) -> bool:
+        return is_marker(self.lake, file, self.pipeline.watch or "")
 
     @classmethod
     def of(cls, pipeline: Pipeline) -> "WatchedFolder":
         folder, model = fixed_part(pipeline.watch or ""), pipeline.orchestrator.model
         if issubclass(model, CopyParameters):
             return WatchedCopy.checked(pipeline)
-        if folder.startswith("files:"):
+        if is_other_store(folder):
             raise UsageError(
                 f"[{pipeline.name}] in pipelines.toml watches {folder}, but only `copy` can watch "
                 "a store other than the lake."
@@ -153,9 +157,9 @@ class WatchedFolder:
     def _list(self) -> tuple[list[File], str | None]:
         began, files, others = time.monotonic(), [], []
         for file in self.lake.list(self.path):
-            if file.size and self.wants(file.path):
+            if self.wants(file.path) and self.counts(file):
                 files.append(file)
-            elif not self._is_output(file.path):
+            elif not (self._is_output(file.path) or self.is_marker(file)):
                 others.append(file)
         note = passed_over_note([file for file in others if final_path(self.path, file.path)])
         is_slow = time.monotonic() - began > _SLOW_LISTING_SECONDS or self.lake is not stores.lake()
@@ -191,7 +195,7 @@ class WatchedCopy(WatchedFolder):
     def checked(cls, pipeline: Pipeline) -> "WatchedCopy":
         params = cast(CopyParameters, pipeline.orchestrator.model(**pipeline.resolve({})))
         watch = pipeline.watch or ""
-        watched = parse_address(watch if watch.startswith("files:") else f"lake:{watch}")
+        watched = parse_address(watch if is_other_store(watch) else f"lake:{watch}")
         source = params.source_address
         folder, pattern = fixed_part(watched.path.strip("/")), any_values(source.path)
         if not is_one_store(watched, source) or not overlap(folder, pattern):
@@ -218,11 +222,13 @@ class WatchedCopy(WatchedFolder):
     def files(self) -> list[File]:
         """On SFTP, only a download shows some overwrites. That is too dear for every sweep."""
         name, today = self.pipeline.name, Compared(day=settings.today())
-        if self.params.source_address.kind != "lake" and _compared.get(name) != today:
-            _compared.update(name, lambda _: today)
-            for file in super().files():
-                self.lake.settles_in(file)
-        return super().files()
+        files = super().files()
+        if self.params.source_address.kind == "lake" or _compared.get(name) == today:
+            return files
+        _compared.update(name, lambda _: today)
+        # One that it finds overwritten has another version.
+        now = (self.lake.stat(f.path) if self.lake.settles_in(f) else f for f in files)
+        return [file for file in now if file and self.counts(file)]
 
     def passed_over(self) -> str | None:
         if self.params.source_address.kind == "lake":

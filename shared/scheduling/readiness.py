@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from shared import settings
 from shared.errors import LakefeedError, UsageError
+from shared.lake import markers
 from shared.redaction import redact
 from shared.runs import catalog
 from shared.runs.catalog import Catalog
@@ -66,6 +67,8 @@ def _error_of(pipeline: Pipeline) -> str | None:
         _check_triggers(pipeline)
         if pipeline.schedule:
             _check_scheduled(pipeline, pipeline.schedule)
+        if pipeline.watch or pipeline.file_triggers:
+            markers.rules()  # Its sweeps would fail on a mistake, and tell no one.
         if pipeline.watch:
             WatchedFolder.of(pipeline)  # Its parameters must agree with the folder.
         if not (pipeline.schedule or pipeline.watch):

@@ -10,6 +10,7 @@ from shared import settings
 from shared.documents import Documents
 from shared.errors import UsageError
 from shared.lake import File
+from shared.lake.markers import is_set_marker
 from shared.lake.temporary import final_path
 from shared.parameters import Parameters
 from shared.runs.catalog import trigger_key
@@ -49,7 +50,13 @@ class TriggeredFolder(WatchedFolder):
         return self.trigger.wants(path) and path == final_path(self.path, path)
 
     def counts(self, file: File) -> bool:
-        return bool(file.size or self.trigger.takes_empty_files) and file.modified >= self._since
+        is_wanted = bool(file.size or self.trigger.takes_empty_files) and not self.is_marker(file)
+        return is_wanted and file.modified >= self._since
+
+    def is_marker(self, file: File) -> bool:
+        """Unless the trigger's ending picks it out, as one that fires on *.done does."""
+        is_picked = self.trigger.wants(file.path) and not self.trigger.wants(f"{file.path}/")
+        return is_set_marker(self.lake, file) and not is_picked
 
     def request(self, path: str, trigger: Trigger) -> RunRequest:
         parameters = self.trigger.parameters(path)

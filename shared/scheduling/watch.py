@@ -1,5 +1,6 @@
 """Watched folders: one run for each version of each file, from its event or from a sweep."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
@@ -10,7 +11,7 @@ from shared import settings
 from shared.copy.files.source_files import arrivals
 from shared.documents import Documents
 from shared.errors import UsageError
-from shared.lake import File
+from shared.lake import File, markers
 from shared.runs import ledger, presence
 from shared.runs.ledger import Status
 from shared.runs.run_request import RunRequest, Trigger
@@ -24,11 +25,13 @@ _TIME_TO_START = timedelta(minutes=5)
 class ClaimedFile(BaseModel):
     version: str
     run_id: str | None
-    """The run to check; None once there is nothing more to do."""
+    """The run to check; None once there is nothing more to do, unless it `awaits_marker`."""
     claimed: datetime
     tries: int
     host: str | None = None
     """The embedded host that claimed it."""
+    awaits_marker: bool = False
+    """It had no marker when it was claimed, so one that lands later may mend a failed run."""
 
 
 class DueFile(BaseModel):
@@ -36,7 +39,7 @@ class DueFile(BaseModel):
     version: str
     run_id: str
     replaces: str | None = None
-    """The run, of this version, that was interrupted or never began."""
+    """The run, of this version, that was interrupted, never began or failed."""
     covers: dict[str, str] = {}
     """Other new files that the same run will load, each with its version."""
 
@@ -61,8 +64,11 @@ _seen = Documents("watch", ClaimedFile)
 
 def on_event(folder: WatchedFolder, path: str) -> Start | Literal["sweep"] | None:
     """What a blob event calls for. Events come in any order, so only a sweep can keep one."""
-    file = folder.lake.stat(path) if folder.wants(path) else None
-    if file is None or not folder.counts(file):
+    may_be_marker = path.endswith(markers.DONE) or markers.rules_for(folder.lake, path)
+    file = folder.lake.stat(path) if may_be_marker or folder.wants(path) else None
+    if file and folder.is_marker(file):
+        return "sweep"
+    if file is None or not (folder.wants(path) and folder.counts(file)):
         return None
     seen = _seen.get(_key(folder, path))
     if seen and seen.version == file.version:
@@ -110,11 +116,12 @@ def claim(folder: WatchedFolder, due: DueFile, trigger: Trigger) -> Start | None
     """The file's run, unless it has changed or has been claimed since. Safe to repeat."""
     if not _is_unchanged(folder, due):
         return None
+    unmarked = {path for path in (due.path, *due.covers) if _may_need_marker(folder, path)}
 
     def change(old: ClaimedFile | None) -> ClaimedFile:
         tries = 1
         if old and old.version == due.version:
-            if old.run_id is None or old.run_id != due.replaces:
+            if old.run_id != due.replaces or not (old.run_id or old.awaits_marker):
                 return old
             tries = old.tries + (old.run_id != due.run_id)
         return ClaimedFile(
@@ -123,6 +130,7 @@ def claim(folder: WatchedFolder, due: DueFile, trigger: Trigger) -> Start | None
             claimed=settings.now(),
             tries=tries,
             host=presence.this_host,
+            awaits_marker=due.path in unmarked,
         )
 
     stored = _seen.update(_key(folder, due.path), change)
@@ -131,12 +139,15 @@ def claim(folder: WatchedFolder, due: DueFile, trigger: Trigger) -> Start | None
         return None
     for path, version in due.covers.items():
         # They share the run, so whichever of them is still there starts it again if it is lost.
-        shared = stored and stored.model_copy(update={"version": version})
+        own = {"version": version, "awaits_marker": path in unmarked}
+        shared = stored and stored.model_copy(update=own)
         _seen.update(_key(folder, path), lambda _, shared=shared: shared)  # type: ignore[misc]
     return Start(due.run_id, folder.request(due.path, trigger))
 
 
-def _state(seen: ClaimedFile | None) -> Literal["ended", "running", "unstarted", "interrupted"]:
+def _state(
+    seen: ClaimedFile | None,
+) -> Literal["ended", "failed", "running", "unstarted", "interrupted"]:
     if seen is None or seen.run_id is None:
         return "ended"
     run = ledger.find_run(seen.run_id)
@@ -144,6 +155,8 @@ def _state(seen: ClaimedFile | None) -> Literal["ended", "running", "unstarted",
         is_overdue = settings.now() - seen.claimed > _TIME_TO_START
         host_died = seen.host and not presence.is_alive(seen.host)
         return "unstarted" if is_overdue or host_died else "running"
+    if run.status == Status.FAILED:
+        return "failed"
     if run.status.ended:
         return "interrupted" if run.status == Status.INTERRUPTED else "ended"
     # A killed host's run is Running until it is noticed.
@@ -162,13 +175,18 @@ def _new_version(folder: WatchedFolder, file: File, seen: ClaimedFile | None) ->
 def _known_version(
     folder: WatchedFolder, file: File, seen: ClaimedFile, state: str
 ) -> DueFile | None:
-    if seen.run_id is None or state == "running":
-        return None
-    run_id = seen.run_id
-    if state == "interrupted" and seen.tries < MAX_TRIES and not folder.has_done(file):
+    has_failed = state == "failed" or seen.run_id is None
+    if has_failed and seen.awaits_marker and markers.is_marked(folder.lake, file):
         run_id = ledger.new_run_id(folder.pipeline.name)
-    elif state != "unstarted":  # A failure has been retried and reported; it now needs a person.
-        _replace(_key(folder, file.path), seen, seen.model_copy(update={"run_id": None}))
+    elif seen.run_id is None or state == "running":
+        return None
+    elif state == "interrupted" and seen.tries < MAX_TRIES and not folder.has_done(file):
+        run_id = ledger.new_run_id(folder.pipeline.name)
+    elif state == "unstarted":
+        run_id = seen.run_id
+    else:  # A failure has been retried and reported; it now needs a person, or its marker.
+        ended = {"run_id": None, "awaits_marker": has_failed and seen.awaits_marker}
+        _replace(_key(folder, file.path), seen, seen.model_copy(update=ended))
         return None
     return DueFile(path=file.path, version=file.version, run_id=run_id, replaces=seen.run_id)
 
@@ -179,6 +197,15 @@ def _is_unchanged(folder: WatchedFolder, due: DueFile) -> bool:
     except UsageError:  # An illegal name must fail its own run, and not the sweep.
         return True
     return file is not None and file.version == due.version
+
+
+def _may_need_marker(folder: WatchedFolder, path: str) -> bool:
+    lake = folder.lake
+    with suppress(UsageError):  # As in `_is_unchanged`.
+        file = lake.stat(path)
+        if file and (markers.needs_marker(lake, file) or lake.hides_writer(file)):
+            return not markers.is_marked(lake, file)
+    return False
 
 
 def _key(folder: WatchedFolder, path: str) -> str:

@@ -9,7 +9,9 @@ from shared.adf.copying.packing import packed_ending
 from shared.adf.copying.spec import ARCHIVES, CopyPlan, CopySource, FileFormat, InputFile
 from shared.adf.copying.unpacking import holds_rows, member_names, unpacked_path
 from shared.errors import PermanentError, UsageError
-from shared.lake import finished
+from shared.lake import File, Lake, finished
+from shared.lake.finding import finishes_in
+from shared.lake.markers import is_set_marker, needs_marker
 from shared.sql.names import split_name
 
 _ENDINGS = {"DelimitedText": ".txt", "Json": ".json", "Parquet": ".parquet"}
@@ -20,14 +22,21 @@ def input_files(source: CopySource, *, must_exist: bool = True) -> list[InputFil
     if source.files is None:
         return []
     chosen = source.files.choose(must_exist=must_exist)
-    lake = chosen.folder.lake
+    lake, name = chosen.folder.lake, source.files.wildcard_file_name or source.files.file_name
+    if marked := [file for file in chosen.files if needs_marker(lake, file)]:
+        # A folder's last file may land just before its marker, so look again once that is there.
+        for file in marked:
+            _once_finished(lake, file)
+        chosen = source.files.choose(must_exist=must_exist)
     return [
-        InputFile(
-            file=finished(lake, file.path) if lake.settles_in(file) else file,
-            relative=chosen.relative(file),
-        )
+        InputFile(file=_once_finished(lake, file), relative=chosen.relative(file))
         for file in chosen.files
+        if not is_set_marker(lake, file, name)
     ]
+
+
+def _once_finished(lake: Lake, file: File) -> File:
+    return finished(lake, file.path) if finishes_in(lake, file) else file
 
 
 def outputs_of(plan: CopyPlan) -> list[tuple[str, list[InputFile]]]:

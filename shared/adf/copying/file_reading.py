@@ -17,7 +17,7 @@ from shared.copy.model import Batch, Part, Rejected
 from shared.csvfile.stated import Dialect, read_stated
 from shared.data.text import unpacked
 from shared.errors import ConflictError, NotFoundError, PermanentError, UsageError
-from shared.lake.cut_lines import check_last_line
+from shared.lake.cut_uploads import check_is_whole
 
 _FILES_IN_A_PART, _PART_BYTES = 50, 64_000_000
 _BATCH_ROWS = 2000
@@ -43,8 +43,7 @@ def read_files(plan: CopyPlan, part: Part) -> Iterator[Batch]:
         mapper, file = Mapper(plan, each.relative, _partitions(plan, each)), each.file
         where = {"file": file.path} | ({"member": each.member} if each.member else {})
         try:
-            if _has_lines(plan.source.format):
-                check_last_line(plan.source.files.store, file)
+            check_is_whole(plan.source.files.store, file, _read_as(plan.source.format))
             with plan.source.files.store.open(file.path, file.version) as stream:
                 yield from _batches(plan, stream, file.size, mapper, where)
         except (ConflictError, NotFoundError):
@@ -53,10 +52,12 @@ def read_files(plan: CopyPlan, part: Part) -> Iterator[Batch]:
             raise PermanentError(f"{file.path}: {error}") from None
 
 
-def _has_lines(given: FileFormat | None) -> bool:
+def _read_as(given: FileFormat | None) -> str:
     assert given
     ends_in_line_break = not given.row_delimiter.strip("\r\n")
-    return given.type == "DelimitedText" and not given.compression and ends_in_line_break
+    if given.compression or not ends_in_line_break:
+        return "other"
+    return "csv" if given.type == "DelimitedText" else given.type.lower()
 
 
 def document_batches(documents: Iterator[Any], mapper: Mapper, where: Any) -> Iterator[Batch]:

@@ -14,6 +14,7 @@ from shared.copy.files.file_stores import Place
 from shared.copy.whole_files.plans import FilePlan, FileTask, FileWork
 from shared.copy.whole_files.transfers import full_path
 from shared.errors import PermanentError, UsageError
+from shared.lake.cut_uploads import check_is_whole
 
 
 class Repacked(NamedTuple):
@@ -110,5 +111,11 @@ def _contents(plan: CopyPlan, fetched: tuple[str, bytes] | None) -> Iterator[tup
         yield from unpacked(name or f"data_{plan.origin}", io.BytesIO(body), len(body))
     for each in plan.inputs:
         assert plan.source.files
+        try:
+            check_is_whole(
+                plan.source.files.store, each.file, "other" if given.compression else None
+            )
+        except PermanentError as error:
+            raise PermanentError(f"{each.relative}: {error}") from None
         with plan.source.files.store.open(each.file.path, each.file.version) as stream:
             yield from unpacked(each.relative, stream, each.file.size)

@@ -12,7 +12,7 @@ from shared import settings, stores
 from shared.documents import Documents
 from shared.errors import NotFoundError
 from shared.lake import File, Lake, LakePattern, fixed_part, matches
-from shared.lake.finding import survey
+from shared.lake.finding import finishes_in, survey
 from shared.parameters import Parameters
 from shared.wording import closest
 
@@ -44,7 +44,8 @@ class Listing:
     note: str | None
     """What the run should say of the files that are left out."""
     unwanted: list[str]
-    """The paths of the source's files that are not wanted, or are ignored."""
+    """The paths of the source's files that are not wanted, or are ignored. A marker's has its
+    version after it, as a later one is another upload's."""
 
 
 class Arrivals(NamedTuple):
@@ -74,7 +75,7 @@ def ready_files(
     `ignored` files are not even counted. `address_of` shows a path of a store other than the lake.
     """
     lake, folder = lake or stores.lake(), fixed_part(source.source)
-    files, others = survey(lake, source.source, lambda path: wanted(path) and not ignored(path))
+    files, others, markers = survey(lake, source.source, lambda p: wanted(p) and not ignored(p))
     if files:
         used = folder.rpartition("/")[0] if files[0].path == folder else folder
         _used_folders.update(_folder_key(lake, used), lambda _: UsedFolder())
@@ -86,6 +87,7 @@ def ready_files(
         )
     unwanted = [file.path for file in others if not wanted(file.path) or ignored(file.path)]
     unwanted = [path for path in unwanted if matches(source.source, path)]
+    unwanted += sorted(file.path + file.version for file in markers)
     others = [file for file in others if not ignored(file.path)]
     notes = [None if files else f"No file matches {source.source}.", passed_over_note(others)]
     return Listing(in_order(files, order), " ".join(filter(None, notes)) or None, unwanted)
@@ -96,12 +98,12 @@ def arrivals(
 ) -> Arrivals:
     """Which of a watched folder's new files may start a run now.
 
-    With `in_turn`, none may pass an unfinished one. A file whose writer has stalled counts as
-    ready, so that its run waits for it, and fails with its name.
+    With `in_turn`, none may pass an unfinished one. A file whose writer has stalled, or whose
+    marker is late, counts as ready, so that its run waits for it, and fails with its name.
     """
     ready, waits = [], []
     for file in in_order(files, order):
-        wait = lake.settles_in(file)
+        wait = finishes_in(lake, file)
         if not wait or (math.isinf(wait) and settings.now() - file.modified > _STALLED_AFTER):
             ready.append(file)
             continue

@@ -27,7 +27,7 @@ from shared.data.batches import NUMBER
 from shared.data.digests import fingerprint
 from shared.errors import ConflictError, NotFoundError, PermanentError
 from shared.lake import File, fixed_part
-from shared.lake.cut_lines import check_last_line
+from shared.lake.cut_uploads import check_is_whole
 from shared.lake.finding import note_listing
 from shared.wording import count_of
 
@@ -113,8 +113,9 @@ class FilesSource:
             raise PermanentError(file.refusal)
         try:
             listed = File(file.path, file.size, file.version, file.modified)
-            if not file.whole and format_of(file.path, self._params, is_named=True) == "csv":
-                check_last_line(self._place.lake, listed)
+            if not file.whole:
+                kind = format_of(file.path, self._params, is_named=True)
+                check_is_whole(self._place.lake, listed, kind)
             with self._place.lake.open(file.path, file.version) as stream:
                 digesting = DigestingReader(stream, file.size)
                 buffered = cast(IO[bytes], io.BufferedReader(digesting))

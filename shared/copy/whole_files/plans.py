@@ -15,9 +15,11 @@ from shared.copy.files.listing import own_output, refuse_if_taken_again
 from shared.copy.files.source_files import FileOrder, FileSource, Listing, ready_files
 from shared.copy.whole_files.binary import ending
 from shared.errors import UsageError
-from shared.lake import File, fixed_part, matches
-from shared.lake.finding import listed_for, note_listing
+from shared.lake import File, Lake, fixed_part, matches
+from shared.lake.finding import finishes_in, listed_for, note_listing
+from shared.lake.markers import is_marker
 from shared.lake.paths import has_wildcard
+from shared.lake.temporary import final_path
 from shared.parameters import Date
 from shared.rest.placeholders import Placeholders
 
@@ -160,11 +162,18 @@ def _plan_delete(work: FileWork, source: Place) -> FilePlan:
     ready = set(_ready(source, work.allow_empty, None, lambda path: not is_reached(path)).files)
     # A listing leaves out clutter such as _SUCCESS, which must go too.
     found = [file for file in listed_for(lake, pattern) if matches(pattern, file.path)]
-    files = [f for f in found if is_reached(f.path) and (f in ready or not lake.settles_in(f))]
+    files = [f for f in found if is_reached(f.path) and (f in ready or _may_go(lake, f, pattern))]
     note = None if found else f"No file matches {source.address}."
     if deeper := sum(not is_reached(file.path) for file in found):
         note = f"Files left in sub-folders: {deeper:,}. Set recursive to delete those too."
     return FilePlan(tasks=[FileTask(file) for file in files], note=note)
+
+
+def _may_go(lake: Lake, file: File, pattern: str) -> bool:
+    """Of what the listing has left out. A data file among those has only just landed."""
+    is_data = final_path(pattern, file.path) == file.path
+    wait = finishes_in(lake, file) if is_data else lake.settles_in(file)
+    return not wait or is_marker(lake, file)
 
 
 def _refuse_everything(work: FileWork, source: Place) -> None:

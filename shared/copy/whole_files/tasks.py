@@ -12,7 +12,7 @@ from shared.documents import Documents
 from shared.errors import ConflictError, NotFoundError, PermanentError
 from shared.lake import ABSENT, File, finished
 from shared.lake.base import changed
-from shared.lake.cut_uploads import check_before_copying
+from shared.lake.cut_uploads import check_is_whole
 from shared.redaction import redact
 
 _ERRORS_KEPT = 3
@@ -107,7 +107,9 @@ class _FileWorker:
                 source.delete(file.path, file.version)
             else:
                 with suppress(NotFoundError):  # An earlier try has moved it.
-                    if not (source is self._target and source.renames_keep_time):
+                    if source is self._target and source.renames_keep_time:
+                        check_is_whole(source, file)
+                    else:
                         self._check_is_whole(file, self._target.stat(task.target))
                 if_taken = "overwrite" if self._work.overwrite else "fail"
                 move_file(source, file, self._target, task.target, if_taken)  # type: ignore[arg-type]
@@ -121,7 +123,7 @@ class _FileWorker:
 
     def _check_is_whole(self, file: File, there: File | None) -> None:
         source = self.source.lake
-        check_before_copying(source, file)
+        check_is_whole(source, file)
         is_emptied = there and there.size and not file.size and source.hides_writer(file)
         if is_emptied and not (self._work.allow_empty or self._work.overwrite):
             raise PermanentError(

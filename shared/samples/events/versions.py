@@ -20,7 +20,9 @@ from shared.batching import batched
 from shared.copy.files.loaded_files import Content
 from shared.data.json_values import Number, has_minus_zero, to_json
 from shared.disk import disk_errors
+from shared.endings import is_lines_name
 from shared.lake import File, finished
+from shared.lake.cut_uploads import check_is_whole
 
 HASH_BYTES = 12
 
@@ -61,6 +63,7 @@ class FileVersion:
 def open_version(path: str, read: ReadElements) -> Iterator[FileVersion]:
     """It reads from a copy, so a load that has begun can end whatever happens to the file."""
     file = finished(stores.lake(), path)
+    check_is_whole(stores.lake(), file, "jsonl" if is_lines_name(path) else "json")
     with tempfile.TemporaryFile() as copy:
         with stores.lake().open(path, file.version) as stream, disk_errors(f"copy {path}"):
             shutil.copyfileobj(stream, copy)

@@ -27,7 +27,7 @@ from shared.data.text import open_text, unpacked
 from shared.data.tidying import without_text_formulas
 from shared.errors import PermanentError
 from shared.lake import File
-from shared.lake.cut_lines import check_last_line
+from shared.lake.cut_uploads import check_is_whole
 from shared.samples.institutes.load_order import LoadOrder
 from shared.samples.institutes.merged_keys import leave_out_replaced
 from shared.samples.institutes.plan import StagingPlan
@@ -63,7 +63,7 @@ class StagingRows:
 
     def add(self, part: int, file: File, rejects: Rejects) -> None:
         try:
-            check_last_line(stores.lake(), file)
+            check_is_whole(stores.lake(), file, "csv")
             for number, rows in enumerate(self._good_rows(file, rejects)):
                 self.digest.update(b"" if number else _encode(rows.schema.names))
                 self.digest.update(b"".join(map(_encode, self._values(rows))))
