@@ -47,6 +47,8 @@ class TriggeredFolder(WatchedFolder):
         return _RUNS_AT_ONCE
 
     def wants(self, path: str) -> bool:
+        if path.endswith("/_SUCCESS"):
+            return self._picks_out(path)
         return self.trigger.wants(path) and path == final_path(self.path, path)
 
     def counts(self, file: File) -> bool:
@@ -54,9 +56,11 @@ class TriggeredFolder(WatchedFolder):
         return is_wanted and file.modified >= self._since
 
     def is_marker(self, file: File) -> bool:
-        """Unless the trigger's ending picks it out, as one that fires on *.done does."""
-        is_picked = self.trigger.wants(file.path) and not self.trigger.wants(f"{file.path}/")
-        return is_set_marker(self.lake, file) and not is_picked
+        return is_set_marker(self.lake, file) and not self._picks_out(file.path)
+
+    def _picks_out(self, path: str) -> bool:
+        """By its ending, as a trigger does that fires on a marker."""
+        return self.trigger.wants(path) and not self.trigger.wants(f"{path}/")
 
     def request(self, path: str, trigger: Trigger) -> RunRequest:
         parameters = self.trigger.parameters(path)

@@ -144,6 +144,17 @@ def test_each_new_file_starts_a_run_and_older_files_start_none(tick):
     assert tick() == []
 
 
+@pytest.mark.parametrize(("ending", "fired"), [("", "a.csv"), ("_SUCCESS", "_SUCCESS")])
+def test_a_marker_starts_a_run_only_if_the_ending_names_it(tick, monkeypatch, ending, fired):
+    monkeypatch.setenv("MARKER_FILES", "lake:raw/in/_SUCCESS, lake:raw/in/{name}.ok")
+    trigger = files()
+    trigger["typeProperties"]["blobPathEndsWith"] = ending
+    write_factory({NAME: ECHO}, trigger={"F": trigger})
+    for name in ("a.csv", "a.csv.ok", "_SUCCESS"):
+        put(f"raw/in/sales/{name}", b"a\n")
+    assert tick() == [f"F raw/in/sales|{fired}"]
+
+
 def test_the_app_has_a_function_for_each_trigger_and_event_grid_is_told():
     write_factory(
         {NAME: ECHO}, trigger={"New file": files(), "T": schedule("Hour", start="2020-01-01T00:07")}
