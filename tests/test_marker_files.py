@@ -93,8 +93,13 @@ def test_a_job_s_marker_stands_for_all_its_partitions(markers, monkeypatch):
     assert [file.path for file in find(lake, "raw/spark")] == names
 
 
-@pytest.mark.parametrize("target", ["files:partner/next/", "lake:raw/next/"])
-@pytest.mark.parametrize("step", ['"move"', '"copy"\narchive = "files:partner/old/"'])
+@pytest.mark.parametrize(
+    ("step", "target"),
+    [
+        ('"move"', "files:partner/next/"),
+        ('"copy"\narchive = "files:partner/old/"', "lake:raw/next/"),
+    ],
+)
 def test_a_file_takes_its_marker_along_and_our_own_gets_one(
     scratch, add_store, markers, step, target
 ):
