@@ -5,7 +5,7 @@ from functools import partial
 from tests.model import targets
 from tests.model.cases import COPIES, PIPELINE, write_pipeline
 from tests.model.folders import Folder
-from tests.model.rules import Calls, Replace, Row, Upsert
+from tests.model.rules import Append, Calls, Replace, Row, Upsert
 from tests.model.sources import Table
 from tests.support.adf_copies import SERVICES, copy, dataset
 from tests.support.factories import activity, expression, pipeline, write_factory
@@ -13,6 +13,7 @@ from tests.support.factories import activity, expression, pipeline, write_factor
 COLUMNS = "id int, stamp varchar(30), v int"
 DAY = "2026-03-01"
 PUBLISH = ["DELETE FROM landed", "INSERT INTO landed SELECT id, stamp, v FROM stage"]
+EMPTYING = {"uses": "sql", "database": "dw", "query": "DELETE FROM stage"}
 HALF = "SELECT id, CAST(stamp AS varchar(30)) AS stamp, v FROM feed WHERE id % 2 = "
 
 
@@ -169,13 +170,34 @@ class StagingSteps(Pipeline):
         world.execute("dw", *(f"CREATE TABLE {t} ({COLUMNS})" for t in ("stage", "landed")))
 
     def configure(self):
-        steps = {"empty": {"uses": "sql", "database": "dw", "query": "DELETE FROM stage"}}
+        steps = {"empty": EMPTYING}
         load = {"for_each": [0, 1], "source": "sql:erp", "query": HALF + "{item}"}
         if isinstance(self.source, Folder):
             steps["files"] = {"uses": "list_files"} | self.source.parameters
             load = {"for_each": "{files.rows}", "source": "{item.address}"}
         steps["load"] = load | {"uses": "copy", "target": "sql:dw/stage", "mode": "append"}
         return write_pipeline(steps=steps | {"publish": publishing()})
+
+
+class ArrivingFiles(PlainFolder):
+    def choose_habits(self):
+        self.changes += [self.tidy]
+
+
+class PublishingSteps(Pipeline):
+    """Stage what is new and insert it. The table is emptied first, or with the insert."""
+
+    def __init__(self, kind, world, dice):
+        self.model = Append(is_atomic=True)
+        self.source = kind(world, dice, self.model, "append")
+        self.empties_first = kind is PlainTable and dice.random() < 0.5
+        world.execute("dw", *(f"CREATE TABLE {t} ({COLUMNS})" for t in ("stage", "landed")))
+
+    def configure(self):
+        load = self.source.parameters | {"uses": "copy", "target": "sql:dw/stage", "mode": "append"}
+        script = PUBLISH[1] if self.empties_first else f"{PUBLISH[1]}; {EMPTYING['query']}"
+        steps = {"load": load, "publish": publishing() | {"script": script}}
+        return write_pipeline(steps=({"empty": EMPTYING} if self.empties_first else {}) | steps)
 
 
 class FolderOfADay(PlainFolder):
@@ -236,6 +258,8 @@ CASES = COPIES | {
     "steps-merging": MergingSteps,
     "steps-staging-table": partial(StagingSteps, PlainTable),
     "steps-staging-folder": partial(StagingSteps, PlainFolder),
+    "steps-publishing-table": partial(PublishingSteps, PlainTable),
+    "steps-publishing-folder": partial(PublishingSteps, ArrivingFiles),
     "steps-deleted-day": DeletedDay,
     "factory": partial(Factory, PlainTable),
 }
