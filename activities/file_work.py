@@ -8,7 +8,7 @@ from posixpath import dirname
 from typing import Any
 
 from activities.job import Job, Outcome
-from activities.late_files import came_too_late
+from activities.late_files import came_too_late, was_passed_over
 from activities.steps import step
 from shared import usage
 from shared.batching import in_batches
@@ -97,11 +97,10 @@ def _plan(job: Job, work: FileWork, name: str, planner: Planner) -> FilePlan:
             break
     plan = planner(work)
     if work.action != "copy" and planner is plan_files:
-        is_late, listed = came_too_late(job, work.source_place()), len(plan.tasks)
-        plan.tasks = [task for task in plan.tasks if not is_late(task.file)]
-        if late := listed - len(plan.tasks):
-            note = f"Files left for the next run, as the earlier steps did not see them: {late:,}."
-            plan.note = f"{plan.note or ''} {note}".strip()
+        why = "for the next run, as the earlier steps did not see them"
+        _leave(plan, came_too_late(job, work.source_place()), why)
+    if work.action == "delete" and planner is plan_files:
+        _leave(plan, was_passed_over(job, work.source_place()), "as the copy could not read them")
     if work.archive:
         is_late = came_too_late(job, work.source_place(), to_archive=True)
         plan.tasks = [t._replace(archive="") if is_late(t.file) else t for t in plan.tasks]
@@ -110,6 +109,12 @@ def _plan(job: Job, work: FileWork, name: str, planner: Planner) -> FilePlan:
     saved = {"input": job.input_hash, "plan": plan.model_dump(mode="json")}
     ledger.save_value(job.run.id, name, saved)
     return FilePlan(**ledger.load_value(job.run.id, name)["plan"])  # A duplicate may be first.
+
+
+def _leave(plan: FilePlan, is_left: Callable[[File], bool], why: str) -> None:
+    listed, plan.tasks = len(plan.tasks), [task for task in plan.tasks if not is_left(task.file)]
+    if left := listed - len(plan.tasks):
+        plan.note = f"{plan.note or ''} Files left {why}: {left:,}.".strip()
 
 
 def _shares(tasks: list[FileTask], concurrency: int) -> list[list[FileTask]]:

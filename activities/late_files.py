@@ -5,9 +5,11 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from activities.job import Job
+from shared.copy.files.file_endings import is_readable
 from shared.copy.files.file_stores import Place, locate_source
 from shared.copy.files.loaded_files import LoadedFile
 from shared.copy.model import Copy
+from shared.copy.parameters import CopyParameters
 from shared.lake import File, matches
 from shared.lake.finding import LISTED, TOO_MANY, was_listed
 from shared.lake.temporary import final_path
@@ -20,8 +22,7 @@ def came_too_late(job: Job, source: Place, *, to_archive: bool = False) -> Calla
 
     A run may move or delete what it has made itself. It archives only what its copies have had.
     """
-    beside = ledger.named_steps(job.run.id, ledger.get_item(job.run.id, job.position).parent)
-    steps = [step for step in beside if step.status == Status.SUCCEEDED]
+    steps = _done_beside(job)
     made = {path for step in steps for path in (*step.files, *step.made)}
     if to_archive:
         steps, made = [step for step in steps if "target" in step.input], set()
@@ -44,6 +45,33 @@ def came_too_late(job: Job, source: Place, *, to_archive: bool = False) -> Calla
         )
 
     return is_late
+
+
+def was_passed_over(job: Job, source: Place) -> Callable[[File], bool]:
+    """Whether the copies of this folder could not read a file, and no other step has had it."""
+    steps = _done_beside(job)
+    listings = [(path.removeprefix(LISTED), step) for step in steps for path in _listings_of(step)]
+    used = {path for step in steps for path in (*(step.read or ()), *step.files, *step.made)}
+
+    def is_unread(file: File) -> bool:
+        address = source.name_of(file.path)
+        verdicts = [
+            pattern == source.name
+            and "mode" in step.output_fields
+            and not is_readable(
+                file.path, source.path, CopyParameters.model_construct(**step.input)
+            )
+            for pattern, step in listings
+            if matches(pattern, address)
+        ]
+        return bool(file.size and verdicts) and all(verdicts) and address not in used
+
+    return is_unread
+
+
+def _done_beside(job: Job) -> list[Item]:
+    beside = ledger.named_steps(job.run.id, ledger.get_item(job.run.id, job.position).parent)
+    return [step for step in beside if step.status == Status.SUCCEEDED]
 
 
 def _listings_of(step: Item) -> dict[str, str]:

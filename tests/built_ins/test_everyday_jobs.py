@@ -322,6 +322,21 @@ def test_a_late_file_waits_for_an_earlier_copy_only_if_its_pattern_matches(
     assert paths("raw/done") == ["raw/done/a.csv", "raw/done/b.pdf", "raw/done/sub/c.csv"]
 
 
+@pytest.mark.parametrize(
+    ("before", "pattern", "left"),
+    [
+        ([], "", ["raw/in/b.txt"]),
+        ([], "*", []),
+        (['keep = { uses = "copy", source = "lake:raw/in/", target = "lake:raw/kept/" }'], "", []),
+    ],
+)
+def test_a_file_that_the_copy_passed_over_is_not_deleted(scratch, job, before, pattern, left):
+    for name in ("a.csv", "b.txt"):
+        scratch.write(f"raw/in/{name}", "id\n1\n")
+    run = job(*before, FOLDER, f'drop = {{ uses = "delete", source = "lake:raw/in/{pattern}" }}')
+    assert (run.error, paths("raw/in")) == (None, left)
+
+
 @pytest.fixture
 def deliver(scratch, job):
     """Each file in turn goes through two copies, of which the last archives it."""
