@@ -11,7 +11,7 @@ from typing import Literal
 DateOrder = Literal["dmy", "mdy"]
 DATE_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
 
-LAST_TWO_DIGIT_YEAR = 2049  # As in SQL Server.
+_LAST_TWO_DIGIT_YEAR = 2049  # As in SQL Server.
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -78,6 +78,12 @@ def parse_time_of_day(text: str) -> str | None:
     return parse_timestamp(f"2000-01-01 {text}", "dmy")
 
 
+def full_year(digits: str) -> int:
+    """With its century, if it was written without."""
+    last = _LAST_TWO_DIGIT_YEAR
+    return int(digits) if len(digits) > 2 else last - (last - int(digits)) % 100
+
+
 def _timestamp(found: dict[str, str], order: DateOrder) -> str:
     if "first" not in found:
         day, month = found["day"], found["month"]
@@ -85,9 +91,7 @@ def _timestamp(found: dict[str, str], order: DateOrder) -> str:
         day, month = found["first"], found["other"]
     else:
         day, month = found["other"], found["first"]
-    year = int(found["year"])
-    if len(found["year"]) == 2:
-        year = LAST_TWO_DIGIT_YEAR - (LAST_TWO_DIGIT_YEAR - year) % 100
+    year = full_year(found["year"])
     hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
     if found["half"]:
         if not 1 <= hour <= 12:

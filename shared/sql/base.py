@@ -25,15 +25,6 @@ Row = Sequence[Value]
 ReturnValues = Sequence[int | Literal["any"]]
 """What a procedure may RETURN, besides 0, without its call having failed."""
 
-_POSTGRES_UNIQUE = """
-SELECT attname AS name FROM pg_index CROSS JOIN unnest(indkey) AS k
-LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = k AND attgenerated = ''
-WHERE (indisunique OR indisexclusion) AND indrelid = to_regclass(?)"""
-_SQLITE_UNIQUE = """
-SELECT name FROM pragma_table_info(?) WHERE pk UNION
-SELECT c.name FROM pragma_index_list(?) AS l JOIN pragma_index_info(l.name) AS i
-LEFT JOIN pragma_table_info(?) AS c ON c.name = i.name WHERE l.[unique]"""
-
 
 class RefusedError(PermanentError):
     """The database refused these values, and might take others."""
@@ -138,11 +129,7 @@ class Database(ABC):
 
     def unique_columns(self, table: str) -> list[str]:
         """Those that ON CONFLICT may find equal. An expression or a computed column is ""."""
-        if self.dialect == "postgres":
-            query, name = _POSTGRES_UNIQUE, self.quote(table)
-        else:
-            query, name = _SQLITE_UNIQUE, self.quote(table)[1:-1]
-        return [row["name"] or "" for row in self.select(query, [name] * query.count("?"))]
+        return []  # T-SQL has no such clause.
 
     def call(
         self, procedure: str, arguments: Mapping[str, Value], ok_return_values: ReturnValues = ()

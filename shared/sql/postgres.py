@@ -51,6 +51,10 @@ SELECT name, {TYPE_NAMES}, nullable, has_default, is_identity, is_computed FROM 
     FROM pg_attribute WHERE attrelid = to_regclass(?) AND attnum > 0 AND NOT attisdropped
 ) a ORDER BY attnum
 """
+_UNIQUE = """
+SELECT attname AS name FROM pg_index CROSS JOIN unnest(indkey) AS k
+LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = k AND attgenerated = ''
+WHERE (indisunique OR indisexclusion) AND indrelid = to_regclass(?)"""
 _ROUTINES = """
 SELECT p.oid, prokind FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
 WHERE nspname = ? AND proname = ?
@@ -185,6 +189,9 @@ class PostgresDatabase(Database):
         if rows := list(self.select(_COLUMNS, [self.quote(table)])):
             return rows
         raise missing(self.name, "table", table)
+
+    def unique_columns(self, table: str) -> list[str]:
+        return [row["name"] or "" for row in self.select(_UNIQUE, [self.quote(table)])]
 
     def columns(self, table: str) -> list[Column]:
         return [

@@ -29,6 +29,11 @@ from shared.sql.sqlite_spellings import first_spelling
 if TYPE_CHECKING:
     from shared.sql.bulk import Bulk
 
+_UNIQUE = """
+SELECT name FROM pragma_table_info(?1) WHERE pk UNION
+SELECT c.name FROM pragma_index_list(?1) AS l JOIN pragma_index_info(l.name) AS i
+LEFT JOIN pragma_table_info(?1) AS c ON c.name = i.name WHERE l.[unique]"""
+
 
 class SqliteDatabase(Database):
     dialect = "sqlite"
@@ -157,6 +162,9 @@ class SqliteDatabase(Database):
             )
             for row in rows
         ]
+
+    def unique_columns(self, table: str) -> list[str]:
+        return [row["name"] or "" for row in self.select(_UNIQUE, [table_name(table)])]
 
     def _stored(self, procedure: str) -> Procedure | None:
         if not self._schema_type("LakefeedProcedure"):

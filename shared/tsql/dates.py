@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from shared.data import date_formats
 from shared.data.columns import Column
-from shared.data.dates import LAST_TWO_DIGIT_YEAR, add_months, parse_timestamp
+from shared.data.dates import add_months, full_year, parse_timestamp
 from shared.tsql.parsing import refusal
 
 SECOND = 10_000_000
@@ -104,7 +104,7 @@ def _year_first(text: str, type: Column, style: int | None) -> str:
     if style in (130, 131):
         raise refusal(f"CONVERT with the style {style}")
     if found := _NO_MARKS.match(text):
-        return f"{_year(found[1])}-{found[2]}-{found[3]}{text[found.end() :]}"
+        return f"{full_year(found[1]):04}-{found[2]}-{found[3]}{text[found.end() :]}"
     if not (found := _NUMBERS.fullmatch(text)) or style in (None, 0, 100):
         return text
     assert style
@@ -120,12 +120,7 @@ def _year_first(text: str, type: Column, style: int | None) -> str:
     parts = dict(zip(order, found.groups(), strict=False))
     if (len(parts["y"]) == 4) != has_century:
         raise ValueError(text)
-    return f"{_year(parts['y'])}-{parts['m']}-{parts['d']}{found[4]}"
-
-
-def _year(digits: str) -> str:
-    last = LAST_TWO_DIGIT_YEAR
-    return digits if len(digits) > 2 else str(last - (last - int(digits)) % 100)
+    return f"{full_year(parts['y']):04}-{parts['m']}-{parts['d']}{found[4]}"
 
 
 def styled(value: str, type: Column, style: int | None) -> str:

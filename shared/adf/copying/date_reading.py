@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from shared.data.date_formats import CULTURES, Token, tokens_of
-from shared.data.dates import LAST_TWO_DIGIT_YEAR
+from shared.data.dates import full_year
 from shared.errors import UsageError
 
 _FIELDS = {"y": "year", "M": "month", "d": "day", "H": "hour", "h": "hour", "m": "minute"}
@@ -32,9 +32,7 @@ def date_reader(pattern: str, culture: str) -> Callable[[str], str | None]:
             if parts["name"].lower() not in months:
                 return None
             parts["month"] = str(months.index(parts["name"].lower()) % 12 + 1)
-        year, hour = int(parts.get("year", "1")), int(parts.get("hour", "0"))
-        if len(parts.get("year", "")) in (1, 2):
-            year += 2000 if year + 2000 <= LAST_TWO_DIGIT_YEAR else 1900
+        year, hour = full_year(parts.get("year", "0001")), int(parts.get("hour", "0"))
         if "half" in parts:
             hour = hour % 12 + 12 * (parts["half"][0].upper() == "P")
         month, day, minute, second = (
