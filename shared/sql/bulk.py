@@ -6,7 +6,7 @@ A table is named as for `Database.quote`. A query has a `?` for each of its valu
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -158,6 +158,10 @@ class Bulk(ABC):
     def refuse_conversions(self, staging: str, table: str, columns: Sequence[Column]) -> None:  # noqa: B027
         """Where a column of the table would change a staged value, and not refuse it."""
 
+    def refusing_replacements(self, table: str) -> AbstractContextManager[None]:
+        """Raises RefusedError if the table resolves a conflict in the block by deleting a row."""
+        return nullcontext()
+
     def check_constraints(self) -> None:  # noqa: B027
         """Check now what the transaction has deferred."""
 
@@ -202,6 +206,10 @@ class Bulk(ABC):
     @abstractmethod
     def triggers(self, table: str) -> list[str]:
         """The code of each that the login can read."""
+
+    def rules(self, table: str) -> list[str]:
+        """The code of those that rewrite an INSERT or an UPDATE."""
+        return []
 
 
 def lasting(look: Callable[[], Iterable[str] | None]) -> list[str]:

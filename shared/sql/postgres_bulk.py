@@ -221,6 +221,13 @@ class PostgresBulk(Bulk):
             [self.database.quote(table)],
         )
 
+    def rules(self, table: str) -> list[str]:
+        return self._of(
+            table,
+            "SELECT pg_get_ruledef(oid) FROM pg_rewrite "
+            "WHERE ev_class = to_regclass(?) AND ev_type IN ('2', '3') AND ev_enabled <> 'D'",
+        )
+
     def cascades(self, table: str) -> list[str]:
         rows = self.database.select(
             "SELECT DISTINCT nspname, relname FROM pg_constraint "

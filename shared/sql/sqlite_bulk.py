@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -14,14 +14,15 @@ from shared.data.columns import Column
 from shared.data.names import PLAIN_CHARACTERS
 from shared.errors import PermanentError
 from shared.sql import bulk, sqlite_types
-from shared.sql.base import BusyError, distinct_names, missing
+from shared.sql.base import BusyError, RefusedError, distinct_names, missing
 from shared.sql.bulk import MADE_MARK, Bulk, ReadColumn, fetched
 from shared.sql.names import quote
 from shared.sql.sqlite import SqliteDatabase, table_name
 from shared.sql.sqlite_scripts import without_dbo
-from shared.sql.statements import with_marks
+from shared.sql.statements import code_of, with_marks
 
 _ROWID = Column("_rowid_", "bigint", "integer", 19)
+_REPLACES = re.compile(r"(?i)\bON\s+CONFLICT\s+REPLACE\b")
 
 
 class SqliteBulk(Bulk):
@@ -197,6 +198,38 @@ class SqliteBulk(Bulk):
                     f"SQLite would store {changed[0]!r} as a number, because {column.name} in "
                     f"{table} is declared {its_type}. Declare it TEXT."
                 )
+
+    @contextmanager
+    def refusing_replacements(self, table: str) -> Iterator[None]:
+        """INSERT OR ABORT would also override the clauses in the table's triggers.
+
+        A replaced row sets off no trigger, so it is one that goes while no DELETE is counted.
+        """
+        if not _REPLACES.search(code_of(self._definition(table), "sqlite")):
+            yield
+            return
+        expected, changes = self.count(table), {"INSERT": 1, "DELETE": -1}
+
+        def counted(change: int) -> None:
+            nonlocal expected
+            expected += change
+
+        with self.database.driver() as connection:
+            connection.create_function("lakefeed_counted", 1, counted)
+        for verb, change in changes.items():  # After an error, the rollback drops them.
+            self.change(
+                f"CREATE TEMP TRIGGER lakefeed_{verb} AFTER {verb} ON {self.database.quote(table)} "
+                f"BEGIN SELECT lakefeed_counted({change}); END"
+            )
+        yield
+        for verb in changes:
+            self.change(f"DROP TRIGGER temp.lakefeed_{verb}")
+        if self.count(table) < expected:
+            raise RefusedError(
+                f"The clause ON CONFLICT REPLACE in {table} would delete another row that has the "
+                "same unique value. Correct the row or, to update the other, give those columns "
+                "as key."
+            )
 
     def beside(self, table: str, name: str) -> str:
         return name

@@ -1,6 +1,7 @@
-"""Whether a trigger's code gives a column of its own table a value, or only reads it."""
+"""What a trigger's code does to the rows of its own table."""
 
 import re
+from typing import NamedTuple
 
 from shared.sql.base import Dialect
 from shared.sql.names import split_name
@@ -12,6 +13,63 @@ _UPDATE = re.compile(
 )
 _SETS_ANY_COLUMN = re.compile(r"\b(?:moddatetime|\w*populate_record|td)\b|# =")
 """PostgreSQL's ways to set a column whose name is given as text. TD is PL/Python's row."""
+_NAME = r"(?:only )?(?:(\w+) \. )*(\w+) "
+_EVENTS = re.compile(
+    r"\b(?:before|after|for|of|as on) (?:(?:insert|update|delete|truncate) (?:or |, )?)+"
+)
+_DELETE = re.compile(
+    rf"\b(?:delete (?:top \( \w+ \) )?(?:from )?|truncate (?:table )?){_NAME}"
+    r"(?=(.*?)(?:;|\b(?:insert|update|delete) |$))"
+)
+_WRITE = re.compile(
+    r"\b(?:(?:insert|update|merge) (?:or \w+ )?(?:into )?|(?:replace|output [^;]*?) into )"
+    rf"(?!set |into ){_NAME}"
+)
+_NAMED_QUERY = re.compile(r"(?:with|,) (\w+) (?:\([^()]*\) )?as \(")
+_CALL = re.compile(r"\b(?:exec|execute|call|perform) (?!function |procedure |as |pg_notify )")
+_CLOCK = re.compile(r"\b(?:now|get(?:utc)?date|sys(?:utc)?datetime\w*|current_(?:date|timestamp)) ")
+
+
+class Effects(NamedTuple):
+    drops_rows: bool
+    """It may delete a row that was just written, other than for its age, or never insert it."""
+    passes_on: bool
+    """It writes to another table, or calls code that may."""
+    replaces_updates: bool
+    """It runs instead of an UPDATE, and keeps the rows in its own table if anywhere."""
+
+
+def effects_of(code: str, dialect: Dialect, table: str) -> Effects:
+    """Of a trigger, or of a PostgreSQL rule."""
+    words = _words(code, dialect)
+    instead = "".join(re.findall(r"instead of ((?:(?:insert|update|delete) (?:, )?)+)", words))
+    body = _EVENTS.sub("", words)
+    own = {*_own_names(body, table), *_NAMED_QUERY.findall(body)}
+    deletes = any(n in own and not _is_retention(rest) for _, n, rest in _DELETE.findall(body))
+    passes_on = bool(_CALL.search(body)) or any(
+        name not in own or _is_a_namesake(schema, name, table)
+        for schema, name in _WRITE.findall(body)
+    )
+    drops_rows = deletes or "insert" in instead or "matched then delete" in body
+    return Effects(drops_rows, passes_on, "update" in instead and not passes_on)
+
+
+def _is_a_namesake(schema: str, name: str, table: str) -> bool:
+    """As dbo.Orders is of stage.Orders."""
+    its_schema, bare = map(_word, split_name(table))
+    schemas = {schema, its_schema}
+    return name == bare and len(schemas) > 1 and not schemas <= {"", "dbo", "public"}
+
+
+def _is_retention(condition: str) -> bool:
+    return bool(_CLOCK.search(condition) and re.search(r"(?<!< )> |< (?!>)", condition))
+
+
+def _own_names(words: str, table: str) -> set[str]:
+    """With its aliases. In SQLite, the schema is a part of the name."""
+    schema, bare = map(_word, split_name(table))
+    named = rf"(?:from|join|,) (?:\w+ \. )*{bare} (?:as )?(\w+)"
+    return {bare, f"{schema}_{bare}", *re.findall(named, words)}
 
 
 def sets_column(code: str, dialect: Dialect, table: str, column: str) -> bool:
@@ -21,12 +79,11 @@ def sets_column(code: str, dialect: Dialect, table: str, column: str) -> bool:
     words = re.sub(rf"\((?: \w+ ,)* {name}(?: , \w+)* \) =", f"{name} =", words)
     while (outer := re.sub(r"\([^()]*\) |distinct from ", "", words)) != words:
         words = outer
-    own = _word(split_name(table)[1])
-    aliases = re.findall(rf"(?:from|join|,) (?:\w+ \. )*{own} (?:as )?(\w+)", words)
+    own = _own_names(words, table)
     # `v = inserted.v` only passes the source's value on.
     assignment = re.compile(rf"(?:^|, )(?:\w+ \. )*{name} (?:[-+] )?= (?!\w+ \. {name} (?:,|$))")
     return any(
-        target in (own, *aliases) and assignment.search(assignments)
+        target in own and assignment.search(assignments)
         for target, assignments in _UPDATE.findall(words)
     )
 

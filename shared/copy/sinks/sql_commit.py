@@ -8,10 +8,11 @@ from shared.copy.sinks.sql_keys import (
     refuse_padded_keys,
     same_key,
 )
+from shared.copy.sinks.sql_lost_rows import KeptRows
 from shared.copy.sinks.sql_receipts import LoadRecords, Maker
 from shared.copy.sinks.sql_refused_rows import StagedRows, first_refused
 from shared.copy.sinks.sql_staging import CHUNK_ROWS, ROW, StagingTable
-from shared.copy.sinks.sql_stale_rows import drop_stale_rows, is_stamped
+from shared.copy.sinks.sql_stale_rows import drop_stale_rows
 from shared.copy.sinks.sql_tables import (
     can_adopt,
     create_table,
@@ -107,13 +108,17 @@ class TableCommit:
         if through is not None:
             self._bulk.change(f"DELETE FROM {self._staging.quoted} WHERE {ROW} > {through:d}")
         is_whole = self._write(target, self._rows - superseded, is_merge)
-        self._bulk.check_constraints()
-        if through is None and not is_whole and self._database.object_type(self._table) == "table":
+        if through is None and not is_whole and self._is_a_table():
             raise PermanentError(
                 f"{self._table} did not keep all of the {self._rows - superseded:,} rows: a "
-                "trigger or a rule of its own drops or diverts some. Nothing was written."
+                "trigger or a rule of its own skips, diverts or deletes some. Nothing was written. "
+                "Leave those rows out of the source, or delete them in a later step."
             )
         return Written(self._rows - superseded, superseded)
+
+    def _is_a_table(self) -> bool:
+        """A view need not show the rows that it is given."""
+        return self._database.object_type(self._table) == "table"
 
     def _check_is_next(self) -> None:
         load, last = self._load, self._records.last_load(self._load.stream)
@@ -130,6 +135,11 @@ class TableCommit:
                     "through a foreign key. Give key, to upsert instead."
                 )
             self._database.clear(self._table)
+            if self._bulk.has_rows(self._table) and self._is_a_table():
+                raise PermanentError(
+                    f"{self._table} can't be emptied: a trigger or a rule of its own keeps some "
+                    "rows. Nothing was written. Give key, to upsert instead."
+                )
         self._records.note_emptied()
 
     def _check_all_rows_are_ours(self) -> None:
@@ -210,41 +220,30 @@ class TableCommit:
             self._bulk.change(f"{update} WHERE {self._same_key} AND s.{lacks}")
 
     def _write(self, target: Target | None, rows: int, is_merge: bool) -> bool:
-        """Whether the table took every row."""
+        """Whether the table kept every row."""
+        if target is None:  # It has just been made, so it has no trigger.
+            return self._insert(target, is_merge) == rows
+        kept = KeptRows(self._database, self._staging.quoted, self._table, self._load)
+        with self._bulk.refusing_replacements(self._table):
+            updated = self._update() if is_merge else 0
+            inserted = self._insert(target, is_merge)
+        self._bulk.check_constraints()
+        is_miscounted = updated + inserted != rows
+        is_skipped = kept.missed_an_update(is_miscounted) if is_merge else is_miscounted
+        return not (is_skipped or kept.lacks_some(inserted))
+
+    def _insert(self, target: Target | None, is_merge: bool) -> int:
         source = f"{self._staging.quoted} s"
         if is_merge:
-            rows -= self._update()
             source = new_rows(self._database, self._staging.quoted, self._table, self._load)
         # Sorting is slow, and matters only to what someone else's table does with each row.
         in_order = self._database.dialect == "sqlite" or (target and not target.made_by)
         with self._bulk.identity_insert(self._table, self._names) as clause:
-            inserted = self._bulk.change(
+            return self._bulk.change(
                 f"INSERT INTO {self._quoted} ({self._bulk.listed(self._names)}) {clause} "
                 f"SELECT {self._bulk.listed(self._names, 's.')} FROM {source}"
                 + (f" ORDER BY s.{ROW}" if in_order else "")
             )
-        if is_merge and (inserted != rows):  # A trigger may skip an update that changes nothing.
-            missed = (f"SELECT 1 AS n FROM {rows}" for rows in (source, *self._not_updated()))
-            return not any(self._bulk.values(self._database.limited(each, 1)) for each in missed)
-        return inserted == rows
-
-    def _not_updated(self) -> list[str]:
-        """The rows that still differ from the staged ones. SQL Server's triggers skip none."""
-        database, key = self._database, self._load.key
-        names = [
-            database.quote_column(column.name)
-            for column in self._load.columns
-            if column.name not in (*key, *self._bulk.identities(self._table))
-            and self._bulk.staged_type(column) == column.declared
-            and not is_stamped(database, self._table, column)
-        ]
-        if database.dialect == "tsql" or not names:
-            return []
-        differs = "t.{0} IS NOT s.{0}"
-        if database.dialect == "postgres":  # Some of its types have no equality.
-            differs = "t.{0}::text IS DISTINCT FROM s.{0}::text"
-        joined = f"{self._staging.quoted} s JOIN {self._quoted} t ON {self._same_key}"
-        return [f"{joined} WHERE {' OR '.join(map(differs.format, names))}"]
 
     def _update(self) -> int:
         fixed = [*self._load.key, *self._bulk.identities(self._table)]

@@ -26,7 +26,7 @@ def drop_stale_rows(
     ):
         if is_stale(_text(row["staged"]), _text(row["kept"]), load.future_from):
             stale.add(row["n"])
-    if not stale or is_stamped(database, target, column):
+    if not stale or _is_stamped(database, target, column):
         return 0
     # As a table, since each list of numbers would take a scan of all the staged rows.
     table = database.bulk.beside(staging.name, f"{staging.bare}_stale")
@@ -39,7 +39,7 @@ def drop_stale_rows(
     )
 
 
-def is_stamped(database: Database, table: str, column: Column) -> bool:
+def _is_stamped(database: Database, table: str, column: Column) -> bool:
     """Whether a trigger sets it, so that it tells when we wrote a row, and not its version."""
     triggers = database.bulk.triggers(table)
     return any(sets_column(code, database.dialect, table, column.name) for code in triggers)

@@ -1,0 +1,125 @@
+"""A table's own conflict clauses, triggers and rules lose no row unseen."""
+
+import pytest
+
+NOT_KEPT = "did not keep all"
+
+
+@pytest.fixture
+def load(scratch):
+    def copy(db, rows, **parameters):
+        scratch.write("raw/in.csv", "\n".join(["id,x", *rows.split(), ""]))
+        run = scratch.run("copy", source="lake:raw/in.csv", target=db.at("t"), **parameters)
+        return run.error or ""
+
+    return copy
+
+
+def rows_of(db, table="t"):
+    return " ".join(",".join(row) for row in db.text(table))
+
+
+def add_trigger(db, body, name="a"):
+    """It runs after each row is inserted, or on SQL Server after the statement."""
+    db.script(
+        sqlite=f"CREATE TRIGGER {name} AFTER INSERT ON t BEGIN {body}; END",
+        tsql=f"CREATE TRIGGER {name} ON t AFTER INSERT AS {body}",
+        postgres=f"CREATE FUNCTION {name}() RETURNS trigger AS $$ BEGIN {body}; RETURN NULL; END $$"
+        f" LANGUAGE plpgsql; CREATE TRIGGER {name} AFTER INSERT ON t FOR EACH ROW "
+        f"EXECUTE FUNCTION {name}()",
+    )
+
+
+@pytest.mark.parametrize(
+    ("clause", "cause"), [("REPLACE", "REPLACE in t would"), ("IGNORE", NOT_KEPT)]
+)
+def test_a_conflict_clause_drops_no_row(load, new_connection, clause, cause):
+    db = new_connection("sqlite")
+    db.script(
+        f"CREATE TABLE t (id INT PRIMARY KEY, x TEXT, UNIQUE (x) ON CONFLICT {clause});"
+        "INSERT INTO t VALUES (2, 'b'), (9, 'z')"
+    )
+    assert cause in load(db, "1,a 2,a", mode="replace")
+    assert cause in load(db, "2,z", key="id")
+    assert cause in load(db, "3,z", mode="append")
+    assert rows_of(db) == "2,b 9,z"
+    assert (load(db, "1,a 8,z", key="x"), rows_of(db)) == ("", "1,a 2,b 8,z")
+
+
+def test_triggers_keep_their_own_clauses_beside_the_tables(load, new_connection):
+    db = new_connection("sqlite")
+    db.script(
+        "CREATE TABLE t (id INT, x TEXT UNIQUE ON CONFLICT REPLACE); INSERT INTO t VALUES (0, 'z');"
+        "CREATE TABLE seen (n INT PRIMARY KEY)"
+    )
+    add_trigger(db, "INSERT OR IGNORE INTO seen VALUES (1); DELETE FROM t WHERE id = 0")
+    assert "ON CONFLICT REPLACE" in load(db, "1,a 2,a", key="id")
+    assert (load(db, "1,a 2,b", key="id"), rows_of(db)) == ("", "1,a 2,b")
+
+
+def test_a_trigger_may_delete_older_rows_but_not_the_loads(load, db):
+    db.script("CREATE TABLE t (id INT, x VARCHAR(5)); INSERT INTO t VALUES (0, 'a')")
+    add_trigger(db, "DELETE FROM t WHERE id < (SELECT MAX(u.id) FROM t u WHERE u.x = t.x)")
+    assert NOT_KEPT in load(db, "1,a 2,a", key="id")
+    assert NOT_KEPT in load(db, "1,b 2,b", mode="append")
+    assert rows_of(db) == "0,a"
+    assert (load(db, "1,a 2,b", mode="append"), rows_of(db)) == ("", "1,a 2,b")
+    assert (load(db, "3,a", key="id"), rows_of(db)) == ("", "2,b 3,a")
+
+
+MOVE, CLEAR = "INSERT INTO final VALUES (new.id, new.x)", "DELETE FROM t WHERE id = new.id"
+
+
+@pytest.mark.parametrize(
+    ("triggers", "left", "moved"),
+    [
+        ([f"{MOVE}; {CLEAR}"], "", "1,2000-01-01 2,2999-01-01"),
+        ([MOVE, CLEAR], "", "1,2000-01-01 2,2999-01-01"),
+        (["DELETE FROM t WHERE x < date('now', '-90 days')"], "2,2999-01-01", ""),
+    ],
+)
+def test_a_trigger_may_move_rows_onward_or_expire_them(load, new_connection, triggers, left, moved):
+    db = new_connection("sqlite")
+    db.script("CREATE TABLE t (id INT, x TEXT); CREATE TABLE final (id INT, x TEXT)")
+    for name, body in zip("ab", triggers, strict=False):
+        add_trigger(db, body, name)
+    assert load(db, "1,2000-01-01 2,2999-01-01", mode="append") == ""
+    assert (rows_of(db), rows_of(db, "final")) == (left, moved)
+
+
+def test_a_trigger_may_move_rows_to_a_namesake_in_another_schema(load, new_connection):
+    db = new_connection("postgres")
+    db.script("CREATE TABLE t (id INT, x TEXT); CREATE SCHEMA dw; CREATE TABLE dw.t (LIKE t)")
+    add_trigger(db, f"{MOVE.replace('final', 'dw.t')}; {CLEAR}")
+    assert (load(db, "1,a", mode="append"), rows_of(db, "dw.t")) == ("", "1,a")
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        ("INSERT TO t DO ALSO DELETE FROM t WHERE id = 1", NOT_KEPT),
+        ("INSERT TO t WHERE new.id = 1 DO INSTEAD NOTHING", NOT_KEPT),
+        ("DELETE TO t DO INSTEAD NOTHING", "can't be emptied"),
+    ],
+)
+def test_a_rule_neither_drops_new_rows_nor_keeps_replaced_ones(load, new_connection, rule, cause):
+    db = new_connection("postgres")
+    db.script("CREATE TABLE t (id INT, x TEXT); INSERT INTO t VALUES (0, 'z')")
+    db.script(f"CREATE RULE r AS ON {rule}")
+    assert cause in load(db, "1,a 2,b", mode="replace")
+    assert rows_of(db) == "0,z"
+
+
+def test_a_trigger_that_runs_instead_skips_no_row_on_sqlserver(load, new_connection):
+    db = new_connection("tsql")
+    db.script(
+        "CREATE TABLE t (id INT PRIMARY KEY, x VARCHAR(5))\nGO\n"
+        "CREATE TRIGGER a ON t INSTEAD OF INSERT AS "
+        "INSERT INTO t SELECT * FROM inserted WHERE x <> 'no'\nGO\n"
+        "CREATE TRIGGER b ON t INSTEAD OF UPDATE AS "
+        "UPDATE t SET x = i.x FROM t JOIN inserted i ON i.id = t.id WHERE i.x <> 'no'"
+    )
+    assert NOT_KEPT in load(db, "1,a 2,no", mode="append")
+    assert load(db, "1,a", key="id") == ""
+    assert NOT_KEPT in load(db, "1,no", key="id")
+    assert (load(db, "1,b 2,c", key="id"), rows_of(db)) == ("", "1,b 2,c")
