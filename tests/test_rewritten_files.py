@@ -219,3 +219,33 @@ def test_a_watch_over_sftp_compares_its_files_once_a_day(host, add_store, tmp_pa
     monkeypatch.setattr(settings, "now", lambda now=settings.now: now() + timedelta(days=1))
     assert len(tick(host)) == 1
     assert b"bob" in read(paths("cleansed")[-1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings_of_store", "is_mended"),
+    [
+        ("lake", {}, True),
+        ("file", {}, True),
+        ("sftp", {}, True),
+        ("sftp", {"TRUST_TIMES": "true"}, False),
+    ],
+)
+def test_a_copy_that_was_changed_with_its_time_put_back_is_made_again(
+    run, add_store, tmp_path, kind, settings_of_store, is_mended
+):
+    target, copy = "lake:cleansed/", in_lake("cleansed/a.pdf")
+    if kind != "lake":
+        add_store(kind, **settings_of_store)
+        target, copy = "files:partner/out/", tmp_path / "partner/out/a.pdf"
+    deliver(in_lake("raw/a.pdf"), "right")
+
+    def copied():
+        return run("copy", source="lake:raw/a.pdf", target=target).rows_written
+
+    assert copied() == 1
+    found = copy.stat()
+    copy.write_text("wrong")
+    os.utime(copy, ns=(found.st_atime_ns, found.st_mtime_ns))
+    assert (copied(), copy.read_text()) == ((1, "right") if is_mended else (0, "wrong"))
+    handle(copy)
+    assert copied() == 0

@@ -103,6 +103,12 @@ class AzureLake:
     def hides_writer(self, file: File) -> bool:
         return not file.whole
 
+    def note_written(self, file: File, checksum: int) -> None:
+        """Its ETag shows every change."""
+
+    def was_overwritten(self, file: File) -> bool:
+        return False
+
     def check_spelling(self, path: str) -> None:
         """Azure tells letter cases apart."""
 

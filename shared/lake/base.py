@@ -50,6 +50,12 @@ class Lake(Hashable, Protocol):
     def hides_writer(self, file: File) -> bool:
         """Whether the file would look the same if its upload had stalled or broken off."""
 
+    def note_written(self, file: File, checksum: int) -> None:
+        """Keep its CRC-32, if a later change could leave it with this version."""
+
+    def was_overwritten(self, file: File) -> bool:
+        """Whether it no longer has the noted bytes, where its version alone can't show that."""
+
     def check_spelling(self, path: str) -> None:
         """Refuse a path that this store might take for one in another letter case."""
 

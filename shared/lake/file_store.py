@@ -41,6 +41,12 @@ class FileStore:
     def hides_writer(self, file: File) -> bool:
         return self._inner.hides_writer(replace(file, path=join(self.root, file.path)))
 
+    def note_written(self, file: File, checksum: int) -> None:
+        self._inner.note_written(replace(file, path=self._full(file.path)), checksum)
+
+    def was_overwritten(self, file: File) -> bool:
+        return self._inner.was_overwritten(replace(file, path=self._full(file.path)))
+
     def check_spelling(self, path: str) -> None:
         self._inner.check_spelling(self._full(path))
 

@@ -85,6 +85,13 @@ class Folder:
     def hides_writer(self, file: File) -> bool:
         return False
 
+    def note_written(self, file: File, checksum: int) -> None:
+        with suppress(OSError):
+            self._versions.note_written(self._locate(file.path), file.version, checksum)
+
+    def was_overwritten(self, file: File) -> bool:
+        return False
+
     def check_spelling(self, path: str) -> None:
         """The disk's own rule holds."""
 

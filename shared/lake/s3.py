@@ -66,6 +66,12 @@ class S3Store:
     def hides_writer(self, file: File) -> bool:
         return False
 
+    def note_written(self, file: File, checksum: int) -> None:
+        """Its ETag shows every change."""
+
+    def was_overwritten(self, file: File) -> bool:
+        return False
+
     def check_spelling(self, path: str) -> None:
         """S3 tells letter cases apart."""
 

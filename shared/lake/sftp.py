@@ -112,13 +112,16 @@ class SftpStore:
             wait = max(wait, unchanged_in(self._notes, key, file, seconds))
         if wait:
             return 0 if file in self._recent else wait
-        return _LIST_AGAIN_SECONDS if self._was_overwritten(file) else 0
+        return _LIST_AGAIN_SECONDS if self.was_overwritten(file) else 0
 
     def hides_writer(self, file: File) -> bool:
         """A settling time of 0 says that every file appears whole."""
         return self._given.settle_seconds != 0 and not file.whole and file not in self._recent
 
-    def _was_overwritten(self, file: File) -> bool:
+    def note_written(self, file: File, checksum: int) -> None:
+        self._versions.remember(file, checksum)
+
+    def was_overwritten(self, file: File) -> bool:
         """A file that was never read is left alone: some servers allow only one download."""
         if self._given.trust_times or not self._versions.was_read(file):
             return False

@@ -74,6 +74,12 @@ class Versions:
             self._note(file, now)
             _background().put(partial(copy_context().run, self._add_checksum, file, now))
 
+    def note_written(self, file: Path, version: str, checksum: int) -> None:
+        """As `remember`, for a writer that knows the checksum."""
+        now = _as_found(found := file.stat(), change_time(file, found))
+        if now.version == version:
+            self._note(file, now._replace(checksum=f"{checksum:08x}"))
+
     def forget(self, file: Path) -> None:
         """A file that comes in place of one that we took away is new, whatever its bytes."""
         if old := self._noted(file):

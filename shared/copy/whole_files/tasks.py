@@ -86,14 +86,17 @@ class _FileWorker:
             if not is_copied:
                 raise PermanentError("It was removed before it could be copied.")
             return task.file if is_ours else None
-        if not is_copied or ((self._work.reload or self._archive) and not is_ours):
+        is_due = not is_copied or ((self._work.reload or self._archive) and not is_ours)
+        if is_due or (there and not is_ours and target.was_overwritten(there)):
             try:
                 self._check_is_whole(file, there)
-                copy_file(source, file, target, task.target, there.version if there else ABSENT)
+                replaces = there.version if there else ABSENT
+                checksum = copy_file(source, file, target, task.target, replaces)
             except NotFoundError:  # Another run may have just archived it, so look again.
                 raise changed(file.path) from None
             is_ours = True
             if written := target.stat(task.target):  # Its reader may have taken it already.
+                target.note_written(written, checksum)
                 versions = {"source_version": file.version, "target_version": written.version}
                 _copies.update(key, lambda _: CopiedFile(source=origin, by=self._by, **versions))
         if self._archive and task.archive:

@@ -1,6 +1,6 @@
 """Copying and moving one whole file, between any two stores."""
 
-import shutil
+import zlib
 from itertools import count
 from posixpath import basename, dirname, join
 from typing import Literal
@@ -20,9 +20,14 @@ def full_path(lake: Lake, path: str) -> str:
     return join(lake.address.replace("\\", "/"), path).rstrip("/")
 
 
-def copy_file(source: Lake, file: File, target: Lake, path: str, replaces: str | None) -> None:
+def copy_file(source: Lake, file: File, target: Lake, path: str, replaces: str | None) -> int:
+    """Gives the CRC-32 of its bytes."""
+    checksum = 0
     with source.open(file.path, file.version) as reader, target.create(path, replaces) as writer:
-        shutil.copyfileobj(reader, writer, _BLOCK_BYTES)
+        while block := reader.read(_BLOCK_BYTES):
+            writer.write(block)
+            checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def move_file(source: Lake, file: File, target: Lake, path: str, if_taken: IfTaken = "fail") -> str:
