@@ -10,10 +10,11 @@ from zlib import crc32
 from sqlglot import exp
 
 from shared.data.columns import Column
-from shared.errors import NotFoundError, UsageError
+from shared.errors import NotFoundError, PermanentError, UsageError
 from shared.sql.names import join_name, split_name
 from shared.sql.sqlite import SqliteDatabase, table_name
 from shared.tsql.parsing import refusal
+from shared.tsql.terms import Term
 from shared.tsql.values import INT, TEXT, sql_type
 
 _OURS = re.compile(r"(?i)sqlite_|lakefeed")
@@ -94,6 +95,14 @@ class SqliteCatalog:
             nullable = not (row["notnull"] or row["pk"])
             columns.append(replace(type, name=found.name, nullable=nullable, generated=generated))
         return columns
+
+    def default(self, table: str, column: Column) -> Term:
+        """As it is stored."""
+        if column.generated:
+            raise PermanentError(f"{column.name} takes no value, not even DEFAULT.")
+        query = "SELECT dflt_value FROM pragma_table_xinfo(?) WHERE name = ?"
+        (row,) = self._rows(query, table_name(table), column.name)
+        return Term(f"({row['dflt_value'] or 'NULL'})", column)
 
     @cached_property
     def _entries(self) -> list[Entry]:

@@ -9,7 +9,7 @@ from shared.errors import PermanentError
 from shared.sql.base import RefusedError
 from shared.sql.names import join_name
 from shared.tsql.parsing import only, refusal
-from shared.tsql.queries import QueryTranslator, Relation, selecting
+from shared.tsql.queries import ROWID, QueryTranslator, Relation, selecting
 from shared.tsql.terms import Term
 from shared.tsql.values import BIGINT
 
@@ -19,16 +19,18 @@ NUMBERS_ROWS = " /* identity */"
 
 
 def insert(to: QueryTranslator, node: exp.Insert) -> list[str]:
-    only(node, "this", "expression", "with_")
+    only(node, "this", "expression", "default", "with_")
     to.name_queries(node)
     has_names = isinstance(node.this, exp.Schema)
     target = _stored(to.relation(node.this.this if has_names else node.this))
     columns = _columns(target, node.this.expressions if has_names else [])
+    if node.args.get("default"):
+        return [_inserting(to, target.table, [], "DEFAULT VALUES")]
     if isinstance(node.expression, exp.Values):  # Each value goes straight to its column's type.
         rows = [
-            _paired(columns, map(to.term, row.expressions)) for row in node.expression.expressions
+            _assigned(to, target, columns, row.expressions) for row in node.expression.expressions
         ]
-        values = ", ".join(f"({', '.join(t.sql for t in _as_stored(to, row))})" for row in rows)
+        values = ", ".join(f"({', '.join(term.sql for term in row)})" for row in rows)
         return [_inserting(to, target.table, columns, f"VALUES {values}")]
     return [insert_rows(to, target.table, columns, *to.subquery(node.expression))]
 
@@ -42,11 +44,12 @@ def insert_rows(
 
 def update_or_delete(to: QueryTranslator, node: exp.Update | exp.Delete) -> list[str]:
     only(node, "this", "tables", "expressions", "from_", "where", "with_")
-    to.name_queries(node)
     if isinstance(node, exp.Update):
         named, clause = node.this, node.args.get("from_")
     else:
         named, clause = (node.args.get("tables") or [node.this])[0], exp.From(this=node.this)
+    behind = _table_behind(to, node, named) if isinstance(node, exp.Delete) else ""
+    to.name_queries(node)
     with to.scope() as relations:
         source = to.source(clause if clause and clause.this else exp.From(this=named))
         table = to.catalog.name_of(named)
@@ -58,7 +61,27 @@ def update_or_delete(to: QueryTranslator, node: exp.Update | exp.Delete) -> list
             found = [to.relation(named)]
             relations += found
             source += f", {found[0].sql}"
-        return _changing(to, _stored(found[0]), node.expressions, source + to.where(node), 0)
+        target = found[0]._replace(table=behind) if behind else _stored(found[0])
+        return _changing(to, target, node.expressions, source + to.where(node), 0)
+
+
+def _table_behind(to: QueryTranslator, node: exp.Delete, named: exp.Table) -> str:
+    """If it deletes from a query of one table's rows: the table. The query then gives its rowid."""
+    clause = node.args.get("with_")
+    queries = {each.alias.lower(): each for each in (clause.expressions if clause else [])}
+    source = node.this if node.this and node.this.alias.lower() == named.name.lower() else named
+    query = queries.get(source.name.lower()) if isinstance(source, exp.Table) else source
+    if source.text("db") or not query or not isinstance(select := query.this, exp.Select):
+        return ""
+    only(select, "expressions", "from_", "where", "order", "limit", "offset")
+    table = select.args["from_"].this if select.args.get("from_") else None
+    is_stored = isinstance(table, exp.Table) and (table.db or table.name.lower() not in queries)
+    if not (table and is_stored):
+        return ""
+    select.append("expressions", exp.column(ROWID))
+    if query.alias_column_names:
+        query.args["alias"].append("columns", exp.to_identifier(ROWID))
+    return to.catalog.name_of(table)
 
 
 def merge(to: QueryTranslator, node: exp.Merge) -> list[str]:
@@ -97,7 +120,7 @@ def _merging(to: QueryTranslator, target: Relation, then: Any, rows: str, number
     if not isinstance(then, exp.Insert):
         return _changing(to, target, then.expressions, rows, number)
     columns = _columns(target, then.this.expressions if then.this else [])
-    terms = _as_stored(to, _paired(columns, map(to.term, then.expression.expressions)))
+    terms = _assigned(to, target, columns, then.expression.expressions)
     held = f"temp.lakefeed_change_{number}"
     return _through(
         held, terms, rows, _inserting(to, target.table, columns, f"SELECT * FROM {held}")
@@ -118,7 +141,7 @@ def _changing(
         if not (is_by_own_name or target.is_called(name.db, name.table)):
             raise PermanentError(f"{name.sql('tsql')} is no column of the table to be changed.")
     columns = _columns(target, [each.this for each in assignments]) if assignments else []
-    values = _as_stored(to, _paired(columns, (to.term(each.expression) for each in assignments)))
+    values = _assigned(to, target, columns, [each.expression for each in assignments])
     table = database.quote(target.table)
     change = f"DELETE FROM {table} WHERE _rowid_ IN (SELECT c0 FROM {held})"
     if assignments:
@@ -126,7 +149,7 @@ def _changing(
             f"{database.quote_column(c.name)} = s.c{n}" for n, c in enumerate(columns, 1)
         )
         change = f"UPDATE {table} AS t SET {sets} FROM {held} AS s WHERE t._rowid_ = s.c0"
-    return _through(held, [Term(f"{target.alias}._rowid_", BIGINT), *values], rows, change)
+    return _through(held, [target.rowid, *values], rows, change)
 
 
 def _through(held: str, terms: list[Term], rows: str, change: str) -> list[str]:
@@ -144,7 +167,7 @@ def _inserting(to: QueryTranslator, table: str, columns: list[Column], rows: str
         )
     names = ", ".join(database.quote_column(column.name) for column in columns)
     ending = NUMBERS_ROWS * any(column.generated for column in known)
-    return f"INSERT INTO {database.quote(table)} ({names}) {rows}{ending}"
+    return f"INSERT INTO {database.quote(table)} {names and f'({names})'} {rows}{ending}"
 
 
 def _stored(relation: Relation) -> Relation:
@@ -167,7 +190,23 @@ def _columns(target: Relation, names: list[exp.Expr]) -> list[Column]:
     return [known[n.name.lower()] for n in names] or [c for c in known.values() if not c.generated]
 
 
-def _paired(columns: list[Column], terms: Any) -> list[Pair]:
+def _assigned(
+    to: QueryTranslator, target: Relation, columns: list[Column], values: list[Any]
+) -> list[Term]:
+    return [
+        to.catalog.default(target.table, column)
+        if _is_default(value)
+        else to.calls.stored(to.term(value), column)
+        for column, value in _paired(columns, values)
+    ]
+
+
+def _is_default(value: exp.Expr) -> bool:
+    is_word = isinstance(value, exp.Var | exp.Column) and value.name.upper() == "DEFAULT"
+    return is_word and value.sql("tsql") == value.name
+
+
+def _paired(columns: list[Column], terms: Any) -> list[tuple[Column, Any]]:
     given = list(terms)
     if len(given) != len(columns):
         raise PermanentError(f"There are {len(given)} values for {len(columns)} columns.")

@@ -15,7 +15,7 @@ from shared.sql.base import RefusedError
 from shared.tsql import dates, functions
 from shared.tsql.catalog import SqliteCatalog
 from shared.tsql.operators import arithmetic, is_like
-from shared.tsql.parsing import only, refusal
+from shared.tsql.parsing import OPERATORS, only, refusal
 from shared.tsql.terms import Callbacks, Term, constant
 from shared.tsql.values import (
     BIT,
@@ -29,9 +29,10 @@ from shared.tsql.values import (
     decimal_type,
     sql_type,
     text_key,
+    text_type,
 )
 
-_SIGNS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%"}
+_SIGNS = {node: sign for sign, node in OPERATORS.items()}
 _TESTS = {exp.EQ: "=", exp.NEQ: "<>", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="}
 CLOCKS = dict.fromkeys(("GETDATE", "GETUTCDATE", "CURRENT_TIMESTAMP"), DATETIME)
 CLOCKS |= dict.fromkeys(("SYSDATETIME", "SYSUTCDATETIME"), DATETIME2)
@@ -68,8 +69,7 @@ class ExpressionTranslator(ABC):
 
     def term(self, node: Any) -> Term:
         if type(node) in _SIGNS:
-            sides = self.term(node.this), self.term(node.expression)
-            return arithmetic(self.calls, _SIGNS[type(node)], *sides)
+            return self._calculated(_SIGNS[type(node)], node)
         match node:
             case exp.Paren():
                 return self.term(node.this)
@@ -89,6 +89,11 @@ class ExpressionTranslator(ABC):
                 return self._only_value(node)
         return self._literal(node) or self._function(node, "")
 
+    def _calculated(self, sign: str, node: exp.Expr) -> Term:
+        if sign in "&|^" and isinstance(node.expression, exp.Add | exp.Sub):
+            raise refusal(node)  # SQL Server goes from left to right, and sqlglot does not.
+        return arithmetic(self.calls, sign, self.term(node.this), self.term(node.expression))
+
     def _negated(self, term: Term) -> Term:
         if term.type.kind == "integer":
             return Term(f"(-{term.sql})", INT if term.type.declared == "tinyint" else term.type)
@@ -98,7 +103,8 @@ class ExpressionTranslator(ABC):
         if isinstance(node, exp.Null):
             return constant(None, NULL)
         if isinstance(node, exp.National) or node.is_string:
-            return constant(node.name, TEXT)
+            size = len(node.name.encode("utf-16-le", "surrogatepass")) // 2
+            return constant(node.name, text_type(size, *[TEXT] * isinstance(node, exp.National)))
         if not isinstance(node, exp.Literal):
             return None
         if "e" in node.name.lower():
@@ -106,7 +112,7 @@ class ExpressionTranslator(ABC):
         number, scale = Decimal(node.name), len(node.name.partition(".")[2])
         digits = max(len(number.as_tuple().digits), scale)
         if "." not in node.name and number < 2**31:  # Its digits decide a quotient's decimals.
-            return constant(int(number), replace(INT, size=digits))
+            return Term(str(int(number)), replace(INT, size=digits))
         return constant(f"{number:f}", decimal_type(digits, scale))
 
     def _cast(self, node: exp.Expr) -> Term:

@@ -30,6 +30,7 @@ from shared.tsql.values import (
     convert,
     decimal_type,
     sql_type,
+    text_type,
 )
 
 WITH_UNIT = ("DATEADD", "DATEDIFF", "DATEDIFF_BIG", "DATEPART", "DATENAME")
@@ -63,7 +64,9 @@ def _stuff(text: str, start: int, count: int, new: str) -> str | None:
 
 def _quote_name(name: str, mark: str = "[") -> str | None:
     pair = next((each for each in ("[]", "''", '""', "()") if mark and mark in each), None)
-    return pair and pair[0] + name.replace(pair[1], pair[1] * 2) + pair[1]
+    if not pair or len(name) > 128:
+        return None
+    return pair[0] + name.replace(pair[1], pair[1] * 2) + pair[1]
 
 
 def _is_date(text: str | None) -> int:
@@ -99,11 +102,13 @@ _PLAIN: dict[str, tuple[Callable[..., Any], Column, *tuple[Column, ...]]] = {
     "EOMONTH": (dates.month_end, DATE, DATE, INT),
     "DATEFROMPARTS": (lambda y, m, d: convert(f"{y:04}-{m}-{d}", TEXT, DATE), DATE, INT, INT, INT),
 }
+_FIXED_LENGTHS = {"CHAR": "char(1)", "NCHAR": "nchar(1)", "QUOTENAME": "nvarchar(258)"}
 
 
 def scalar(calls: Callbacks, name: str, given: list[Term]) -> Term:
     if name in _PLAIN and 0 < len(given) <= len(_PLAIN[name]) - 2:
         function, result, *types = _PLAIN[name]
+        result = _text_result(name, given) if result is TEXT else result
         return calls.call(function, result, *map(calls.cast, given, types))
     if name in ("ABS", "CEILING", "FLOOR", "ROUND") and given:
         return _rounded(calls, name, *given)
@@ -124,6 +129,17 @@ def scalar(calls: Callbacks, name: str, given: list[Term]) -> Term:
             guid = sql_type("uniqueidentifier")
             return calls.call_with_nulls(lambda: str(uuid4()).upper(), guid, through="tsql_varying")
     return _of_texts(calls, name, given)
+
+
+def _text_result(name: str, given: list[Term]) -> Column:
+    """Its length is where ISNULL cuts its second argument, and what SELECT INTO declares."""
+    if name in _FIXED_LENGTHS:
+        return sql_type(_FIXED_LENGTHS[name])
+    first = given[0].type
+    if first.kind != "text" or not first.size or name in ("REPLACE", "REPLICATE", "STUFF"):
+        return TEXT
+    count = given[-1].sql  # Only a literal has no brackets: a variable's value doesn't count.
+    return text_type(min(first.size, int(count)) if count.isdecimal() else first.size, first)
 
 
 def _of_texts(calls: Callbacks, name: str, given: list[Term]) -> Term:
@@ -170,7 +186,7 @@ def with_unit(calls: Callbacks, name: str, unit: str, given: list[Term]) -> Term
         counted = calls.call(partial(dates.boundaries, unit), BIGINT, *timestamps)
         return calls.cast(counted, type)
     if name == "DATENAME":
-        return calls.call(partial(dates.name_of, unit), TEXT, *timestamps)
+        return calls.call(partial(dates.name_of, unit), sql_type("nvarchar(30)"), *timestamps)
     return calls.call(partial(dates.part_of, unit), INT, *timestamps)
 
 

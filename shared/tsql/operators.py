@@ -11,11 +11,12 @@ from shared.sql.base import RefusedError
 from shared.tsql import dates
 from shared.tsql.parsing import refusal
 from shared.tsql.terms import Callbacks, Term
-from shared.tsql.values import EXACT, INT, TEXT, as_number, common_type, decimal_type
+from shared.tsql.values import EXACT, INT, as_number, combined_text, common_type, decimal_type
 
 _EXACT = {"+": EXACT.add, "-": EXACT.subtract, "*": EXACT.multiply, "/": EXACT.divide}
 _EXACT |= {"%": EXACT.remainder}
 _FLOATING = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 
 
 def arithmetic(calls: Callbacks, sign: str, left: Term, right: Term) -> Term:
@@ -23,7 +24,9 @@ def arithmetic(calls: Callbacks, sign: str, left: Term, right: Term) -> Term:
     if type.kind == "null":
         return Term("NULL", INT)
     if type.kind == "text" and sign == "+":
-        return Term(f"({left.sql} || {right.sql})", TEXT)
+        return Term(f"({left.sql} || {right.sql})", combined_text(sum, left.type, right.type))
+    if sign in "&|^":
+        return _bitwise(calls, sign, left, right, type)
     if type.declared in ("datetime", "smalldatetime") and sign in "+-":
         zero, factor = dates.ticks_of(dates.DAY_ZERO), int(f"{sign}1")
 
@@ -44,6 +47,13 @@ def arithmetic(calls: Callbacks, sign: str, left: Term, right: Term) -> Term:
     if type.kind == "decimal" and "money" not in type.declared:
         type = _decimal_result(sign, sides[0].type, sides[1].type)
     return calls.call(lambda a, b: calculated(sign, a, b, type), type, *sides)
+
+
+def _bitwise(calls: Callbacks, sign: str, left: Term, right: Term, type: Column) -> Term:
+    if type.kind not in ("integer", "boolean"):
+        raise refusal(f"{left.type.declared} {sign} {right.type.declared}")
+    type = INT if type.declared == "int" else type
+    return calls.call(_BITWISE[sign], type, *calls.alike(left, right))
 
 
 def calculated(sign: str, left: Any, right: Any, type: Column) -> Any:

@@ -21,6 +21,9 @@ _VERBS = re.compile(
 )
 _MAIN_VERBS = ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE")
 _OWN_SYNTAX = ("CAST", "TRY_CAST", "CONVERT", "TRY_CONVERT", "STRING_AGG")
+OPERATORS: dict[str, type[exp.Expr]] = {"+": exp.Add, "-": exp.Sub, "*": exp.Mul, "/": exp.Div}
+OPERATORS |= {"%": exp.Mod, "&": exp.BitwiseAnd, "|": exp.BitwiseOr, "^": exp.BitwiseXor}
+_COMPOUND = re.compile(r"""(?:@\w+|(?:(?:[\w#]+|\[[^]]+]|"[^"]+")\.?)++)\s*([-+*/%&|^])=""")
 
 
 class Command(NamedTuple):
@@ -40,6 +43,24 @@ class _PlainParser(TSQLParser):
 
     def _warn_unsupported(self) -> None:
         self.raise_error("Unknown syntax")
+
+    def _parse_update_assignment(self) -> exp.Expr | None:
+        return self._parse_compound() or super()._parse_update_assignment()
+
+    def _parse_expression(self) -> exp.Expr | None:
+        is_variable = self._curr and self._curr.text == "@"
+        return (self._parse_compound() if is_variable else None) or super()._parse_expression()
+
+    def _parse_compound(self) -> exp.Expr | None:
+        """`a += b` is `a = a + (b)`."""
+        if not (found := self._curr and _COMPOUND.match(self.sql, self._curr.start)):
+            return None
+        target: Any = self._parse_placeholder() or self._parse_column()
+        while self._curr and self._curr.start < found.end():
+            self._advance()
+        value = exp.Paren(this=self._parse_bitwise())
+        result = OPERATORS[found[1]](this=target.copy(), expression=value)
+        return exp.EQ(this=target, expression=result)
 
 
 def refusal(what: str | exp.Expr) -> PermanentError:

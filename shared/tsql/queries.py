@@ -19,6 +19,8 @@ from shared.tsql.terms import Callbacks, Term, constant
 from shared.tsql.values import BIGINT, TEMPORAL, common_type, from_stored
 
 _CLAUSES = ("with_", "order", "limit", "offset", "options")
+ROWID = "lakefeed rowid"
+"""A column that names the rowid of a query's one table."""
 
 
 class Relation(NamedTuple):
@@ -34,6 +36,11 @@ class Relation(NamedTuple):
     is_partial: bool = False
     schema: str = ""
     """In lower case. Empty if it has an alias, which hides its schema."""
+
+    @property
+    def rowid(self) -> Term:
+        selected = (term for term in self.terms if term.type.name == ROWID)
+        return next(selected, Term(f"{self.alias}._rowid_", BIGINT).named(ROWID))
 
     def is_called(self, schema: str, name: str) -> bool:
         return name.lower() in ("", self.name) and schema.lower() in ("", self.schema)
@@ -55,7 +62,8 @@ class QueryTranslator(ExpressionTranslator):
         self._scopes.pop()
 
     def column(self, node: exp.Column) -> Term:
-        name = node.name.lower()
+        if (name := node.name.lower()) == ROWID:
+            return self._scopes[-1][0].rowid
         for scope in reversed(self._scopes):
             relations = [each for each in scope if each.is_called(node.db, node.table)]
             found = [t for each in relations for t in each.terms if t.type.name.lower() == name]
@@ -229,7 +237,7 @@ class QueryTranslator(ExpressionTranslator):
         if not ((group := node.args.get("group")) or any(map(is_aggregate, found))):
             return
         grouped = [self.column(n) for n in group.walk() if _is_column(n)] if group else []
-        own = [term for relation in self._scopes[-1] for term in relation.terms]
+        own = [term for each in self._scopes[-1] for term in (*each.terms, each.rowid)]
         used = [self.column(n) for n in found if _is_column(n)]
         used += [] if _is_in_exists(node) else selected  # Those of a *.
         for term in (each for each in used if each in own and each not in grouped):

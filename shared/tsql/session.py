@@ -39,7 +39,7 @@ _CHANGES_NO_RESULT = re.compile(
     r"|(LOCK_TIMEOUT|DEADLOCK_PRIORITY)\s.*)"
 )
 _DECLARATION = re.compile(r"(?is)(@\w+)\s+(?:AS\s+)?(\[?\w+\]?\s*(?:\([^()]*\))?)\s*(?:=(.*))?")
-_ASSIGNMENT = re.compile(r"(?is)SET\s+(@\w+)\s*([-+*/]?)=(.*)")
+_ASSIGNMENT = re.compile(r"(?is)SET\s+(@\w+)\s*([-+*/%&|^]?)=(.*)")
 _CALL = re.compile(r"(?is)EXEC(?:UTE)?\s+((?:\[[^]]+\]|[\w.])+)(.*)")
 _ARGUMENT = re.compile(r"(?is)(?:(@\w+)\s*=)?(.*)")
 

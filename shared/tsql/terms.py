@@ -77,6 +77,7 @@ class Callbacks:
         fits = source.kind == type.kind and (
             type.declared in ("nvarchar(max)", "bigint", "integer")
             or (source.declared, type.declared) == ("smallint", "int")
+            or ("varchar" in type.declared and 0 < (source.size or 0) <= (type.size or 0))
         )
         if is_same or fits or NULL.kind in (source.kind, type.kind):
             return Term(term.sql, type)

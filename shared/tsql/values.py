@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from dataclasses import replace
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache, reduce
@@ -62,6 +63,20 @@ def decimal_type(digits: int, scale: int | None) -> Column:
     return sql_type(f"decimal({digits},{scale})")
 
 
+def text_type(size: int | None, *sources: Column) -> Column:
+    """Of text that is made from these. Without a size, or past the longest, it has no limit."""
+    is_narrow = all(re.match("(var)?char", each.declared) for each in sources)
+    if size is None or size > (8000 if is_narrow else 4000):
+        return TEXT
+    return sql_type(f"{'n' * (not is_narrow)}varchar({max(size, 1)})")
+
+
+def combined_text(size_of: Callable[[list[int]], int], *types: Column) -> Column:
+    """`size_of` is given their sizes, if each is text with a limit."""
+    sizes = [each.size for each in types if each.kind == "text" and each.size]
+    return text_type(size_of(sizes), *types) if len(sizes) == len(types) else TEXT
+
+
 def common_type(*types: Column) -> Column:
     return reduce(_wider, types, NULL)
 
@@ -74,7 +89,7 @@ def _rank(type: Column) -> tuple[int, int]:
 def _wider(one: Column, other: Column) -> Column:
     low, high = sorted((one, other), key=_rank)
     if high.kind == "text":
-        return high if low.kind == "null" else TEXT
+        return high if low.kind == "null" else combined_text(max, low, high)
     if low.kind == high.kind == "datetime":
         return max(low, high, key=lambda t: (t.zoned, "2" in t.declared, dates.scale_of(t)))
     is_money = "money" in high.declared and (low.kind != "decimal" or "money" in low.declared)

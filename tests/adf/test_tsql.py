@@ -133,6 +133,8 @@ def laptop(new_connection):
         ("SELECT DAY(CAST('2025-01-01 01:00:00 +05:30' AS datetimeoffset))", "local date"),
         ("DECLARE @t TABLE (a int)", "DECLARE"),
         ("DECLARE @s int = 0 SELECT @s = @s + Id FROM Item", "reads the variable"),
+        ("SELECT 1 FROM Item a, Item b WHERE a.Id *= b.Qty", "near"),
+        ("SELECT 6 & 3 + 1", "&"),
         ("SET DATEFIRST 1", "DATEFIRST"),
         ("SET ROWCOUNT 1", "ROWCOUNT"),
         ("DELETE TOP (1) FROM Item", "TOP"),
@@ -243,3 +245,60 @@ def test_a_merge_that_would_both_update_and_delete_a_row_fails(laptop):
         WHEN MATCHED AND s.Code = 'x' THEN UPDATE SET Qty = 0 WHEN MATCHED THEN DELETE;"""
     caught = "BEGIN CATCH SELECT Qty FROM Item WHERE Id = 1 END CATCH"
     assert laptop(f"BEGIN TRY {merge} END TRY {caught}") == [[{"Qty": 7}]]
+
+
+# Babelfish cuts no text in ISNULL and refuses some of these, so these follow SQL Server's rules.
+def test_isnull_cuts_to_the_length_of_its_first_argument(laptop):
+    lengths = (
+        {f"{name}(Code)": 5 for name in ("UPPER", "LOWER", "LTRIM", "RTRIM", "TRIM", "REVERSE")}
+        | {"LEFT(Code, 2)": 2, "RIGHT(Code, 9)": 5, "SUBSTRING(Code, 2, 3)": 3, "LEFT(Code, @n)": 5}
+        | {"Code + 'xy'": 7, "Code + Name": 25, "COALESCE(Code, Name)": 20, "NULLIF('ab', 'ab')": 2}
+        | {"IIF(Id = 1, 'abc', NULL)": 3, "CHAR(NULL)": 1, "DATENAME(month, Seen)": 30}
+        | {"REPLACE(Code, 'a', 'b')": 40, "UPPER(CAST(Code AS varchar(max)))": 40}
+    )
+    selected = (f"LEN(ISNULL({each}, '{'x' * 40}')) c{n}" for n, each in enumerate(lengths))
+    ((row,),) = laptop(f"DECLARE @n int = 1 SELECT {', '.join(selected)} FROM Item WHERE Id = 5")
+    assert dict(zip(lengths, row.values(), strict=True)) == lengths
+
+
+def test_compound_assignments_take_the_whole_right_side(laptop):
+    assert laptop(
+        "UPDATE i SET i.Qty -= 1 + 1, [Price] *= 1 + 1, Name += '+=' FROM Item i WHERE Id = 1 "
+        "DECLARE @x int = 7 SET @x %= 4 SET @x |= 8 SET @x &= 13 + 1 SET @x ^= 3 SELECT @x += 1 "
+        "SELECT Qty, Price, Name, @x x FROM Item WHERE Id = 1"
+    ) == [[{"Qty": 5, "Price": 2.2, "Name": "Ann+=", "x": 10}]]
+
+
+def test_default_stands_for_a_value(laptop):
+    assert laptop(
+        "CREATE TABLE d (n int IDENTITY, a decimal(5,2) DEFAULT 1.5, b varchar(9)) "
+        "INSERT d DEFAULT VALUES INSERT d VALUES (DEFAULT, 'DEFAULT'), (2, DEFAULT), (3, 'x') "
+        "UPDATE d SET a = DEFAULT WHERE n = 4 SELECT a, b FROM d ORDER BY n"
+    ) == [[{"a": a, "b": b} for a, b in ((1.5, None), (1.5, "DEFAULT"), (2, None), (1.5, "x"))]]
+
+
+RANKED = "SELECT ROW_NUMBER() OVER (PARTITION BY Name ORDER BY Id DESC) rn FROM Item"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"WITH d AS ({RANKED}) DELETE FROM d WHERE rn > 1",
+        f"WITH Item (n) AS ({RANKED.replace('Item', 'dbo.Item')}) DELETE x FROM Item x WHERE n > 1",
+        f"DELETE d FROM ({RANKED}) d WHERE d.rn > 1",
+        "WITH d AS (SELECT TOP 1 * FROM Item ORDER BY Id) DELETE d",
+    ],
+)
+def test_a_delete_goes_through_a_query_of_one_table(laptop, text):
+    found = laptop(f"{text} SELECT @@ROWCOUNT deleted, MIN(Id) low, COUNT(*) n FROM Item")
+    assert found == [[{"deleted": 1, "low": 2, "n": 5}]]
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["MAX(Id) n FROM Item", "DISTINCT Qty FROM Item", "a.Id FROM Item a JOIN Item b ON 1 = 1"],
+)
+def test_a_delete_goes_through_no_other_query(laptop, query):
+    with pytest.raises(PermanentError):
+        laptop(f"WITH d AS (SELECT {query}) DELETE FROM d")
+    assert laptop("SELECT COUNT(*) AS n FROM Item") == [[{"n": 6}]]
