@@ -15,13 +15,11 @@ from activities.sql_step import SqlStepParameters, sql, with_script_read
 from activities.steps import Step
 from activities.waiting import WaitParameters, wait
 from shared.copy.parameters import CopyParameters
-from shared.data.counts import Counts
 from shared.graph.model import Node
-from shared.graph.placeholders import COPY_OUTPUTS
+from shared.graph.placeholders import COPY_OUTPUTS, OF_A_WRITER
 
-COUNTS = tuple(Counts.model_fields)
 _ROWS = ("rows", "first", "count")
-_OF_WHOLE_FILES = (*COUNTS, "bytes", "note")
+_OF_WHOLE_FILES = (*OF_A_WRITER, "bytes", "note")
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ BUILT_INS = {
             *("source", "target", "archive", "query", "body", "add_columns"),
             *("parent", "parent_params", "archived_to"),
         ),
-        outputs=(*COUNTS, *COPY_OUTPUTS),
+        outputs=(*OF_A_WRITER, *COPY_OUTPUTS),
     ),
     "lookup": BuiltIn(lookup, LookupParameters, ("source", "query", "body"), outputs=_ROWS),
     "sql": BuiltIn(

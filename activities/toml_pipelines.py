@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import create_model
 
-from activities.built_ins import BUILT_INS, COUNTS, BuiltIn, built_in_of
+from activities.built_ins import BUILT_INS, BuiltIn, built_in_of
 from activities.lookups import rows_at
 from activities.steps import Step, steps
 from shared.data.json_values import text_of
@@ -23,6 +23,7 @@ from shared.graph.model import Graph, Node
 from shared.graph.placeholder_mistakes import placeholder_as_table
 from shared.graph.placeholders import (
     OF_A_COPY,
+    OF_A_WRITER,
     PLACEHOLDER,
     filled,
     of_the_run,
@@ -83,7 +84,8 @@ def _usable(entries: dict[str, Any], name: str) -> Usable | None:
     parameters = None if known is None else list(known.model.model_fields)
     if "steps" in entry:
         parameters = ["run_date", *entry.get("params", {})]
-    return Usable("pipeline", name, parameters, outputs=("run_id", *COUNTS), is_one_activity=False)
+    outputs = ("run_id", *OF_A_WRITER)
+    return Usable("pipeline", name, parameters, outputs=outputs, is_one_activity=False)
 
 
 def _of_step(used: BuiltIn) -> Usable:

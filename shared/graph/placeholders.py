@@ -19,7 +19,9 @@ from shared.wording import nearest
 PLACEHOLDER = re.compile(r"\{(item|[A-Za-z_][\w-]*\.[^{}\s][^{}]*|run_\w[^{}]*)\}")
 OF_A_COPY = ("parent.", "watermark")
 """These are filled by the step itself."""
-OF_EVERY_STEP = ("status", "error", "files")
+OF_EVERY_STEP = ("status", "error")
+OF_A_WRITER = (*Counts.model_fields, "files")
+"""Of a step that writes rows or files, or holds steps that may."""
 COPY_OUTPUTS = (
     *("mode", "since", "watermark", "types", "new_columns", "note"),
     *("files_read", "bytes", "pages", "parents"),
@@ -124,9 +126,7 @@ def _fields_of(name: str, state: State) -> dict[str, Any]:
     output = {} if row.status == Status.SKIPPED else state.output(row)
     own = output if isinstance(output, dict) else {"value": output}
     absent = dict.fromkeys(COPY_OUTPUTS if node.label == "copy" else ())
-    return (
-        absent | row.model_dump(mode="json", include={*OF_EVERY_STEP, *Counts.model_fields}) | own
-    )
+    return absent | row.model_dump(mode="json", include={*OF_EVERY_STEP, *OF_A_WRITER}) | own
 
 
 def _is_of_the_run(name: str) -> bool:

@@ -11,12 +11,18 @@ from pydantic_core import to_jsonable_python
 
 from shared import settings
 from shared.copy.addresses import check_allowed, parse_address
-from shared.data.counts import Counts
 from shared.errors import UsageError
 from shared.graph.model import Graph, Node
 from shared.graph.order import ancestors_of
 from shared.graph.placeholder_mistakes import refuse_bare_names, refuse_other_syntax
-from shared.graph.placeholders import OF_A_COPY, OF_EVERY_STEP, PLACEHOLDER, of_the_run, references
+from shared.graph.placeholders import (
+    OF_A_COPY,
+    OF_A_WRITER,
+    OF_EVERY_STEP,
+    PLACEHOLDER,
+    of_the_run,
+    references,
+)
 from shared.graph.shared_sources import check_archive, share_archive
 from shared.graph.shared_targets import loop_concurrency, must_keep_order
 from shared.parameters import CommaList, Concurrency, describes_fields, validate
@@ -184,7 +190,7 @@ class StepsReader:
             with self._at(place, "for_each"):
                 node.concurrency = loop_concurrency(node.body, entry.concurrency)
             node.stops_at_failure = node.concurrency == 1 and must_keep_order(node.body)
-            self._outputs[id(node)] = ("items", "reused", *Counts.model_fields)
+            self._outputs[id(node)] = ("items", "reused", *OF_A_WRITER)
 
     def _use(
         self,
@@ -258,12 +264,11 @@ class StepsReader:
             raise UsageError(
                 f"{{{name}}} is from a step that it doesn't wait for. Add {root} to `after`."
             )
-        elif (outputs := self._outputs.get(id(node), tuple(Counts.model_fields))) is not None:
+        elif (outputs := self._outputs.get(id(node), OF_A_WRITER)) is not None:
             known = [*OF_EVERY_STEP, *outputs]
-            if first == "files" and node.label in ("list_files", "lookup"):  # It writes none.
-                raise UsageError(f"{root} gives what it found as {{{root}.rows}}, and no files.")
             if first not in known:
-                raise UsageError(f"{root} gives no {first}.{nearest(first, known)}")
+                typed = "" if first in OF_A_WRITER else first  # That is no slip, so list them all.
+                raise UsageError(f"{root} gives no {first}.{nearest(typed, known)}")
 
     @contextmanager
     def _at(self, place: list[str], key: str) -> Iterator[None]:

@@ -148,5 +148,5 @@ def test_a_placeholder_tells_q1_1_from_q11(steps, scratch):
 
 def test_a_loop_over_a_listing_s_files_is_told_of_its_rows(steps):
     listing = '\n[ls]\nuses = "list_files"\nsource = "lake:raw/"\n'
-    with pytest.raises(UsageError, match=r"\{ls.rows\}"):
+    with pytest.raises(UsageError, match=r"ls gives no files.* rows"):
         steps(f'{listing}{EACH}for_each = "{{ls.files}}"')
