@@ -30,7 +30,7 @@ _CALL = re.compile(r"\b(?:exec|execute|call|perform) (?!function |procedure |as 
 _CLOCK = re.compile(r"\b(?:now|get(?:utc)?date|sys(?:utc)?datetime\w*|current_(?:date|timestamp)) ")
 
 
-class Effects(NamedTuple):
+class TriggerEffects(NamedTuple):
     drops_rows: bool
     """It may delete a row that was just written, other than for its age, or never insert it."""
     passes_on: bool
@@ -39,7 +39,7 @@ class Effects(NamedTuple):
     """It runs instead of an UPDATE, and keeps the rows in its own table if anywhere."""
 
 
-def effects_of(code: str, dialect: Dialect, table: str) -> Effects:
+def effects_of(code: str, dialect: Dialect, table: str) -> TriggerEffects:
     """Of a trigger, or of a PostgreSQL rule."""
     words = _words(code, dialect)
     instead = "".join(re.findall(r"instead of ((?:(?:insert|update|delete) (?:, )?)+)", words))
@@ -51,7 +51,7 @@ def effects_of(code: str, dialect: Dialect, table: str) -> Effects:
         for schema, name in _WRITE.findall(body)
     )
     drops_rows = deletes or "insert" in instead or "matched then delete" in body
-    return Effects(drops_rows, passes_on, "update" in instead and not passes_on)
+    return TriggerEffects(drops_rows, passes_on, "update" in instead and not passes_on)
 
 
 def _is_a_namesake(schema: str, name: str, table: str) -> bool:

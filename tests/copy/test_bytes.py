@@ -145,10 +145,11 @@ def test_a_cut_at_any_point_loses_and_doubles_nothing(run, lake, monkeypatch, at
 
     def cut(*arguments):
         calls.append(1)
-        if len(calls) != 2 or after:
+        if len(calls) != 2:
+            return real(*arguments)
+        if after:
             real(*arguments)
-        if len(calls) == 2:
-            raise TransientError("Cut off.")
+        raise TransientError("Cut off.")
 
     monkeypatch.setattr(tasks, at, cut)
     done = run("copy", source="lake:raw/in", target="lake:raw/out", archive="lake:raw/done")
