@@ -36,7 +36,7 @@ POINTS = {
         "after": (f"after {TABLE}.commit", NEW),
     },
     "bytes": {
-        "before": ("after shutil.copyfileobj", OLD),
+        "before": ("after shared.copy.whole_files.transfers.copy_stream", OLD),
         "in": (f"after {BYTES}.copy_file", PART),
         "after": (f"after {BYTES}.move_file", PART),
     },

@@ -3,7 +3,7 @@
 import zlib
 from itertools import count
 from posixpath import basename, dirname, join
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from shared.disk import draft_name, folded
 from shared.errors import NotFoundError, PermanentError, UsageError
@@ -22,11 +22,15 @@ def full_path(lake: Lake, path: str) -> str:
 
 def copy_file(source: Lake, file: File, target: Lake, path: str, replaces: str | None) -> int:
     """Gives the CRC-32 of its bytes."""
-    checksum = 0
     with source.open(file.path, file.version) as reader, target.create(path, replaces) as writer:
-        while block := reader.read(_BLOCK_BYTES):
-            writer.write(block)
-            checksum = zlib.crc32(block, checksum)
+        return copy_stream(reader, writer)
+
+
+def copy_stream(reader: BinaryIO, writer: BinaryIO) -> int:
+    checksum = 0
+    while block := reader.read(_BLOCK_BYTES):
+        writer.write(block)
+        checksum = zlib.crc32(block, checksum)
     return checksum
 
 
