@@ -8,8 +8,6 @@ from datetime import date
 from functools import partial
 from typing import Annotated, Any
 
-from pydantic import create_model
-
 from activities.built_ins import BUILT_INS, BuiltIn, built_in_of
 from activities.lookups import rows_at
 from activities.steps import Step, steps
@@ -34,7 +32,7 @@ from shared.graph.placeholders import (
 from shared.graph.shared_targets import may_stage, refuse_one_target_twice, shares_rows
 from shared.graph.state import State
 from shared.graph.toml_steps import StepsReader, Usable
-from shared.parameters import CommaList, Date, Parameters, RunDate, fields_of, validate
+from shared.parameters import CommaList, Date, Parameters, RunDate, fields_of, model_with, validate
 from shared.runs import catalog, catalog_file
 from shared.runs.pipeline import GRAPH, Orchestrator, Pipeline, known_orchestrators
 
@@ -69,7 +67,7 @@ def _model(pipeline: Pipeline) -> type[Parameters]:
             raise UsageError(f"[{pipeline.name}] in pipelines.toml can't have a param {name!r}.")
         if name != "run_date":
             fields[name] = (types.get(type(value), type(value)), value)
-    return create_model("Steps", __base__=Parameters, **fields)
+    return model_with("Steps", Parameters, fields)
 
 
 def _usable(entries: dict[str, Any], name: str) -> Usable | None:

@@ -93,7 +93,13 @@ def fields_of(model: Any, names: tuple[str, ...]) -> type[Parameters]:
     fields: dict[str, Any] = {
         n: (model.model_fields[n].annotation, model.model_fields[n]) for n in names
     }
-    return create_model(model.__name__, __base__=Parameters, **fields)
+    return model_with(model.__name__, Parameters, fields)
+
+
+def model_with(name: str, base: type[M], fields: dict[str, Any]) -> type[M]:
+    """It has no source to take descriptions from, and pydantic's search for one is slow."""
+    config = {"use_attribute_docstrings": False}
+    return create_model(name, __base__=base, __cls_kwargs__=config, **fields)
 
 
 def validate(model: type[M], values: Any, subject: str) -> M:

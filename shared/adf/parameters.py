@@ -12,7 +12,6 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
-    create_model,
     model_serializer,
     model_validator,
 )
@@ -21,7 +20,7 @@ from pydantic.json_schema import SkipJsonSchema
 from shared.adf.declarations import as_type, default_of, type_of
 from shared.adf.factory import Resource
 from shared.adf.properties import ByName, member
-from shared.parameters import Parameters
+from shared.parameters import Parameters, model_with
 
 OPTIONS = "$run"
 """The parameter that holds a run's `RunOptions`. No parameter of ADF's can have this name."""
@@ -98,4 +97,4 @@ def model_of(pipeline: Resource) -> type[Parameters]:
         is_free = not (name.startswith(("_", "model_")) or hasattr(FactoryParameters, name))
         field = Field(alias=name, title=name, **details)
         fields[name if is_free else f"the {name}"] = (Annotated[Any, checked], field)
-    return create_model("Pipeline", __base__=FactoryParameters, **fields)
+    return model_with("Pipeline", FactoryParameters, fields)
