@@ -52,6 +52,7 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
     """
     from shared.copy.spool import temporary_spool
     from shared.samples.institutes.rows import StagingRows
+    from shared.samples.institutes.sender_formats import SenderFormats
 
     listing = ready_files(plan, order=plan.file_order)
     note_listing(plan.source, listing.files)
@@ -72,7 +73,11 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
         files = order.files
         keep_lock()  # Before another run's spool is cleared.
         with _recording(order), temporary_spool(target, job.run.id) as spool, keyed_rows() as keyed:
-            rows = StagingRows(plan, columns, keys, spool, keyed)
+            formats = SenderFormats(target)
+            rows = StagingRows(plan, columns, keys, spool, keyed, formats)
+            for file in files:
+                rows.survey(file)
+                keep_lock()
             for part, file in enumerate(files):
                 rows.add(part, file, rejects)
                 keep_lock()
@@ -83,6 +88,7 @@ def load_staging(job: Job, plan: StagingPlan) -> Outcome:
                     database, table, plan.truncate_procedure, winners, plan.ok_return_values
                 )
                 lock.renew()
+        formats.save()
     return Outcome(
         rows_read=rows.added + rejects.count + rows.not_data,
         rows_written=staged,

@@ -11,7 +11,7 @@ from shared.copy.files.loaded_files import ChangedFiles
 from shared.copy.files.source_files import FileOrder
 from shared.copy.incremental.watermark import overlap_amount, rank
 from shared.csvfile import Delimiter
-from shared.data.dates import DateOrder
+from shared.data.dates import GivenOrder
 from shared.data.numbers import DecimalMark
 from shared.data.text import Encoding
 from shared.parameters import CommaList, Concurrency, Pairs, Parameters, TypeNames, starting
@@ -115,13 +115,15 @@ class CopyParameters(RestOptions):
     header: bool | None = None
     """Whether a CSV file or a sheet has one. Default: it has, and one like a row is refused."""
     every_row: bool = False
-    """Read every line below a CSV file's first as data: totals and empty rows too."""
+    """Read every line below a CSV file's first as data: totals too, also in a sheet."""
     formula_guards: Literal["remove", "keep"] | None = None
     """What to do with a ' before a formula in a CSV source. Default: remove Lakefeed's own."""
     quoted_empty: Literal["null", "text"] | None = None
     """What "" is in a CSV source of one column. Default: text, or what Lakefeed wrote it for."""
-    date_order: DateOrder | None = None
-    """How to read 03/04/2025 where its column doesn't tell: dmy or mdy."""
+    date_order: GivenOrder | None = None
+    """How to read 03/04/2025 where its column doesn't tell: dmy or mdy. ymd is for 25/03/14."""
+    year_cutoff: int | None = Field(None, ge=1900, le=2199)
+    """The last year that two digits may mean. Default: 2049, but a doubtful year fails."""
     decimal_mark: DecimalMark | None = None
     """How to read 1,234 where its column doesn't tell: . or ,"""
     null_in_text: bool | None = None

@@ -12,6 +12,10 @@ class Proofs(BaseModel):
     decimal_marks: dict[str, set[DecimalMark]] = {}
     date_orders: dict[str, set[DateOrder]] = {}
     """By column. One that has had both settles nothing."""
+    date_styles: dict[str, set[str]] = {}
+    """How the files that proved an order spelt their dates."""
+    years_last: set[str] = set()
+    """The columns that have shown that a date like 25/03/14 ends with its year."""
     units: dict[str, str] = {}
     """The currency or unit of each column of numbers that has had one."""
     quantities: set[str] = set()

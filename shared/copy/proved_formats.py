@@ -1,16 +1,14 @@
 """What one file or load proves of how values are written counts for the others too."""
 
-from typing import TypeVar
-
+from shared.copy.file_proofs import formats_of, learn_formats, lend_formats
 from shared.copy.model import Copy, Load
 from shared.copy.proofs import Proofs
 from shared.copy.reading import PartRead
 from shared.data.columns import Column
 from shared.data.null_words import NULL_WORDS
 from shared.data.seen import Seen
+from shared.data.short_years import century_for
 from shared.errors import PermanentError
-
-Choice = TypeVar("Choice")
 
 _PARAMETER_OF = dict.fromkeys(("integer", "decimal", "float"), "decimal_mark")
 _PARAMETER_OF |= dict.fromkeys(("date", "datetime"), "date_order")
@@ -39,34 +37,31 @@ class ProvedFormats:
         proofs = self.proofs
         fractional = {c.name for c in known if c.kind == "float"}
         fractional |= {c.name for c in known if c.kind == "decimal" and c.scale}
+        given = {name for name in _PARAMETER_OF.values() if getattr(self._params, name)}
         for name, aliases in sources.items():
             files = [seen for each in self._profiles for n in aliases if (seen := each.seen.get(n))]
             self._files[name] = files
-            self._share(name, "decimal_mark", proofs.decimal_marks, [(s, s.marks) for s in files])
-            self._share(name, "date_order", proofs.date_orders, [(s, s.orders) for s in files])
+            self._learn(name, files, given)
             if any(seen.settled(self._params.decimal_mark).is_quantity for seen in files):
                 proofs.quantities.add(name)
             for seen in files:
-                seen.had_commas = "," in proofs.decimal_marks.get(name, ())
                 seen.had_quantities = name in proofs.quantities or name in fractional
                 if self._params.allow_mixed_units:
                     seen.guesses = {m: g._replace(currency="") for m, g in seen.guesses.items()}
+        names = {alias: name for name, aliases in sources.items() for alias in aliases}
+        for profile in self._profiles:
+            file = [(names[alias], seen) for alias, seen in profile.seen.items() if alias in names]
+            lend_formats(proofs, file, but=given)
 
-    def _share(
-        self,
-        name: str,
-        parameter: str,
-        proved: dict[str, set[Choice]],
-        files: list[tuple[Seen, set[Choice]]],
-    ) -> None:
-        known, is_given = proved.get(name, set()), getattr(self._params, parameter)
-        if len(known) == 1 and not is_given:
-            opposites = [seen for seen, own in files if len(own) == 1 and own != known]
-            self._opposites[name, parameter] = opposites
-        elif known := known.union(*(own for _, own in files if len(own) == 1)):
-            proved[name] = known
-        for _, own in files if len(known) == 1 and not is_given else ():
-            own.update(own or known)
+    def _learn(self, name: str, files: list[Seen], given: set[str]) -> None:
+        """What earlier loads have proved stands, unless a parameter is given."""
+        proved = formats_of(self.proofs, Seen())
+        fixed = {parameter for parameter, each, _ in proved if len(each.get(name, ())) == 1} - given
+        for seen in files:
+            learn_formats(self.proofs, name, seen, but=fixed)
+            for parameter, known, own in formats_of(self.proofs, seen):
+                if parameter in fixed and len(own) == 1 and own != known[name]:
+                    self._opposites.setdefault((name, parameter), []).append(seen)
 
     def settle(self, columns: list[Column]) -> None:
         """A file that contradicts the others is to fail. In a column of text, no format matters."""
@@ -76,6 +71,8 @@ class ProvedFormats:
             self._mark_opposites(column)
             if _PARAMETER_OF.get(column.kind) == "decimal_mark":
                 self._settle_unit(column.name, files)
+            if _PARAMETER_OF.get(column.kind) == "date_order":
+                self._settle_years(column.name, files)
         self._tell_null_words()
 
     def check_null_words(self, columns: list[Column]) -> None:
@@ -106,6 +103,21 @@ class ProvedFormats:
                 f"earlier loads had {before!r}, and read their ambiguous values so. Set the "
                 f"parameter {parameter} if the change is meant, or correct the file."
             )
+
+    def _settle_years(self, name: str, files: list[Seen]) -> None:
+        params = self._params
+        if self._copy.extension or params.source_address.kind == "api":  # ADF and rest_copy.
+            return
+        is_open = not params.date_order and name not in self.proofs.years_last
+        for seen in files:
+            seen.century = century_for(name, params.year_cutoff)
+            if is_open and seen.date_ends.suggests_year_first:
+                seen.contradiction = (
+                    f"The column {name} is ambiguous: its dates could have the year first or "
+                    f"last, and so start in 20{min(seen.date_ends.firsts):02} or "
+                    f"20{min(seen.date_ends.lasts):02}. Set the parameter date_order to ymd, dmy "
+                    "or mdy."
+                )
 
     def _settle_unit(self, name: str, files: list[Seen]) -> None:
         is_allowed = self._params.allow_mixed_units

@@ -6,10 +6,9 @@ from itertools import chain, groupby, islice
 
 from shared.csvfile.kinds import cell_kind, column_kinds, could_be_names, filled
 from shared.csvfile.rows import Cells, CsvRow, OnRow
-from shared.csvfile.totals import has_label
+from shared.csvfile.totals import MOST_NOTES, has_label
 from shared.errors import PermanentError
 
-MOST_NOTES = 20
 A_NOTE = "It is a note below the table."
 _PHRASE_WORDS = 3
 _NOTE = re.compile(r"[*†]|(?:sources?|notes?|n\.?b\.?)\b\W*:", re.IGNORECASE)

@@ -1,12 +1,13 @@
 """Finds the header among a table's first rows of cells, and names the columns."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise, zip_longest
+from itertools import dropwhile, pairwise, zip_longest
 
 from shared.csvfile.first_row import YEAR, names_among, shows_names, sign_of_data
-from shared.csvfile.kinds import cell_kind, column_kinds, could_be_names, filled, likeness
-from shared.csvfile.rows import Cells
+from shared.csvfile.kinds import cell_kind, column_kinds, could_be_names, filled, likeness, trimmed
+from shared.csvfile.rows import Cells, CsvRow, line_count
 from shared.data.names import loose
 from shared.errors import PermanentError
 
@@ -23,7 +24,7 @@ def find_header(rows: Sequence[Cells]) -> int:
     wide = [at for at, row in enumerate(rows) if 2 * len(filled(row)) > usual or _is_indexed(row)]
     if not wide:
         return 0
-    first, *others = wide
+    first, *others = _without_captions(rows, wide)
     if (sorted_in := _sorted_in(rows, first, others)) is not None:
         return sorted_in
     before = [at for at in range(first) if any(rows[at])]
@@ -36,6 +37,41 @@ def find_header(rows: Sequence[Cells]) -> int:
     if fuller and not _is_indexed(rows[first]) and named_values(rows[fuller], rows[fuller + 1 :]):
         return fuller  # The first is a title of several cells.
     return first
+
+
+def _without_captions(rows: Sequence[Cells], wide: list[int]) -> list[int]:
+    """Lines such as `Account:,DE123` may be as wide as the table below them."""
+    rest = list(dropwhile(lambda at: _is_caption(rows[at]), wide))
+    if not rest or rest == wide or not could_be_names(names := rows[rest[0]]):
+        return wide
+    is_apart = len(wide) - len(rest) > 1 or not any(rows[rest[0] - 1])
+    return rest if is_apart or shows_names(names, rows[rest[0] + 1 :]) else wide
+
+
+def _is_caption(cells: Cells) -> bool:
+    label, *values = filled(cells)
+    return label.endswith(":") and bool(values) and not values[0].endswith(":")
+
+
+def refuse_second_header(rows: Sequence[CsvRow]) -> None:
+    """`rows` start with the header, and have no empty one, so a gap in their lines is one."""
+    gaps = [after[0] > line + line_count(text) for (line, _, text), after in pairwise(rows)]
+    if not any(gaps):
+        return
+    at = gaps.index(True) + 1
+    header, *above = (trimmed(cells) for _, cells, _ in rows[:at])
+    names, *below = (trimmed(cells) for _, cells, _ in rows[at:])
+    named = named_values(names, below)
+    if not named or set(filled(names)) & {c for row in (header, *above) for c in filled(row)}:
+        return
+    # One word above numbers may be a row's own, unless the top line is no likely header either.
+    has_value = any(re.search(r"\d{3}", cell) for cell in filled(header))
+    if len(named) > 1 or (has_value and not named <= named_values(header, above)):
+        raise PermanentError(
+            f"Line {rows[at][0]} looks like the header of another table. Delete the lines above "
+            f"it if they are titles, or else move that table to a file or a sheet of its own. If "
+            "it is data, delete the empty row above it."
+        )
 
 
 def _is_indexed(cells: Cells) -> bool:

@@ -11,9 +11,9 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from shared.csvfile.checks import is_trailer, is_underline, is_units_row, row_above_header
-from shared.csvfile.header import find_header, named_values, refuse_if_data
+from shared.csvfile.header import find_header, named_values, refuse_if_data, refuse_second_header
 from shared.csvfile.kinds import could_be_names, filled, trimmed
-from shared.csvfile.rows import Cells, CsvRow, split_rows
+from shared.csvfile.rows import Cells, CsvRow, line_count, split_rows
 from shared.data.names import loose
 from shared.data.settling import reads_as_number
 from shared.errors import PermanentError
@@ -84,6 +84,9 @@ def find_layout(
         header = trimmed(layout.header)
         above = _top_rows(lines[:start], delimiter)
         refuse_if_data(header, layout.sample, start + 1, above[-1][1] if above else ())
+        table = [row for row in _top_rows(lines, delimiter) if row[0] > start and any(row[1])]
+        if not layout.units:
+            refuse_second_header(table)
     return layout
 
 
@@ -92,7 +95,7 @@ def header_on_top(lines: Sequence[str], delimiter: str | None) -> Layout:
     delimiter = delimiter or _by_shape(lines)
     _, header, text = next(split_rows(lines, delimiter, trim=False))
     sample = [cells for _, cells, _ in _top_rows(lines, delimiter)[1:]]
-    return Layout(delimiter, header, _line_count(text), _line_end(text), True, sample)
+    return Layout(delimiter, header, line_count(text), _line_end(text), True, sample)
 
 
 def _without_header(rows: Sequence[CsvRow], delimiter: str, start: int) -> Layout:
@@ -109,7 +112,7 @@ def _line_end(text: str) -> str:
 
 def _layout(lines: Sequence[str], delimiter: str, start: int) -> Layout:
     _, header, text = next(split_rows(lines[start:], delimiter, first_line=start + 1))
-    end = start + _line_count(text)
+    end = start + line_count(text)
     above = _top_rows(lines[:start], delimiter)
     below = [c for _, c, _ in _top_rows(lines[end:], delimiter) if any(c) and not is_trailer(c)]
     if any(header):
@@ -120,7 +123,7 @@ def _layout(lines: Sequence[str], delimiter: str, start: int) -> Layout:
     units = below[0] if below and is_units_row(below[0], below[1:]) else ()
     if is_underlined or units:
         line, _, under = next(row for row in _top_rows(lines[end:], delimiter) if any(row[1]))
-        end, below = end + line - 1 + _line_count(under), below[1:]
+        end, below = end + line - 1 + line_count(under), below[1:]
     _, as_written, _ = next(split_rows([text], delimiter, trim=False))
     is_padded = len(header) > 1 and all(
         cell != bare for cell, bare in zip(as_written[1:], header[1:], strict=True)
@@ -147,7 +150,7 @@ def _top_rows(lines: Sequence[str], delimiter: str) -> list[CsvRow]:
         with suppress(PermanentError):
             for row in split_rows(lines[done:], delimiter, first_line=done + 1):
                 rows.append(row)
-                done += _line_count(row[2])
+                done += line_count(row[2])
             break
         if done and len(lines) >= HEADER_SEARCH_LINES and _runs_past(lines[done:], delimiter):
             break
@@ -162,10 +165,6 @@ def _runs_past(lines: Sequence[str], delimiter: str) -> bool:
     with suppress(PermanentError):
         return bool(next(split_rows([*lines, '"'], delimiter)))
     return False
-
-
-def _line_count(text: str) -> int:
-    return len(re.findall(r"\r\n?|\n", text.rstrip("\r\n"))) + 1
 
 
 def _by_names(lines: Sequence[str], delimiters: str, expected: Collection[str]) -> tuple[str, int]:

@@ -1,6 +1,7 @@
 """Cuts lines of CSV into rows of cells, each with its line number."""
 
 import csv
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from shared.errors import PermanentError
@@ -51,6 +52,10 @@ def split_rows(
             "out any stray quote. A quoted value must end with a quote just before the delimiter, "
             'and a quote inside it is written twice ("").'
         ) from None
+
+
+def line_count(text: str) -> int:
+    return len(re.findall(r"\r\n?|\n", text.rstrip("\r\n"))) + 1
 
 
 def _as_written(values: list[str], text: str, trim: bool) -> Cells:

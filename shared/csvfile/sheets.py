@@ -6,21 +6,23 @@ from itertools import chain, islice
 import pyarrow as pa
 
 from shared.batching import batched
-from shared.csvfile.batches import SetAside, TextBatch
+from shared.csvfile.batches import SetAside, TextBatch, text_columns
 from shared.csvfile.below_table import without_notes
 from shared.csvfile.checks import is_units_row, row_above_header
-from shared.csvfile.header import distinct_names, find_header, refuse_if_data
+from shared.csvfile.header import distinct_names, find_header, refuse_if_data, refuse_second_header
 from shared.csvfile.kinds import could_be_names, filled
 from shared.csvfile.layout import HEADER_SEARCH_LINES, row_on_top
 from shared.csvfile.rows import Cells, CsvRow
+from shared.csvfile.sheet_columns import SheetColumn
 from shared.csvfile.totals import without_totals
-from shared.data.batches import Origin, shown_name, text_field, with_unit
-from shared.formats.excel import BooleanCell, ErrorCell, NumberCell, Sheet, Span, TimeCell
+from shared.formats.excel import AmountCell, ErrorCell, NumberCell, Sheet, Span
 
 _BATCH_CELLS = 200_000
 
 
-def sheet_batches(sheet: Sheet, has_header: bool | None = True) -> Iterator[TextBatch]:
+def sheet_batches(
+    sheet: Sheet, has_header: bool | None = True, *, every_row: bool = False
+) -> Iterator[TextBatch]:
     """A row's line is its number in the sheet. An empty sheet gives no batch."""
     rows = (
         (line, cells, "\t".join(cell or "" for cell in cells))
@@ -39,28 +41,61 @@ def sheet_batches(sheet: Sheet, has_header: bool | None = True) -> Iterator[Text
         above = next((cells for n, cells, _ in top if n == line - 1 and is_one_row), ())
         refuse_if_data(header, first, line, above)
     units = dict(enumerate(first[0])) if first and is_units_row(first[0], first[1:]) else {}
+    if has_header is None and not units:
+        refuse_second_header(top[start - 1 :])
     below = top[start + bool(units) :]
     aside = SetAside()
     names_row = top[start - 1][1] if start else []
-    body = _checked(without_notes(chain(below, rows), names_row, aside.skip), names_row, aside)
-    data = without_totals(body, aside.skip, aside.reject)
-    types: list[set[type]] = [set() for _ in header]
-    held = []
-    for some in batched(data, _BATCH_CELLS // len(header) + 1):
-        columns = list(zip(*(cells for _, cells, _ in some), strict=True))
-        for seen, column in zip(types, columns, strict=True):
-            seen.update(map(type, filled(column)))
-        held.append([*(pa.array(c, pa.string()) for c in columns), pa.array(r[0] for r in some)])
-    names = distinct_names(header, [["x" if seen else None for seen in types]])
-    named = {
-        at: with_unit(text_field(shown_name(name), _origin(types[at])), units.get(at))
-        for at, name in enumerate(names)
-        if name
-    }
-    for arrays in held or [
-        [*(pa.array([], pa.string()) for _ in header), pa.array([], pa.int64())]
-    ]:
-        yield aside.batch(list(named.values()), [*(arrays[at] for at in named), arrays[-1]])
+    merges = _MergedDown(sheet.merged)
+    body = merges.noting(chain(below, rows))
+    body = body if every_row else without_notes(body, names_row, aside.skip)
+    body = _checked(body, names_row, aside)
+    body = body if every_row else without_totals(body, aside.skip, aside.reject)
+    columns, lines = [SheetColumn() for _ in header], []
+    for some in batched(map(merges.filled_in, body), _BATCH_CELLS // len(header) + 1):
+        for column, cells in zip(columns, zip(*(r[1] for r in some), strict=True), strict=True):
+            column.add(cells)
+        lines.append(pa.array(row[0] for row in some))
+    names = distinct_names(header, [["x" if column.types else None for column in columns]])
+    named = [columns[at].finished(name, units.get(at)) for at, name in enumerate(names) if name]
+    fields = [field for field, _ in named]
+    for arrays in zip(*(arrays for _, arrays in named), lines, strict=True):
+        yield aside.batch(fields, arrays)
+    if not lines:
+        yield aside.batch(fields, [*text_columns([], len(fields)), pa.array([], pa.int64())])
+
+
+class _MergedDown:
+    """A cell that is merged down over rows belongs to each, but an amount must not be doubled."""
+
+    def __init__(self, merged: Sequence[Span]) -> None:
+        self._starts: dict[int, list[tuple[int, int]]] = {}
+        self._values: dict[int, dict[int, str]] = {}
+        for (top, left), (bottom, _) in merged:
+            if bottom > top:
+                self._starts.setdefault(top + 1, []).append((left, bottom + 1))
+
+    def noting(self, rows: Iterator[CsvRow]) -> Iterator[CsvRow]:
+        """It sees every row, as the one with the value may be left out."""
+        for line, cells, text in rows:
+            starts = dict(self._starts.get(line, ()))
+            for at, last in starts.items():
+                value = cells[at] if at < len(cells) else None
+                is_first = all(n in starts for n, cell in enumerate(cells[:at]) if cell)
+                if value and (not isinstance(value, NumberCell) or (is_first and _is_id(value))):
+                    for later in range(line + 1, last + 1):
+                        self._values.setdefault(later, {})[at] = value
+            yield line, cells, text
+
+    def filled_in(self, row: CsvRow) -> CsvRow:
+        line, cells, text = row
+        if not (values := self._values.pop(line, None)):
+            return row
+        return line, [cell or values.get(at) for at, cell in enumerate(cells)], text
+
+
+def _is_id(number: NumberCell) -> bool:
+    return number.isdigit() and not isinstance(number, AmountCell)
 
 
 def _header(top: Sequence[CsvRow], merged: Sequence[Span]) -> tuple[Cells, int]:
@@ -106,10 +141,3 @@ def _checked(rows: Iterator[CsvRow], header: Cells, aside: SetAside) -> Iterator
             aside.reject(line, text, f"A cell shows the error {errors[0]}. Correct its formula.")
         else:
             yield line, cells, text
-
-
-def _origin(types: set[type]) -> Origin:
-    """Text is read as in CSV, as a workbook often stores numbers and dates as text."""
-    if types and types <= {NumberCell, BooleanCell}:
-        return "literal"
-    return "string" if types == {TimeCell} else "csv"

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice, zip_longest
 from typing import Literal
 
@@ -15,6 +15,7 @@ from shared.data.numbers import DECIMAL_MARKS, DecimalMark, currency_of, parse_n
 
 Verdict = Literal["totals", "totals if last", "doubtful if last", "data"]
 
+MOST_NOTES = 20
 LABEL_WORDS = (
     r"(?:grand |sub[- ]?|sous-)?total(?:s|e|es|t)?(?: g[eé]n[eé]ral| geral)?|totaal|sum|suma"
     r"|(?:gesamt|zwischen)?summe|(?:ins)?gesamt(?:ergebnis)?|合計|合计|итого"
@@ -23,16 +24,19 @@ _LABEL = re.compile(rf"(?:{LABEL_WORDS})\s*(?::\s*\d*|\(.*\))?", re.IGNORECASE)
 _GROUP_LABEL = re.compile(
     rf".{{1,60}} (?:{LABEL_WORDS}):?|(?:{LABEL_WORDS}) .{{1,60}}", re.IGNORECASE
 )
+_NO_NAME = re.compile(r"(?:grand |sub[- ]?|sous-)total|gesamtergebnis|.*:", re.IGNORECASE)
 _STATISTIC = re.compile(r"(?:average|avg|mean|median|count|min(?:imum)?|max(?:imum)?):?", re.I)
 _SAMPLE = 3
 _FEWEST_ADDENDS = 3  # Of a sum with no label. Fewer add up by chance, as the ids 1, 2 and 3 do.
+_FAR_ABOVE = 1.5  # How many times its column's largest number a total is, if it is not the sum.
 _MOST_ROUNDING = 0.005  # The share of a sum by which its rows may be off, having been rounded.
 _MOST_BELOW = 10_000  # The rows that are held in memory to judge a total above them.
 _SUMMED_AT_ONCE = 500  # Holding more rows than this sets off the garbage collector.
 _TOTALS = "It is a totals row."
 _DOUBTFUL = (
-    "The last row looks like a totals row, but does not add up the rows above it. "
-    "Delete it or, if it is data, fill in its empty cells."
+    "The last row looks like a totals row, but does not add up the rows above it, or they are too "
+    "few to tell. Delete it, and any subtotals above it. If it is data, fill in its empty cells "
+    "or, in a copy, set every_row=true."
 )
 
 
@@ -43,6 +47,8 @@ class ColumnSums:
     count: int = 0
     sums: dict[tuple[int, DecimalMark], float] = field(default_factory=dict)
     """By a column's position and the decimal mark that it is read with."""
+    largest: dict[tuple[int, DecimalMark], float] = field(default_factory=dict)
+    """Likewise, whatever its sign."""
     filled: Counter[int] = field(default_factory=Counter)
     zeros: Counter[int] = field(default_factory=Counter)
     last: Cells = ()
@@ -54,6 +60,7 @@ class ColumnSums:
         self.last = other.last or self.last
         for key, amount in other.sums.items():
             self.sums[key] = self.sums.get(key, 0) + amount
+            self.largest[key] = max(self.largest.get(key, 0), other.largest[key])
 
 
 def column_sums(rows: Sequence[Cells]) -> ColumnSums:
@@ -63,7 +70,8 @@ def column_sums(rows: Sequence[Cells]) -> ColumnSums:
         found.filled[at], found.zeros[at] = len(values), values.count("0")
         for mark in DECIMAL_MARKS:
             if any(_number(value, mark) is not None for value in values[:_SAMPLE]):
-                found.sums[at, mark] = _sum(values, mark)
+                numbers = _numbers(values, mark)
+                found.sums[at, mark], found.largest[at, mark] = sum(numbers), max(map(abs, numbers))
     return found
 
 
@@ -135,16 +143,20 @@ def judge_totals(cells: Cells, above: Sequence[ColumnSums]) -> Verdict:
         return "totals" if gaps or is_bare else "totals if last"
     if is_bare and any(at > label_at and _has_addends(at, above[0]) for at in sums):
         return "totals if last"  # Its other numbers are averages or rates.
-    if not (is_bare and gaps):
+    if not is_bare:
         return "data"
+    if not gaps:
+        is_stale = any(_is_stale_sum(numbers[at], at, above[0]) for at in numbers if at > label_at)
+        is_no_name = numbers and _NO_NAME.fullmatch(cells[label_at] or "")
+        return "doubtful if last" if is_stale or is_no_name else "data"
     return "doubtful if last" if unexplained or gaps == 1 else "totals if last"
 
 
 def without_totals(rows: Iterator[CsvRow], on_totals: OnRow, on_doubt: OnRow) -> Iterator[CsvRow]:
-    held: list[CsvRow] = []  # A row that is data unless it is the last, and empty rows after it.
+    held: list[CsvRow] = []  # A row that is data unless it is the last, and any notes after it.
     held_as: Verdict = "data"
     for row, verdict in _judged(_without_total_on_top(rows, on_totals)):
-        if held and any(row[1]):
+        if held and any(row[1]) and not _may_be_note(row, held):
             yield from held
             held.clear()
         if verdict == "totals":
@@ -162,6 +174,13 @@ def without_totals(rows: Iterator[CsvRow], on_totals: OnRow, on_doubt: OnRow) ->
         else:
             on_doubt(line, text, _DOUBTFUL)
         yield from held[1:]
+
+
+def _may_be_note(row: CsvRow, held: list[CsvRow]) -> bool:
+    """A lone text after an empty row. A labelled total above it still ends the table."""
+    is_apart = row[0] > held[0][0] + len(held)
+    is_lone = [cell_kind(cell) for cell in filled(row[1])] == ["text"]
+    return is_apart and is_lone and len(held) <= MOST_NOTES and has_label(held[0])
 
 
 def _without_total_on_top(rows: Iterator[CsvRow], on_totals: OnRow) -> Iterator[CsvRow]:
@@ -197,8 +216,8 @@ def _judged(rows: Iterator[CsvRow]) -> Iterator[tuple[CsvRow, Verdict]]:
         verdict: Verdict = "data"
         if is_labelled:
             verdict = judge_totals(cells, [whole, group])
-        elif (has_word or has_gap) and _is_last_total(cells, whole):
-            verdict = "totals if last"
+        elif has_word or has_gap:
+            verdict = _judge_claims(cells, whole)
         if verdict == "totals":
             group, last_totals = ColumnSums(), cells
         elif any(cells):
@@ -231,17 +250,48 @@ def claimed_sums(cells: Cells, above: ColumnSums) -> dict[int, str]:
     return own if all(map(_is_figure, own.values())) else {}
 
 
-def _is_last_total(cells: Cells, above: ColumnSums) -> bool:
-    claimed = claimed_sums(cells, above)
+def _judge_claims(cells: Cells, above: ColumnSums) -> Verdict:
+    if not (claimed := claimed_sums(cells, above)):
+        return "data"
+    wrong = [at for at, cell in claimed.items() if not _is_sum(cell, at, above)]
     if any(map(_is_bare_label, cells)):
-        has_enough = above.count > 1
-    else:
-        has_enough = all(_has_addends(at, above) for at in claimed)
-    return bool(claimed) and has_enough and all(_is_sum(c, at, above) for at, c in claimed.items())
+        return "totals if last" if above.count > 1 and not wrong else "data"
+    # An id comes first, so a row that starts with gaps has none.
+    gaps = sum(above.filled[at] == above.count for at in range(min(claimed)))
+    if wrong:
+        is_stale = gaps and all(_is_outsized(claimed[at], at, above) for at in wrong)
+        return "doubtful if last" if is_stale else "data"
+    addends = min(above.filled[at] - above.zeros[at] for at in claimed)
+    if addends >= _FEWEST_ADDENDS or (addends > 1 and gaps > 1):
+        return "totals if last"
+    is_small = all(len(cell) == 1 for cell in claimed.values())
+    return "doubtful if last" if addends + gaps >= _FEWEST_ADDENDS and not is_small else "data"
 
 
 def _has_addends(at: int, above: ColumnSums) -> bool:
     return above.filled[at] - above.zeros[at] >= _FEWEST_ADDENDS
+
+
+def _is_stale_sum(cell: str, at: int, above: ColumnSums) -> bool:
+    """As a formula gives that misses the last row or some others, or counts hidden ones."""
+    last = column_sums([above.last]).sums
+    sums = {key: total - last.get(key, 0) for key, total in above.sums.items()}
+    misses_last = _has_addends(at, above) and _is_sum(cell, at, replace(above, sums=sums))
+    return misses_last or _is_outsized(cell, at, above)
+
+
+def _is_outsized(cell: str, at: int, above: ColumnSums) -> bool:
+    """Whether it is more like its column's sum than like any one of its numbers.
+
+    It must be so by each decimal mark, since the wrong one reads only some of them.
+    """
+    sizes = [
+        (abs(number), above.largest[at, mark], abs(above.sums[at, mark]))
+        for mark in DECIMAL_MARKS
+        if (at, mark) in above.sums and (number := _number(cell, mark)) is not None
+    ]
+    is_large = (size > _FAR_ABOVE * most and 2 * size >= total for size, most, total in sizes)
+    return _has_addends(at, above) and bool(sizes) and all(is_large)
 
 
 def _is_statistic(cells: Cells, totals: Cells) -> bool:
@@ -269,11 +319,11 @@ def _half_unit(cell: str, mark: DecimalMark) -> float:
     return 0.5 * 0.1 ** len(decimals[1]) if decimals else 0
 
 
-def _sum(values: list[str], mark: DecimalMark) -> float:
+def _numbers(values: list[str], mark: DecimalMark) -> list[float]:
     if mark == "." or "." not in "".join(values):
         with suppress(ValueError):
-            return sum(map(float, values))
-    return sum(_number(value, mark) or 0 for value in values)
+            return list(map(float, values))
+    return [_number(value, mark) or 0 for value in values]
 
 
 def _number(cell: str, mark: DecimalMark) -> float | None:

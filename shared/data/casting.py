@@ -16,7 +16,7 @@ from shared.data.batches import origin_of, text_field, typed_field
 from shared.data.column_texts import cell_texts, json_texts, plain_array
 from shared.data.column_types import arrow_type, column_of, type_text
 from shared.data.columns import Column, Value
-from shared.data.dates import DateOrder
+from shared.data.dates import GivenOrder
 from shared.data.fitting import Convert, converter, is_single, shown
 from shared.data.guessing import NANOSECOND_YEARS, is_code
 from shared.data.null_words import with_nulls
@@ -60,7 +60,7 @@ def fit(
     profile: Profile,
     *,
     decimal_mark: DecimalMark | None = None,
-    date_order: DateOrder | None = None,
+    date_order: GivenOrder | None = None,
     allow_rounding: bool = False,
     outgrown: Container[str] = (),
 ) -> Fitted:
@@ -119,6 +119,8 @@ def _misread(
     if column.kind in _NUMBERS and column_of(field).kind == "text":
         is_spelt = pc.starts_with(given, '"') if origin_of(field) == "literal" else True
         differs = pc.and_(is_spelt, _are_codes(texts, among_quantities=seen.had_quantities))
+        if seen.has_dotted_codes:
+            differs = pc.or_(differs, pc.match_substring(texts, "."))
         fault = "may be a code, and would not keep its spelling as a number"
     elif column.kind == "datetime":
         differs = pc.not_equal(have_zones(texts), column.zoned)

@@ -9,9 +9,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 DateOrder = Literal["dmy", "mdy"]
+GivenOrder = Literal["dmy", "mdy", "ymd"]
+"""No value proves that 25/03/14 has its year first, so only a parameter says so."""
 DATE_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy")
 
-_LAST_TWO_DIGIT_YEAR = 2049  # As in SQL Server.
+LAST_TWO_DIGIT_YEAR = 2049  # As in SQL Server.
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -63,13 +65,19 @@ def parse_iso(text: str) -> str | None:
 
 def parse_timestamp(text: str, order: DateOrder) -> str | None:
     """`text` as YYYY-MM-DDTHH:MM:SS[.fraction], in UTC if it has an offset; None if no date."""
+    match = date_parts(text)
+    try:
+        return _timestamp(match.groupdict(""), order) if match else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def date_parts(text: str) -> re.Match[str] | None:
+    """Its groups are `year`, and `day` and `month`, or `first` and `other` if either may be."""
     text = " ".join(text.lower().split())
     for pattern in _FORMATS:
         if match := pattern.fullmatch(text):
-            try:
-                return _timestamp(match.groupdict(""), order)
-            except (ValueError, OverflowError):
-                return None
+            return match
     return None
 
 
@@ -80,8 +88,12 @@ def parse_time_of_day(text: str) -> str | None:
 
 def full_year(digits: str) -> int:
     """With its century, if it was written without."""
-    last = _LAST_TWO_DIGIT_YEAR
-    return int(digits) if len(digits) > 2 else last - (last - int(digits)) % 100
+    return int(digits) if len(digits) > 2 else year_up_to(LAST_TWO_DIGIT_YEAR, digits)
+
+
+def year_up_to(last: int, digits: str) -> int:
+    """The latest that ends in these two digits."""
+    return last - (last - int(digits)) % 100
 
 
 def _timestamp(found: dict[str, str], order: DateOrder) -> str:

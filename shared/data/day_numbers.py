@@ -1,6 +1,7 @@
 """Dates that lost their format in Excel, and are numbers such as 45730. This imports pyarrow."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 import pyarrow as pa
@@ -8,23 +9,26 @@ import pyarrow.compute as pc
 
 from shared.data.batches import text_field
 from shared.data.guessing import ISO_DATE
+from shared.data.names import words_of
 from shared.data.null_words import without_null_words
+from shared.data.short_years import BIRTH
 
 _NUMBER = r"^\d{4,5}(?:[.,]\d+)?$"
 _ANY_DAY = range(7306, 73051)  # From 1920 to 2099.
 _MILLISECONDS_A_DAY = 86_400_000
+_MAY_BE_COUNTS = "joined|hired|created|modified|updated"
 # The less sure the name, the fewer the days that are plausible.
 _DAYS_BY_NAME = {
-    r"dob|born|birth ?(?:day|date)|date of birth": _ANY_DAY,
+    BIRTH: _ANY_DAY,
     # From 1970, which leaves out the days that SAS and Unix count.
     r"(?!.+ (?:to|by|per) date$)(?:.* )?(?:date|datetime|deadline)|date (?:of .*|\w+ed)|.*datum"
     r"|(?:order|start|end|due|ship|hire|invoice)date|\w+ed (?:at|on)": range(25569, 73051),
-    r"joined|hired|created|modified|updated|expires|expiry": range(32874, 54789),  # 1990 to 2049.
+    rf"{_MAY_BE_COUNTS}|expires|expiry": range(32874, 54789),  # 1990 to 2049.
 }
 
 
 def _plausible_days(name: str) -> range:
-    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+    words = words_of(name)
     found = (days for names, days in _DAYS_BY_NAME.items() if re.fullmatch(names, words))
     return next(found, range(0))
 
@@ -46,7 +50,8 @@ def _are_within(texts: pa.Array, days: range) -> bool:
 class DayNumberColumns:
     """The columns of a file that are named as dates, and so far have only such numbers."""
 
-    def __init__(self) -> None:
+    def __init__(self, renames: Mapping[str, str]) -> None:
+        self._in_file = renames
         self.examples: dict[str, str] = {}
         self._others: set[str] = set()
 
@@ -54,7 +59,7 @@ class DayNumberColumns:
         for name, values in zip(rows.schema.names, rows.columns, strict=True):
             if name in self._others:
                 continue
-            days = _plausible_days(name)
+            days = _plausible_days(name) or _plausible_days(self._in_file.get(name, ""))
             if days and not len(texts := _filled(values)):
                 continue
             if days and _are_within(texts, days):
@@ -67,8 +72,9 @@ class DayNumberColumns:
 def ask_about_days(name: str, example: str, number_type: str) -> str:
     return (
         f"The column {name} has values such as {example}, which may be Excel's number for a day, "
-        "counted from 1900 or 1904. Format the cells as dates, and save the file again. To load "
-        f"them as numbers, set `types` to {name}={number_type}."
+        "counted from 1900 or 1904. Format the cells as dates and save the file again or, for an "
+        f".xlsx file, set `types` to {name}=date. To load them as numbers, set `types` to "
+        f"{name}={number_type}."
     )
 
 
@@ -81,7 +87,10 @@ def with_dates(
         if not days or is_date.get(name) is False:
             continue
         texts = _filled(pa.concat_arrays([rows.column(at) for rows in batches]))
-        numbers = texts.filter(pc.invert(pc.match_substring_regex(texts, f"^{ISO_DATE}"))).unique()
+        are_dates = pc.match_substring_regex(texts, f"^{ISO_DATE}")
+        numbers, has_dates = texts.filter(pc.invert(are_dates)).unique(), are_dates.true_count
+        if name not in is_date and re.fullmatch(_MAY_BE_COUNTS, words_of(name)) and not has_dates:
+            continue
         if len(numbers) and _are_within(numbers, days):
             dates = {text: _date(text, epoch) for text in numbers.to_pylist()}
             batches = [_replaced(rows, at, dates) for rows in batches]

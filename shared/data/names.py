@@ -25,6 +25,11 @@ def column_key(name: str) -> str:
     return "_".join(map(loose, re.split(r"(?<=\d)[\s_]+(?=\d)", name)))
 
 
+def words_of(name: str) -> str:
+    """`order date`, for OrderDate or order_date."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
 def matching(name: str, names: list[str]) -> str | None:
     """The same name or else the only one that has its `column_key`."""
     if name in names:

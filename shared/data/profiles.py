@@ -7,7 +7,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from shared.data.columns import Column, Kind
-from shared.data.dates import DateOrder
+from shared.data.dates import GivenOrder
 from shared.data.guessing import NOTHING, TEXT
 from shared.data.numbers import DECIMAL_MARKS, DecimalMark
 from shared.data.seen import Seen
@@ -83,13 +83,13 @@ class Profile(BaseModel):
     def may_be_ambiguous(self) -> bool:
         """Whether a part has dates or numbers that nothing in their column says how to read."""
         return any(
-            (seen.settled(None).is_local and not seen.orders)
+            (seen.settled(None).is_local and (seen.has_short_years or not seen.orders))
             or (seen.guesses["."] != seen.guesses[","] and not seen.marks)
             for seen in self.seen.values()
         )
 
     def formats(
-        self, mark: DecimalMark | None, order: DateOrder | None
+        self, mark: DecimalMark | None, order: GivenOrder | None
     ) -> Callable[[str], ValueFormat]:
         """How each column writes its values. `mark` and `order` count where it doesn't show."""
         has_commas = any(s.guesses[","].scale and s.marks == {","} for s in self.seen.values())
@@ -104,9 +104,9 @@ class Profile(BaseModel):
                 seen.orders,
                 sorted(seen.currencies),
                 min(seen.marks) if len(seen.marks) == 1 else mark,
-                min(seen.orders) if len(seen.orders) == 1 else order,
-                expects_points=seen.is_json
-                or not (seen.has_semicolons or seen.had_commas or has_commas),
+                order,
+                expects_points=seen.is_json or not (seen.may_group_by_dots or has_commas),
+                century=seen.century,
             )
 
         return format_of

@@ -12,7 +12,6 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.data.dates import DateOrder
 from shared.data.guessing import (
     EXPONENT,
     ISO_TIMESTAMP,
@@ -24,12 +23,15 @@ from shared.data.guessing import (
     guess_number,
     guess_timestamp,
 )
+from shared.data.names import words_of
 from shared.data.numbers import NOT_FINITE, DecimalMark, has_lost_digits
-from shared.data.settling import orders_needed
 
 _ONES = bytes.maketrans(b"0123456789", b"1" * 10)
 _LONG = 16  # A number that is shorter fits a float, and a 64-bit integer.
 _SLICE = 1000
+_DOTTED = r"^\d+\.0*[1-9]\d*$"
+_CODE_NAMES = {"version", "ver", "revision", "chapter", "clause", "wbs", "code", "sku"}
+_MAY_BE_CODE_NAMES = {"release", "section", "account", "acct", "item", "step", "task", "no", "ref"}
 
 
 def shapes_of(texts: pa.Array) -> list[str]:
@@ -165,13 +167,25 @@ def lost_digits(texts: pa.Array) -> pa.Array:
     return pa.array([t for t in _distinct(suspects) if has_lost_digits(t.strip())], pa.string())
 
 
+def has_dotted_codes(name: str, texts: pa.Array) -> bool:
+    """Whether numbers such as 1.10 are versions or the like, by their column's name."""
+    word = words_of(name).rpartition(" ")[2]
+    if word in _CODE_NAMES:
+        return bool(pc.match_substring_regex(texts, _DOTTED).true_count)
+    if word not in _MAY_BE_CODE_NAMES:
+        return False
+    dotted = texts.filter(pc.match_substring_regex(texts, _DOTTED)).unique()
+    return len(pc.ascii_rtrim(dotted, "0").unique()) < len(dotted)  # Both 1.1 and 1.10.
+
+
 def have_zones(texts: pa.Array) -> pa.Array:
     return pc.match_substring_regex(texts, WITH_ZONE)
 
 
-def orders_in(texts: pa.Array) -> set[DateOrder]:
+def numeric_dates(texts: pa.Array) -> list[str]:
+    """The distinct dates like 03/04/2025 or 3.4.25, without their times."""
     days = pc.extract_regex(texts, r"^(?P<day>\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?)(?:$|[\s,Tt])")
-    return orders_needed(_distinct(days.flatten()[0].drop_null()))
+    return list(_distinct(days.flatten()[0].drop_null()))
 
 
 def longest(texts: pa.Array, so_far: int) -> int:

@@ -1,5 +1,6 @@
 """What has been seen of one column's values, batch by batch. This imports pyarrow."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -16,11 +17,13 @@ from shared.data.dates import DateOrder
 from shared.data.guessing import NANOSECOND_YEARS, NOTHING, TEXT, Guess
 from shared.data.null_words import split_null_words, takes_null_words
 from shared.data.numbers import DECIMAL_MARKS, FLOAT_DIGITS, DecimalMark
-from shared.data.settling import currencies_used, marks_needed
+from shared.data.settling import currencies_used, marks_needed, orders_needed
+from shared.data.short_years import Century, DateEnds
 from shared.data.widening import holding_both
 
 _LONGEST_VALUE = 400
 _DAY_NUMBER_DIGITS = 5  # From 1927 to 2173.
+_STYLES = {"/": "/", "-": "-", ".": r"\.", "0": r"\b0\d[-/.]", "1": r"\b\d[-/.]"}
 # What could show a decimal mark, a date order or a currency: no word, and more than digits.
 _TELLING = (
     r"^[\s(+−-]*(?:\d[\d\pZ'’]*(?:[.,/]|E\+|-\d\d?-|\)?\s*(?:\p{Sc}|\pL{2,3}\.?[\s)-]*$))|[.,]\d"
@@ -36,6 +39,12 @@ class Seen(BaseModel):
     marks: set[DecimalMark] = set()
     orders: set[DateOrder] = set()
     """Those without which some value is no number, or no date."""
+    date_styles: set[str] = set()
+    """Its dates' separators, with 0 if one is padded as in 03, and 1 if one is not."""
+    date_ends: DateEnds = DateEnds()
+    has_short_years: bool = False
+    century: Century | None = None
+    """Of its two-digit years, if not simply the usual one."""
     currencies: set[str] = set()
     stated_units: set[str] = set()
     """In a row of units below the header, or below those of a zip file's members."""
@@ -57,6 +66,10 @@ class Seen(BaseModel):
     has_empty_strings: bool = False
     has_short_numbers: bool = False
     """Such as 1.23457E+15."""
+    has_dotted_codes: bool = False
+    has_last_zeros: bool = False
+    has_small_wholes: bool = False
+    """Such as 12.500 and 950. No program writes both, unless its dots group thousands."""
     has_day_numbers: bool = False
     """One file has dates, and another such numbers as Excel keeps for them."""
     _untelling: set[str] = set()
@@ -86,6 +99,9 @@ class Seen(BaseModel):
             texts, words = split_null_words(field, texts)
             self.null_words = dict(words + Counter(self.null_words))
         self._texts(texts, is_csv=is_csv, from_file=is_csv or is_marked(field, "from_file"))
+        if is_csv and self.guesses["."].scale and scanning.has_dotted_codes(field.name, texts):
+            self.has_dotted_codes = True
+            self._add(TEXT)
 
     def _typed(self, column: Column, values: pa.Array) -> None:
         if column.kind == "text" and pa.types.is_string(values.type):
@@ -121,6 +137,7 @@ class Seen(BaseModel):
         elif from_file and scanning.is_numeric(first):
             shapes = scanning.number_shapes(texts)
             self._note_numbers(texts, shapes)
+            self._note_thousands(texts, shapes)
             guess, has_marks = None, any("." in shape or "," in shape for shape in shapes)
             for mark in DECIMAL_MARKS:
                 if guess is None or has_marks:
@@ -131,7 +148,10 @@ class Seen(BaseModel):
         else:
             self._add(guess := scanning.guess_timestamps(texts, only_iso=not from_file))
             if guess.is_local:
-                self.orders |= scanning.orders_in(texts)
+                self._note_dates(texts)
+                self.has_short_years |= any(
+                    "1111" not in each for each in scanning.shapes_of(texts)
+                )
             if len(self.orders) > 1:
                 self._add(TEXT)
 
@@ -143,9 +163,23 @@ class Seen(BaseModel):
             self._untelling = shapes or set()
         else:
             texts = pc.utf8_trim_whitespace(texts.filter(is_telling))
-            self.orders |= scanning.orders_in(texts)
+            self._note_dates(texts)
             is_amount = pc.match_substring_regex(texts, r"^\D{0,9}[\d\pZ'’.,eE+-]{1,60}\D{0,9}$")
             self._note_numbers(texts, scanning.number_shapes(texts.filter(is_amount)))
+
+    def _note_dates(self, texts: pa.Array) -> None:
+        dates = scanning.numeric_dates(texts)
+        self.orders |= orders_needed(dates)
+        self.date_ends = self.date_ends.adding(dates)
+        joined = " ".join(dates)
+        self.date_styles |= {style for style, sign in _STYLES.items() if re.search(sign, joined)}
+
+    def _note_thousands(self, texts: pa.Array, shapes: list[str]) -> None:
+        if self.marks:
+            return
+        self.has_small_wholes |= any(re.fullmatch(r"\D*1{1,3}\D*", shape) for shape in shapes)
+        if not self.has_last_zeros and any("." in shape for shape in shapes):
+            self.has_last_zeros = pc.match_substring_regex(texts, r"\.\d\d0\D*$").true_count > 0
 
     def _note_numbers(self, texts: pa.Array, shapes: list[str]) -> None:
         if not self.has_short_numbers and any("E+" in shape for shape in shapes):
@@ -166,6 +200,11 @@ class Seen(BaseModel):
         guess = self.settled(None)
         is_measure = guess.kind == "float" or guess.scale > 0 or guess.whole_digits > MAX_DIGITS
         return self.has_short_numbers and not (self.is_json or self.declared or is_measure)
+
+    @property
+    def may_group_by_dots(self) -> bool:
+        is_grouped = self.has_last_zeros and self.has_small_wholes
+        return self.has_semicolons or self.had_commas or is_grouped
 
     @property
     def units(self) -> set[str]:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
-from shared.data.dates import DATE_ORDERS, DateOrder, parse_timestamp
+from shared.data.dates import DATE_ORDERS, DateOrder, GivenOrder, parse_timestamp
 from shared.data.fitting import shown
 from shared.data.numbers import DECIMAL_MARKS, DecimalMark, currency_of, parse_number, unit_name
+from shared.data.short_years import Century, with_full_year
 from shared.data.value_format import ValueFormat
 from shared.errors import PermanentError
 
@@ -53,9 +54,10 @@ def settled_format(
     orders: Collection[DateOrder],
     currencies: Collection[str],
     mark: DecimalMark | None,
-    order: DateOrder | None,
+    order: GivenOrder | None,
     *,
     expects_points: bool,
+    century: Century | None,
 ) -> ValueFormat:
     """A value that reads two ways is read as the rest of its column is written."""
 
@@ -78,7 +80,17 @@ def settled_format(
                 "give the currency a column of its own"
             )
 
-    return ValueFormat(mark, order, settle_mark, settle_order, check_currency)
+    def settle_year(text: str) -> str:
+        full, year = with_full_year(text, century or Century(), is_year_first=order == "ymd")
+        if year and any_timestamp(full):
+            early = 1900 + year % 100
+            remedy = "year_cutoff to the last year that two digits may mean, such as 2049"
+            raise _ambiguous(name, text, f"the year {early} or {early + 100}", remedy)
+        return full
+
+    own = min(orders) if len(orders) == 1 else None if order == "ymd" else order
+    years = settle_year if century else None
+    return ValueFormat(mark, own, settle_mark, settle_order, check_currency, years)
 
 
 def _amount(text: str, mark: DecimalMark) -> object:

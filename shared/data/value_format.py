@@ -27,6 +27,8 @@ class ValueFormat:
     settle_order: Callable[[str], DateOrder]
     check_currency: Callable[[], None] | None = None
     """Raises ValueError unless the column has one currency. Without it, none is read."""
+    with_full_year: Callable[[str], str] | None = None
+    """Without it, a two-digit year comes last, and is in the usual century."""
 
     def number(self, text: str) -> Decimal:
         marks = (self.mark,) if self.mark else DECIMAL_MARKS
@@ -44,6 +46,7 @@ class ValueFormat:
     def timestamp(self, text: str) -> str:
         if timestamp := parse_iso(text):
             return timestamp
+        text = self.with_full_year(text) if self.with_full_year else text
         orders = (self.order,) if self.order else DATE_ORDERS
         timestamp = _read(text, parse_timestamp, orders, self.settle_order)
         if timestamp is None and re.fullmatch(r"\d{5}(?:[.,]\d+)?", text):

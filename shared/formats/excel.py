@@ -8,10 +8,11 @@ from decimal import Decimal
 from typing import IO, Any
 
 from shared.data.names import loose
+from shared.data.numbers import FLOAT_DIGITS
 from shared.errors import PermanentError
 from shared.extras import need
-from shared.formats.excel_codes import CodeFormat
-from shared.formats.excel_xml import code_cells, epoch_of, unsaved_formula
+from shared.formats.excel_codes import NumberFormat
+from shared.formats.excel_xml import epoch_of, formatted_cells, unsaved_formula
 from shared.formats.packed import UnpackingLimit, open_zip
 
 _NOTES = ("readme", "notes", "info", "about", "instructions", "cover")
@@ -22,6 +23,21 @@ Span = tuple[tuple[int, int], tuple[int, int]]
 
 class NumberCell(str):
     """Written as in JSON."""
+
+
+class AmountCell(NumberCell):
+    """Its format shows a currency."""
+
+    currency: str
+
+
+class LongCell(NumberCell):
+    """A whole number of more digits than the 15 that Excel keeps."""
+
+    @property
+    def is_exact(self) -> bool:
+        """A program may write a 16th digit, where Excel would have left a zero."""
+        return not self.endswith("0") and abs(int(self)) < 2**53
 
 
 class BooleanCell(str):
@@ -75,7 +91,7 @@ def read_sheet(stream: IO[bytes], name: str | int | None, limit: UnpackingLimit)
         merged = sheet.merged_cell_ranges
     except calamine.MergedCellsNotSupported:
         merged = []
-    codes, epoch = (code_cells(parts, sheet.name), epoch_of(parts)) if parts else ({}, None)
+    codes, epoch = (formatted_cells(parts, sheet.name), epoch_of(parts)) if parts else ({}, None)
     return Sheet(sheet.name, _rows(sheet, codes), merged, epoch)
 
 
@@ -102,7 +118,7 @@ def _only_one(book: Any, calamine: Any) -> str:
     return str(names[0])
 
 
-def _rows(sheet: Any, codes: dict[int, dict[int, CodeFormat]]) -> Iterator[list[str | None]]:
+def _rows(sheet: Any, codes: dict[int, dict[int, NumberFormat]]) -> Iterator[list[str | None]]:
     if not sheet.height:
         return
     margin = [None] * sheet.start[1]
@@ -110,15 +126,21 @@ def _rows(sheet: Any, codes: dict[int, dict[int, CodeFormat]]) -> Iterator[list[
         cells = [*margin, *map(_cell, row)]
         for at, formats in codes.items():
             if line in formats and at < len(cells):
-                cells[at] = _as_code(cells[at], formats[line])
+                cells[at] = _formatted(cells[at], formats[line])
         yield cells
 
 
-def _as_code(cell: str | None, code: CodeFormat) -> str | None:
-    """As Excel shows it, and saves it in CSV. A fraction is left, as that would round it."""
-    if not (isinstance(cell, NumberCell) and cell.removeprefix("-").isdigit()):
+def _formatted(cell: str | None, form: NumberFormat) -> str | None:
+    """A code is as Excel shows it, unless that would round it, or hide its lost digits."""
+    if not isinstance(cell, NumberCell):
         return cell
-    return cell if (shown := code.shown(int(cell))) == cell else shown
+    if isinstance(form, str):
+        amount = AmountCell(cell)
+        amount.currency = form
+        return amount
+    if not cell.removeprefix("-").isdigit() or (isinstance(cell, LongCell) and not cell.is_exact):
+        return cell
+    return cell if (shown := form.shown(int(cell))) == cell else shown
 
 
 def _cell(value: Any) -> str | None:
@@ -127,7 +149,9 @@ def _cell(value: Any) -> str | None:
     if isinstance(value, bool):
         return BooleanCell(str(value).lower())
     if isinstance(value, int | float):
-        return NumberCell(_number(value))
+        text = _number(value)
+        is_long = abs(value) >= 10**FLOAT_DIGITS and text.removeprefix("-").isdigit()
+        return LongCell(text) if is_long else NumberCell(text)
     if isinstance(value, datetime.date | datetime.time):
         return TimeCell(value.isoformat())
     if isinstance(value, datetime.timedelta):

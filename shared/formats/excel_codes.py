@@ -1,7 +1,9 @@
-"""Number formats that make a code of a whole number, as 00000 makes a postcode of 2134."""
+"""Number formats that add to a number's meaning: a currency, or the zeros of the postcode 02134."""
 
 import re
 from dataclasses import dataclass
+
+from shared.data.numbers import currency_of
 
 # An optional prefix, then digits and the signs that group them. A bare dot is a decimal point.
 _CODE = re.compile(
@@ -30,7 +32,21 @@ class CodeFormat:
         return "".join([self.pattern[:first], *digits, *reversed(rest)])
 
 
-def code_format(format_code: str) -> CodeFormat | None:
+NumberFormat = CodeFormat | str
+"""A code's, or a currency's sign."""
+
+
+def number_format(format_code: str) -> NumberFormat | None:
+    return _code_format(format_code) or _currency(format_code) or None
+
+
+def _currency(format_code: str) -> str:
+    shown = re.sub(r"\[\$([^]-]*)[^]]*]", r"\1", format_code.partition(";")[0])  # As in [$€-407].
+    shown = re.sub(r'\[[^]]*]|[_*].|["\\]', "", shown)  # Colours, padding and quotes.
+    return currency_of(re.sub(r"General|[0#?][0#?.,]*", "1", shown))
+
+
+def _code_format(format_code: str) -> CodeFormat | None:
     """None unless it can show leading zeros."""
     positive, _, others = format_code.partition(";")
     negative = others.partition(";")[0] if others not in ("", "@") else f"-{positive}"

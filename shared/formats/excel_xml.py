@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import lru_cache
 from xml.etree import ElementTree
 
-from shared.formats.excel_codes import CodeFormat, code_format
+from shared.formats.excel_codes import NumberFormat, number_format
 
 _WORKBOOK, _PARTS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
 _STYLES = "xl/styles.xml"
@@ -42,10 +42,10 @@ def epoch_of(book: zipfile.ZipFile) -> datetime | None:
     return datetime.fromisoformat("1904-01-01" if is_1904 else "1899-12-30")
 
 
-def code_cells(book: zipfile.ZipFile, sheet: str) -> dict[int, dict[int, CodeFormat]]:
-    """The cells whose format has leading zeros, by column and then row, counted from 0."""
-    styles = _code_styles(book)
-    cells: dict[int, dict[int, CodeFormat]] = {}
+def formatted_cells(book: zipfile.ZipFile, sheet: str) -> dict[int, dict[int, NumberFormat]]:
+    """Those with leading zeros or a currency, by column and then row, counted from 0."""
+    styles = _number_styles(book)
+    cells: dict[int, dict[int, NumberFormat]] = {}
     row = column = -1
     for rows in _blocks(book, sheet) if styles else ():
         for tag, about in _ROW_OR_CELL.findall(rows):
@@ -68,14 +68,14 @@ def column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**at for at, letter in enumerate(reversed(letters)))
 
 
-def _code_styles(book: zipfile.ZipFile) -> dict[int, CodeFormat]:
+def _number_styles(book: zipfile.ZipFile) -> dict[int, NumberFormat]:
     if _STYLES not in book.namelist():
         return {}
     codes = {}
     with book.open(_STYLES) as xml:
         for _, each in ElementTree.iterparse(xml):
             tag = each.tag.rpartition("}")[2]
-            if tag == "numFmt" and (code := code_format(each.get("formatCode", ""))):
+            if tag == "numFmt" and (code := number_format(each.get("formatCode", ""))):
                 codes[each.get("numFmtId")] = code
             elif tag == "font" and not codes:  # The formats come first.
                 break

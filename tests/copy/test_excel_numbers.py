@@ -78,7 +78,7 @@ def test_a_workbook_s_day_numbers_are_dates_by_its_own_epoch(copied, epoch, day)
     first, second = copied(
         workbook(rows, epoch=epoch),
         columns="a=joined,b=OrderDate,c=created_at,d=due date,e=x",
-        types="e=date",
+        types="a=date,e=date",
     )
     assert first[:2] + first[3:] == [date, date, "2025-01-02", date]
     assert first[2].replace("T", " ").startswith(f"{date} 09:30:00")
@@ -103,6 +103,70 @@ def test_day_numbers_with_no_epoch_fail_until_they_have_a_type(copy, copied, scr
     assert not copy(text, target="lake:out/a.csv").error
     assert scratch.read("out/a.csv").split() == text.encode().split()
     assert copied(text, types="joined=integer") == [[1, 45730], [2, None]]
+
+
+@pytest.mark.parametrize("name", ["created", "n"])
+def test_a_workbook_s_count_is_not_made_a_date_by_its_name_alone(copy, copied, name):
+    book, chosen = workbook([["team", "created"], ["a", 35000]]), f"{name}=created"
+    error = copy(book, columns=chosen).error
+    assert (f"{name}=date" in error, f"{name}=integer" in error) == (True, True)
+    assert copied(book, columns=chosen, types=f"{name}=integer") == [[35000]]
+
+
+def changed(content, change):
+    book, file = openpyxl.load_workbook(io.BytesIO(content)), io.BytesIO()
+    change(book.active)
+    book.save(file)
+    return file.getvalue()
+
+
+def test_currency_formats_count_as_signs_do_in_csv(copy, copied):
+    def one_in_euros(sheet):
+        sheet["B3"].number_format = "[$€-407]#,##0.00"
+
+    rows = [["id", "mixed", "price"], [1, 10, 1.125], [2, 20, 5]]
+    formats = [r"#,##0\ _€", '"$"#,##0.00', '_("$"* #,##0.00_)']
+    loaded = copied(changed(workbook(rows, formats), one_in_euros), key="id")
+    assert [(*row[:2], float(row[2])) for row in loaded] == [(1, "$10", 1.125), (2, "€20", 5)]
+    later = workbook(rows, ["0", "0", r'#,##0.00\ "EUR";[Red]\-0'])
+    assert "price is in €, but earlier loads had $" in copy(later, key="id").error
+
+
+@pytest.mark.parametrize(
+    ("number", "form"),
+    [(4111111111111110, "0"), (5.50000555555556e18, "0"), (4111111111111110, "0000-0000")],
+)
+def test_an_id_that_excel_has_cut_to_15_digits_is_rejected(copy, number, form):
+    run = copy(workbook([["card"], [number], [411111111111111]], [form]))
+    assert (run.rows_rejected, "Excel has dropped" in run.error) == (1, True)
+
+
+def test_long_numbers_that_are_whole_or_are_measurements_load(copied):
+    rows = [["exact", "mass", "text"], [4111111111111111, 2.5, "4111111111111110"]]
+    rows.append([4111111111111110, 3e15, "1"])
+    assert [list(map(float, row)) for row in copied(workbook(rows))] == [
+        list(map(float, row)) for row in rows[1:]
+    ]
+
+
+def test_a_cell_merged_down_fills_its_rows_but_doubles_no_amount(copied):
+    def merge(sheet):
+        for cells in ("A2:A4", "B2:B4", "D2:D3"):
+            sheet.merge_cells(cells)
+
+    rows = [["order", "region", "item", "freight", "n"], [7, "North", "a", 5, 1]]
+    rows += [[None, None, "b", None, 2], [None, None, "Total", 5, 3], [8, None, "c", 6, 4]]
+    assert copied(changed(workbook(rows), merge)) == [
+        [7, "North", "a", 5, 1],
+        [7, "North", "b", None, 2],
+        [8, None, "c", 6, 4],
+    ]
+
+
+def test_a_sheet_s_doubtful_total_loads_with_every_row(copy, copied):
+    rows = [["brand", "n"], ["a", 10], ["b", 20], ["c", 15], ["Total", 44]]
+    assert "every_row" in copy(workbook(rows)).error
+    assert copied(workbook(rows), every_row=True) == rows[1:]
 
 
 @pytest.mark.parametrize("account", [4000, "rent"])

@@ -433,7 +433,7 @@ def test_padding_and_empty_rows_that_lay_out_a_table_are_not_data(copied, text):
         ("N,10.33,1.5\nS,10.33,1.5\nW,10.33,1.5\nTotal,31.00,4.4", 3),
         ("N,33.3,\nS,33.3,\nW,33.3,\nGrand Total,100.0,", 3),
         # A company called Total.
-        ("Shell,100,10%\nBP,200,20%\nEni,50,5%\nTotal,351,15%", 4),
+        ("Shell,100,10%\nBP,200,20%\nEni,50,5%\nTotal,251,15%", 4),
         ("Shell,100,2.5\nBP,200,3.5\nEni,50,4\nTotal,350,3.3\nOMV,1,1", 5),
         ("Shell,100,2.5\nBP,200,3.5\nEni,50,4\nTotal SA,350,3.3", 4),
         ("Shell,100,2.5\nBP,200,-3.5\nEni,50,1.2\nTotal,70,0.3", 4),

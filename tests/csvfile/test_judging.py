@@ -217,6 +217,50 @@ def test_a_total_that_does_not_add_up_is_neither_loaded_nor_dropped():
         read(HEADER + ASHA + DEV + "7,Total,,,,45\n", COLUMNS)
 
 
+ITEMS = "item,kind,amount\na,1,10.50\nb,2,20.00\nc,1,15.00\nd,2,12.00\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ITEMS + "Total,4,45.50\n",
+        ITEMS + "Total,9,80.00\n,,\nSource: ERP,,\n",
+        ITEMS + ",,45.50\n",
+        "item,amount\na,10\nb,-25\nc,20\nd,7\nTotal,5\n",
+        "item,mean\na,10\nb,20\nGrand Total,15\n",
+        "item,amount\nNorth,30\na,10\nb,20\nSouth,11\nc,5\nd,6\nGrand Total,41\n",
+        "item,amount\na,10\nb,20\n,30\n",
+    ],
+)
+def test_a_last_row_that_may_be_a_total_is_rejected(text):
+    with pytest.raises(PermanentError, match="looks like a totals row"):
+        read(text)
+
+
+def test_two_rows_may_have_a_total_with_no_label():
+    assert read("id,item,amount\n4,a,10\n5,b,20\n,,30\n")[2] == [4]
+    assert read("id,item,amount\n10,a,1\n20,b,2\n30,,\n")[2] == []
+
+
+@pytest.mark.parametrize("top", ["Account:,DE123\nPeriod:,March 2026\n\n", "Account:,DE123\n"])
+def test_captions_as_wide_as_the_table_are_titles(top):
+    table = "Date,Amount\n2026-03-01,10.00\n2026-03-02,20.00\n"
+    assert read(top + table, has_header=None) == read(table)
+
+
+@pytest.mark.parametrize("table", ["Date,Amount\n2026-03-01,10\n", "Payee,Amount\nRent,10\n"])
+def test_a_header_below_what_may_be_titles_fails(table):
+    with pytest.raises(PermanentError, match="Line 4 looks like the header"):
+        read("Account,DE123\nPeriod,March\n\n" + table, has_header=None)
+
+
+@pytest.mark.parametrize(
+    "text", ["Name:,Age:\nAsha,5\n", "Name:,City\nAsha,Pune\n", "name,n\nA,1\n\nB,absent\nC,2\n"]
+)
+def test_a_colon_or_an_empty_row_alone_moves_no_header(text):
+    assert read(text, has_header=None)[0] == text.split()[0].split(",")
+
+
 def test_an_odd_header_is_not_taken_for_a_title():
     assert read(",name\n0,Asha\n  \n1,Li\n")[:2] == (
         ["column 1", "name"],

@@ -14,6 +14,7 @@ from shared.errors import PermanentError
 from shared.samples.institutes.load_order import load_order
 from shared.samples.institutes.plan import StagingPlan
 from shared.samples.institutes.rows import StagingRows
+from shared.samples.institutes.sender_formats import SenderFormats
 from shared.sql.sqlite_procedures import as_in_sql_server
 from tests.support.helpers import put
 
@@ -29,8 +30,10 @@ def load(declared, *cells, separator=";", **options):
     reasons = []
     rejects = SimpleNamespace(add=lambda row, place, reason: reasons.append(reason))
     with temporary_spool("table", "run") as spool, keyed_rows() as keyed:
-        rows = StagingRows(StagingPlan(key=[], **options), columns, [], spool, keyed)
-        rows.add(0, stores.lake().stat("raw/a.csv"), rejects)
+        plan, file = StagingPlan(key=[], **options), stores.lake().stat("raw/a.csv")
+        rows = StagingRows(plan, columns, [], spool, keyed, SenderFormats("table"))
+        rows.survey(file)
+        rows.add(0, file, rejects)
         parts = rows.winners(load_order("table", []))
         return [value for _, part in parts for _, value in part], reasons
 

@@ -353,6 +353,17 @@ def test_ids_that_excel_shortened_are_rejected(load, institute):
     assert students(north) == [("7", "1E5", "Li")]
 
 
+def test_an_institute_s_decimal_commas_serve_its_later_files_and_no_other_s(load, institute):
+    north, _ = institute(7), institute(8)
+    put("raw/institutes/a.csv", HEADER + '7,a,A,,,"1.250,50"\n')
+    load()
+    put("raw/institutes/b.csv", HEADER + "7,b,B,,,2.500\n")
+    assert not load(source="raw/institutes/b.csv").error
+    assert balances(north) == ["1250.50", "2500.00"]
+    put("raw/institutes/c.csv", HEADER + "8,c,C,,,2.500\n")
+    assert "decimal_mark" in items(load())["staging"].error
+
+
 def test_money_is_read_and_its_total_is_counted_but_not_loaded(load, institute):
     north = institute(7)
     rows = '7,a,A,,,"$1,250.00"\n7,b,Total,,,($20.50)\n7,Total,,,,"$1,229.50"\n'

@@ -66,7 +66,7 @@ class FileReader:
         self._in_place = partial(form_in_place, lake, file)
         self._by_start = is_sample and file.size > _MOST_BYTES_FOR_A_SAMPLE
         self._untidy: set[int] = set()
-        self._days = DayNumberColumns()
+        self._days = DayNumberColumns(params.columns)
         self._left_out = Profile()
 
     def batches(self, stream: IO[bytes], path: str) -> Iterator[Batch]:
@@ -192,7 +192,7 @@ class FileReader:
         from shared.formats.excel import read_sheet
 
         sheet = read_sheet(stream, self._params.sheet, self._limit)
-        batches = list(sheet_batches(sheet, self._params.header))
+        batches = list(sheet_batches(sheet, self._params.header, every_row=self._params.every_row))
         if sheet.epoch and batches:
             read = [batch.rows for batch in batches]
             dated = with_dates(read, sheet.epoch, self._given_as_dates(read[0].schema.names))

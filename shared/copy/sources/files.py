@@ -33,7 +33,7 @@ from shared.wording import count_of
 
 _MAKE_ROWS = {"key", "partition_key", "columns", "add_columns", "types", "new_columns"}
 _MAKE_ROWS |= {"sheet", "records", "encoding", "delimiter", "date_order", "decimal_mark"}
-_SETTLE_VALUES = ("null_in_text", "formula_guards", "quoted_empty")
+_SETTLE_VALUES = ("null_in_text", "formula_guards", "quoted_empty", "year_cutoff")
 
 
 class FileMemory(BaseModel):

@@ -1,6 +1,7 @@
 """A load's rows, by Copy's reader, types, spool and choice of a key's row. This imports pyarrow."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from hashlib import blake2b
 from itertools import compress, repeat
@@ -31,6 +32,7 @@ from shared.lake.cut_uploads import check_is_whole
 from shared.samples.institutes.load_order import LoadOrder
 from shared.samples.institutes.merged_keys import leave_out_replaced
 from shared.samples.institutes.plan import StagingPlan
+from shared.samples.institutes.sender_formats import SenderFormats
 from shared.sql.arrow_text import bound_values
 from shared.sql.base import Row
 from shared.sql.names import fold
@@ -38,6 +40,14 @@ from shared.sql.names import fold
 _BLOCK_BYTES = 500_000  # Each row of a batch becomes Python objects.
 _NOTHING_DONE = "Nothing was loaded or merged."
 _encode = msgspec.json.Encoder().encode
+
+
+@contextmanager
+def _naming(file: File) -> Iterator[None]:
+    try:
+        yield
+    except PermanentError as error:
+        raise PermanentError(f"{file.path}: {error} {_NOTHING_DONE}") from None
 
 
 class StagingRows:
@@ -50,8 +60,10 @@ class StagingRows:
         keys: Sequence[Column],
         spool: SpoolWriter,
         keyed: KeyedRows,
+        formats: SenderFormats,
     ) -> None:
-        self._plan, self._spool, self._keyed = plan, spool, keyed
+        self._plan, self._spool, self._keyed, self._formats = plan, spool, keyed, formats
+        self._surveyed: dict[File, tuple[str, Profile]] = {}
         self._key_names = [shown_name(key.name) for key in keys]
         self._columns = {
             shown_name(c.name): replace(c, nullable=False, has_default=False) if c in keys else c
@@ -61,9 +73,21 @@ class StagingRows:
         self.digest = blake2b(digest_size=16)
         """Of everything added. A rerun compares it with the one that the earlier run stored."""
 
-    def add(self, part: int, file: File, rejects: Rejects) -> None:
-        try:
+    def survey(self, file: File) -> None:
+        """Of every file before any is added, as a last value may settle a column's format."""
+        profile, ids = Profile(), set[str]()
+        with _naming(file):
             check_is_whole(stores.lake(), file, "csv")
+            for _, _, texts in self._read(file):
+                profile.observe(texts)
+                if self._plan.id_column and self._key_names and len(ids) < 2:
+                    ids.update(texts[self._key_names[0]].drop_null().unique()[:2].to_pylist())
+        sender = min(ids) if len(ids) == 1 else ""
+        self._formats.learn(sender, profile)
+        self._surveyed[file] = sender, profile
+
+    def add(self, part: int, file: File, rejects: Rejects) -> None:
+        with _naming(file):
             for number, rows in enumerate(self._good_rows(file, rejects)):
                 self.digest.update(b"" if number else _encode(rows.schema.names))
                 self.digest.update(b"".join(map(_encode, self._values(rows))))
@@ -73,14 +97,12 @@ class StagingRows:
                     layout = fingerprint(sorted(rows.schema.names)).encode()
                     digests = (layout + digest for digest in row_digests(rows))
                     self._keyed.add(part, zip(self._keys(rows), digests, strict=True))
-        except PermanentError as error:
-            raise PermanentError(f"{file.path}: {error} {_NOTHING_DONE}") from None
 
     def _good_rows(self, file: File, rejects: Rejects) -> Iterator[pa.RecordBatch]:
-        """The file is read twice, as a column's last value may settle its format."""
-        profile, mark, order = Profile(), self._plan.decimal_mark, self._plan.date_order
-        for _, _, texts in self._read(file):
-            profile.observe(texts)
+        sender, profile = self._surveyed.pop(file)
+        mark, order = self._plan.decimal_mark, self._plan.date_order
+        given = [name for name in ("decimal_mark", "date_order") if getattr(self._plan, name)]
+        self._formats.lend(sender, profile, but=given)
         with open_text(stores.lake().open(file.path, file.version), self._plan.encoding) as stream:
             lines = enumerate(stream, 1)  # A rejected row is saved as it was written.
             for batch, delimiter, texts in self._read(file):
