@@ -15,19 +15,23 @@ from activities.emptied_targets import EmptiedTarget
 from activities.job import Job
 from activities.late_dates import refuse_replacing_later_date
 from activities.rows_left_behind import refuse_rows_left_behind
+from activities.snapshots import refuse_second_snapshot
 from activities.surrounding_steps import StepsAround, steps_around_copy
+from shared import usage
 from shared.copy import connectors, dated_loads, opening, streams
 from shared.copy.files import appended_files
 from shared.copy.incremental import legacy_watermarks
 from shared.copy.model import Copy, Load, Receipt, Sink, Source
 from shared.copy.opening import Opened
+from shared.copy.sinks import file_losses
 from shared.copy.sql_addresses import target_table
-from shared.copy.stream_state import StreamState, state_of
+from shared.copy.stream_state import LoadingStep, StreamState, state_of
 from shared.copy.streams import Stream
 from shared.copy.upserts import waiting_files
 from shared.data.digests import fingerprint
 from shared.runs import ledger
 from shared.runs.double_appends import refuse_appending_twice
+from shared.runs.gone_files import removed_in
 from shared.runs.shared_tables import runs_that_cleared
 
 
@@ -53,6 +57,8 @@ def open_load(job: Job, copy: Copy, old_key: str | None) -> Opened | StreamState
             refuse_appending_twice(job.run.id, job.position, target_table(copy))
     around = cache(partial(steps_around_copy, job))
     opened = _plan_load(job, copy, around, turn, source, sink, old_key)
+    if _cannot_tell_new_rows(copy):
+        refuse_second_snapshot(opened, sink)
     refuse_merging_old_files(job, opened, around)
     refuse_inserting_again(opened, around)
     refuse_rows_left_behind(opened, around)
@@ -83,6 +89,16 @@ def _cannot_tell_new_rows(copy: Copy) -> bool:
     return not (copy.params.watermark or _knows_files(copy))
 
 
+def _has_lost_files(copy: Copy, turn: _Turn) -> bool:
+    if not copy.params.target_address.holds_files:
+        return False
+    last, turn.state.loaded_by = turn.state.loaded_by, LoadingStep.of(copy)
+    removed = cache(lambda: removed_in(last.run_id) if last else set())
+    return file_losses.must_refill(
+        copy, turn.key, turn.stream, turn.state, lambda path: usage.name_mark(path) in removed()
+    )
+
+
 def _plan_load(
     job: Job,
     copy: Copy,
@@ -99,10 +115,11 @@ def _plan_load(
     if job.run.backfill:  # What the operator has asked of the watermark waits for a real load.
         stream.request = None
     old, target = mark.value if mark else None, sink.target()
+    lost_files = _has_lost_files(copy, turn)
     deletions, starts_again = start_again_after_deletions(job, copy, around, state, target)
     emptied = EmptiedTarget(job, copy, key, stream, state, target)
     load, window = opening.starting_point(
-        copy, stream, load, receipt, state, target, old, refills=emptied.settle(load)
+        copy, stream, load, receipt, state, target, old, refills=emptied.settle(load) or lost_files
     )
     dated_loads.follow_last_date(copy, stream, load, state, sink)
     refuse_replacing_later_date(copy, around, stream, load, target)
@@ -110,7 +127,7 @@ def _plan_load(
     if _knows_files(copy):
         window.memory = state.memory
         window.waiting = waiting_files.still_waiting(copy, stream.id, window)
-    plan = opening.plan_of(copy, source, window, state)
+    plan = opening.plan_of(copy, key, stream, source, window, state)
     for part in plan.parts if starts_again else ():  # Or some would stay staged, for another day.
         part.stands_alone = False
     opened = Opened(

@@ -74,6 +74,8 @@ class Window(BaseModel):
 
     since: str | None = None
     """Rows whose watermark is at or above this, and those that have none. None is every row."""
+    reached: str | None = None
+    """The watermark, if the source has had a row with it."""
     only_new: bool = False
     """Leave out the files that `memory` shows to be loaded."""
     memory: dict[str, Any] = {}
@@ -108,6 +110,14 @@ class Uncommitted(BaseModel):
     """The ids of the open transactions whose rows may lie further back."""
 
 
+class Fallen(BaseModel):
+    """A table that no longer has a number as high as `Window.reached`."""
+
+    highest: str | None
+    counter: int | None
+    """The last number that it has given out, if the database says."""
+
+
 class Plan(BaseModel):
     parts: list[Part]
     """In order: of two rows with one key, the later wins."""
@@ -121,6 +131,7 @@ class Plan(BaseModel):
     reads_all: bool = False
     """Its parts go back to where the first load started, and `Window.since` must follow."""
     uncommitted: Uncommitted = Uncommitted()
+    fallen: Fallen | None = None
     replaces: list[str] = []
     """Under append: the parts of earlier loads, by name, whose rows this load replaces."""
     memory: dict[str, Any] | None = None

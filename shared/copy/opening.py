@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from shared import settings
 from shared.copy import streams
-from shared.copy.incremental import legacy_watermarks, watermark
+from shared.copy.incremental import legacy_watermarks, reseeding, watermark
 from shared.copy.model import Copy, Load, Plan, Receipt, Source, Target, Window
 from shared.copy.stream_state import Delivered, StreamState
 from shared.copy.streams import Stream
@@ -91,10 +91,13 @@ def starting_point(
     if not only_new:
         has_rows_there = bool(receipt or old_mark) and not refills
         load.starts_afresh |= load.mode == "append" and has_rows_there
+        if load.starts_afresh and params.reload and not (target and target.is_empty):
+            _check_keeps_history(copy, state.delivered)
         state.delivered, state.filled = Delivered(), None
+        state.highest_left = state.kept_at = None
     elif request and request.value:
         only_new = _is_forward(state.delivered, request.value)
-        state.delivered = _moved(state.delivered, request.value, load)
+        state.delivered, state.highest_left = _moved(state.delivered, request.value, load), None
     if partial_upserts.writes_as_it_goes(copy):
         partial_upserts.forget_if_cut_off(state, load)
     _check_target(copy, load, state, target)
@@ -103,8 +106,9 @@ def starting_point(
         since = watermark.start_of(mark, params.overlap, state.delivered.lag)
     elif mark:
         since = mark
-    since = watermark.earliest([since, *state.delivered.held.values()])
+    since = watermark.earliest([since, state.highest_left or since, *state.delivered.held.values()])
     window = Window(since=since, only_new=only_new, memory=state.memory, refills=refills)
+    window.reached = reseeding.reached(state.delivered)
     window.target_columns = [column.name for column in target.columns] if target else None
     return load, window
 
@@ -136,6 +140,21 @@ def _last_load_can_give_way(copy: Copy, state: StreamState) -> bool:
         f"Earlier loads into {copy.params.target} had no watermark, so this one would add their "
         "rows again. Say where it starts with since, or load everything afresh with reload=true."
     )
+
+
+def _check_keeps_history(copy: Copy, delivered: Delivered) -> None:
+    """A reload replaces all that was appended, and not only the rows from `since` on."""
+    if not (since := copy.params.since):
+        return
+    start, first = watermark.rank(since)[1], delivered.wanted_from
+    has_forgotten = delivered.floor not in (None, first) and not (first and Decimal(first) >= start)
+    if has_forgotten or any(rank and Decimal(rank) < start for rank, _ in delivered.rows):
+        command = f"lakefeed watermark {copy.pipeline}"
+        raise PermanentError(
+            f"This reload would remove the rows from before {since} from {copy.params.target}. "
+            f"Leave out `since` to reload them too. To only add what was missed, run `{command} "
+            f"--set {since}`. To drop them, run `{command} --reset`, and load without reload."
+        )
 
 
 def _is_forward(delivered: Delivered, value: str) -> bool:
@@ -178,14 +197,17 @@ def _check_target(copy: Copy, load: Load, state: StreamState, target: Target | N
         )
 
 
-def plan_of(copy: Copy, source: Source, window: Window, state: StreamState) -> Plan:
+def plan_of(
+    copy: Copy, key: str, stream: Stream, source: Source, window: Window, state: StreamState
+) -> Plan:
     plan = source.plan(window)
+    reseeding.check_numbers(copy, key, stream, source, state, plan.fallen)
     if plan.gains_columns:
         partial_upserts.forget(state, [])
     if plan.reads_all:
         window.since = copy.params.since
     if window.refills:
-        note = "The table was found empty, so the load starts from the beginning."
+        note = "The target was found empty, so the load starts from the beginning."
         plan.note = " ".join(filter(None, [note, plan.note]))
     if plan.memory is not None:
         window.memory, plan.memory = plan.memory, None

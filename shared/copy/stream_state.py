@@ -67,6 +67,12 @@ class StreamState(Proofs):
     mode: str = ""
     """Of the last load."""
     delivered: Delivered = Delivered()
+    highest_left: str | None = None
+    """In a table that has lost its newest rows, and may give out their numbers again."""
+    kept_at: str | None = None
+    """The watermark that the operator last kept, although the source's numbers had fallen."""
+    snapshots: dict[str, str] = {}
+    """By a digest of the dates that it added to the rows, each load of the whole source."""
     memory: dict[str, Any] = {}
     columns: list[Column] = []
     key_examples: dict[str, list[str]] = {}

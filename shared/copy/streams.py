@@ -47,6 +47,8 @@ class Stream(BaseModel):
     accepts_change: bool = False
     answer: Literal["keep", "refill"] | None = None
     """For the next load, if it finds its table emptied and can't tell why."""
+    fell_to: str | None = None
+    """How far below the watermark its source's numbers were found, until that is answered."""
     ends: list[str] = []
     """The source and the target, the same for all the addresses that lead to them."""
     alias: str | None = None
@@ -115,7 +117,7 @@ def find_stream(copy: Copy, source: Source, resolved: list[str]) -> tuple[str, S
 def note_commit(key: str, stream: Stream, state: StreamState) -> None:
     def change(old: Stream | None) -> Stream:
         waiting = old.request if old and old.request and old.request.id != state.request else None
-        shown = {"watermark": state.delivered.watermark, "loaded": settings.now()}
+        shown = {"watermark": state.delivered.watermark, "loaded": settings.now(), "fell_to": None}
         return stream.model_copy(
             update=shown | {"request": waiting, "accepts_change": bool(waiting), "answer": None}
         )
@@ -153,6 +155,10 @@ def accept_change(key: str) -> None:
 
 def ask_to_refill(key: str) -> None:
     _register.update(key, lambda old: old and old.model_copy(update={"answer": "refill"}))
+
+
+def note_fall(key: str, stream: Stream, number: str) -> None:
+    _register.update(key, lambda old: (old or stream).model_copy(update={"fell_to": number}))
 
 
 def register(key: str, stream: Stream) -> None:

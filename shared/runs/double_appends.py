@@ -26,10 +26,7 @@ def refuse_appending_twice(run_id: str, position: str, address: str) -> None:
     ends = [old.ended for old in loads if old.ended and old.rows_written]
     if not ends or not has_rows(address):
         return
-    steps = (
-        each for run in ledger.rerun_chain(family[-1].id) for each in ledger.list_steps(run.id)
-    )
-    done = (each for each in with_children(steps) if each.status == Status.SUCCEEDED)
+    done = (each for each in _steps_of(family[-1]) if each.status == Status.SUCCEEDED)
     since = (each for each in done if each.ended and each.ended > max(ends))
     if not any(_may_delete_from(each, address) for each in chain([step], since)):
         table = split_table_address(address)[1]
@@ -38,6 +35,22 @@ def refuse_appending_twice(run_id: str, position: str, address: str) -> None:
             "would hold them twice. To add them all the same, as after you have deleted them, "
             "force the rerun."
         )
+
+
+def may_be_refilling(run_id: str, path: str, address: str) -> bool:
+    """Whether the run has deleted from a table, and a copy but the one at `path` may add to it."""
+    steps, keys = _steps_of(ledger.outermost_run(ledger.get_run(run_id))), table_keys([address])
+    others = (step for step in steps if step.path != path or step.status == Status.SUCCEEDED)
+    targets = ([*step.files, str(step.input.get("target"))] for step in others)
+    is_shared = "[" in path or any(keys & table_keys(each) for each in targets)
+    done = (step for step in steps if step.status == Status.SUCCEEDED)
+    return is_shared and any(_may_delete_from(step, address) for step in done)
+
+
+def _steps_of(run: RunRecord) -> list[Item]:
+    """With those of its children, and of the runs that it reruns."""
+    runs = ledger.rerun_chain(run.id)
+    return list(with_children(step for each in runs for step in ledger.list_steps(each.id)))
 
 
 def _earlier_runs(family: list[RunRecord]) -> Iterator[RunRecord]:

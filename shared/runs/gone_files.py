@@ -117,6 +117,12 @@ def steps_of(chain: Chain) -> list[Item]:
     return sorted(steps, key=attrgetter("path"))
 
 
+def removed_in(run_id: str) -> set[str]:
+    """The `name_mark` of each file that a run has moved or deleted."""
+    steps = _with_children(list(ledger.list_steps(run_id)))
+    return {name for step in steps for name in step.removed}
+
+
 @lru_cache(8)
 def _removed(chain: Chain) -> set[str]:
     return {name for step in _with_children(steps_of(chain)) for name in step.removed}

@@ -100,6 +100,10 @@ class Bulk(ABC):
         name = self.database.quote_column(column.name)
         return self.values(f"SELECT MAX({name}) AS highest FROM {self.database.quote(table)}")[0]
 
+    @abstractmethod
+    def counter(self, table: str, column: Column) -> int | None:
+        """The last number given out for a column that numbers itself, if the database says."""
+
     def open_transactions(self) -> dict[str, float | None] | None:
         """By its id, the age in seconds of each other one. None stands for what it won't say."""
         return None

@@ -91,6 +91,14 @@ class PostgresBulk(Bulk):
     def primary_key(self, table: str) -> list[str]:
         return self._of(table, _PRIMARY_KEY)
 
+    def counter(self, table: str, column: Column) -> int | None:
+        query = (
+            "SELECT COALESCE(pg_sequence_last_value(sequence::regclass), seqstart - 1) AS n "
+            f"FROM ({_SEQUENCES}) s "
+            "WHERE attname = ? AND has_sequence_privilege(sequence, 'SELECT, USAGE')"
+        )
+        return next(iter(self.values(query, [self.database.quote(table), column.name])), None)
+
     def open_transactions(self) -> dict[str, float | None] | None:
         return postgres_transactions.open_transactions(self.database)
 

@@ -112,6 +112,13 @@ class SqliteBulk(Bulk):
     def primary_key(self, table: str) -> list[str]:
         return [row["name"] for row in self._catalog("table_info", table) if row["pk"]]
 
+    def counter(self, table: str, column: Column) -> int | None:
+        is_counted = re.search(r"(?i)\bAUTOINCREMENT\b", self._definition(table))
+        if not is_counted or self.primary_key(table) != [column.name]:
+            return None
+        query = "SELECT seq FROM sqlite_sequence WHERE name = ? COLLATE NOCASE"
+        return int(next(iter(self.values(query, [table_name(table)])), 0))
+
     def has_writer(self, table: str, column: str, where: str, values: Sequence[Any]) -> bool:
         """A writer has the whole database's lock."""
         (usual,) = self.values("PRAGMA busy_timeout")

@@ -138,6 +138,14 @@ class SqlServerBulk(Bulk):
             return next((int.from_bytes(each) for each in self.values(query) if each), None)
         return int.from_bytes(self.values("SELECT MIN_ACTIVE_ROWVERSION() AS v")[0]) - 1
 
+    def counter(self, table: str, column: Column) -> int | None:
+        if column.declared == "rowversion" and not self.is_babelfish:
+            return int(self.highest(table, column))
+        if column.name not in self.identities(table):
+            return None
+        [last] = self.values("SELECT IDENT_CURRENT(?) AS n", [self.database.quote(table)])
+        return None if last is None else int(last)
+
     def open_transactions(self) -> dict[str, float | None] | None:
         if self.is_babelfish:
             return postgres_transactions.open_transactions(self.database)

@@ -11,6 +11,12 @@ _DAY_OR_MONTH = re.compile(
     r"|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|nov|dec)(ember)?|oct(ober)?)(?![a-z])",
     re.IGNORECASE,
 )
+_COPY = re.compile(r"(?i)(?<![^/])copy of |( ?\(\d{1,2}\)|( -)? copy( \d+)?)+(?=(\.\w+)+$)")
+
+
+def original_of(path: str) -> str:
+    """Without what a browser or a desktop adds to the name of a second copy."""
+    return _COPY.sub("", path)
 
 
 def is_later_by_name(path: str, other: str) -> bool:

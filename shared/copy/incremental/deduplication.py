@@ -1,6 +1,7 @@
 """Knowing a row that was delivered before, even if the source's columns have changed since."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from decimal import Decimal
 from typing import Any
@@ -11,14 +12,18 @@ import pyarrow.compute as pc
 from shared.copy.api_request import parent_fields
 from shared.copy.incremental import field_checksums
 from shared.copy.model import Copy
+from shared.copy.parameters import CopyParameters
 from shared.copy.stream_state import Delivered
 from shared.data.batches import origin_of, visible
 from shared.data.digests import digest_of
+from shared.data.names import matching
+from shared.endings import FORMATS, ending_of
 from shared.errors import PermanentError
 
 _LAYOUTS_REMEMBERED = 20
 _LAST_ZEROS = r"^(-?\d+|[\d-]{10}[T ][\d:]{8})(?:(\.\d*[1-9])|\.)0*$"
 _MIDNIGHT = r"^([\d-]{10})[T ]00:00:00$"
+_LIMIT = re.compile(r"(?i)\b(TOP|LIMIT|FETCH)\b")
 
 Row = tuple[str | None, str]
 """Its rank and its digest: the watermark need not be among the columns. An appended JSON record's
@@ -52,6 +57,7 @@ class KnownRows:
         self._with_lost_fields = Counter[Row]()
         """Found, but still remembered as they were, since the fields may return."""
         self._found: list[Position] = []
+        self._has_other_ranks = False
         self._unknown = defaultdict[str | None, list[Position]](list)
 
     def look_up(
@@ -63,6 +69,7 @@ class KnownRows:
         if self._has_changed and not self._is_append:
             return seen
         rest = [n for n, row in enumerate(seen) if not self._take(row, places[n])]
+        self._has_other_ranks |= any(ranks[n] not in self._ranks for n in rest)
         rest = [n for n in rest if self._is_append and ranks[n] in self._ranks]
         tries = [(values, layout) for layout in reversed(self._earlier)]
         if rest and (spelt := self._values(rows, as_spelt=True)) != values:  # As stored earlier.
@@ -104,11 +111,36 @@ class KnownRows:
 
     def unseen(self) -> list[Row]:
         """The remembered rows that did not come again. A later file may have their columns."""
-        rows = [self._stored[row] for row in (self._left + self._with_lost_fields).elements()]
+        left = self._left - self._replaced() + self._with_lost_fields
+        rows = [self._stored[row] for row in left.elements()]
         if self._has_changed and not self._is_append:
             return []
         is_known = self._is_comparable or self._is_of_files
         return [row if is_known or row != _bare(row) else (row[0], "") for row in rows]
+
+    def _replaced(self) -> Counter[Row]:
+        """The rows that have given way to another version, and so are new if they come back.
+
+        To be missing is not enough: a table may be half refilled, and a page may be skipped.
+        """
+        found = set(self._found)
+        new = {rank: set(places) - found for rank, places in self._unknown.items()}
+        new = {rank: places for rank, places in new.items() if places}
+        if not self._is_append or self._has_changed:
+            return Counter()
+        if _shows_every_row(self._params):
+            ranks = {*new, None} if new or self._has_other_ranks else set()
+            return Counter(row for row in self._left.elements() if row[0] in ranks)
+        name = matching("id", self.layouts[-1])
+        if not (new and name and _shows_rows_as_they_are(self._params)):
+            return Counter()
+        decode = field_checksums.decoder([*self._earlier, self.layouts[-1]])
+        ids = {(r, decode(self._checksums[at]).get(name)) for r in new for at in new[r]}
+        old = {row: self._stored[row][1].partition(":")[2] for row in self._stored if row[0] in new}
+        keys = {row: (row[0], decode(text).get(name)) for row, text in old.items()}
+        counts = Counter(keys.values())  # An order's lines may share its id.
+        replaced = {key for key in ids if key[1] and counts[key] == 1}
+        return Counter(row for row in self._left.elements() if keys.get(row) in replaced)
 
     def _refuse_if_unsure(self) -> None:
         """A longer overlap can bring back JSON records whose checksums were not kept."""
@@ -168,6 +200,17 @@ class KnownRows:
             shown = _without_last_zeros(shown)
         added = {n for n, text in self._params.add_columns.items() if not parent_fields(text)}
         return {name: _plain_values(shown, name) for name in sorted({*shown.schema.names} - added)}
+
+
+def _shows_every_row(params: CopyParameters) -> bool:
+    is_limited = _LIMIT.search(str(params.query or ""))
+    return params.source_address.kind in ("sql", "table") and not is_limited
+
+
+def _shows_rows_as_they_are(params: CopyParameters) -> bool:
+    """In a folder, an older export may be read after a newer one."""
+    source = params.source_address
+    return not source.holds_files or (ending_of(source.path) in FORMATS and "*" not in source.path)
 
 
 def without_checksums(rows: list[Row], below: Decimal, layout: list[str]) -> list[Row]:

@@ -2,21 +2,32 @@
 
 import codecs
 import math
+import sys
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime
+from functools import cache, lru_cache
 
 from pydantic import BaseModel
 
+from shared.copy.files.file_digests import digest_of_file
 from shared.copy.files.file_endings import format_of
 from shared.copy.files.loaded_files import Comparison, LoadedFile, begins_with, has_only_grown
 from shared.copy.files.order_questions import ask_if_renamed, order_with_last
+from shared.copy.files.series import deliveries_of, original_of
 from shared.copy.model import Part, Plan, WaitingFile
-from shared.copy.parameters import CopyParameters
+from shared.copy.sources.file_rows import FileRows
+from shared.copy.sources.named_days import days_in
 from shared.data.limits import MAX_RECORD_BYTES
 from shared.endings import is_packed
 from shared.errors import PermanentError
-from shared.lake import File, Lake
+from shared.lake import File
+
+_ASK_IF_CORRECTED = (
+    "If its rows take the place of those, set changed_files to corrected. If it is another file "
+    "of that name, set it to new."
+)
 
 
 class FileToRead(BaseModel):
@@ -38,12 +49,13 @@ class FileToRead(BaseModel):
 class FilePlanner:
     def __init__(
         self,
-        lake: Lake,
-        params: CopyParameters,
+        rows: FileRows,
         found: Comparison,
         was_archived: Callable[[LoadedFile], bool],
         waiting: dict[str, WaitingFile],
     ) -> None:
+        lake, params, self._rows = rows.lake, rows.copy.params, rows
+        self._may_share_a_key = cache(lambda f, p: rows.may_share_a_key(f, p, found.record[p]))
         self._waiting = {} if params.file_order or params.changed_files == "new" else waiting
         self._lake, self._params, self._was_archived = lake, params, was_archived
         self._record, self._unloaded = found.record, found.unloaded
@@ -67,7 +79,12 @@ class FilePlanner:
     def plan(self) -> Plan:
         params, new = self._params, self._unloaded
         if params.write_mode != "upsert":
-            return Plan(parts=[self._part(file) for file in new], replaces=self._replaces)
+            plan = Plan(parts=[self._part(file) for file in new], replaces=self._replaces)
+            copies = self._second_copies()
+            for part in (part for part in plan.parts if part.spec["path"] in copies):
+                part.spec["skip"] = sys.maxsize  # It is still recorded, and archived.
+                plan.note = f"Skipped as second copies: {len(copies):,}, such as {min(copies)}."
+            return plan
         corrected = self._corrected_files()
         kept = set(corrected)
         new = sorted((file for file in new if file not in kept), key=self._turn)
@@ -87,6 +104,25 @@ class FilePlanner:
                 plan.order_if_new = order_with_last(files, [*changed, *on_time])
                 plan.maybe_renamed = self._renamed
         return plan
+
+    def _second_copies(self) -> set[str]:
+        """Such as `sales (1).csv`, if it has the bytes of `sales.csv` or of another copy of it."""
+        if self._params.changed_files == "new":
+            return set()
+        new = {file.path: file for file in self._unloaded}
+        families, copies = defaultdict[str, list[str]](list), set[str]()
+        for path in sorted({*self._record, *new}, key=lambda p: (len(p), p)):
+            families[original_of(path)].append(path)
+        for original, paths in families.items():
+            if len(paths) == 1 or original not in paths:
+                continue
+            seen = {self._record[path].digest for path in paths if path not in new}
+            for file in (new[path] for path in paths if path in new):
+                old, digest = self._record.get(file.path), digest_of_file(self._lake, file)
+                if digest in seen and (old is None or old.has_left):
+                    copies.add(file.path)
+                seen.add(digest)
+        return copies
 
     def _corrected_files(self) -> list[File]:
         """The changed files that keep their places. Lines that were only added are new rows."""
@@ -133,7 +169,14 @@ class FilePlanner:
         if old is None or params.watermark or not old.rows or not may_skip:
             pass
         elif self._follows_an_archived_file(file, old):
-            name = self._new_name(file)
+            is_in_doubt = params.write_mode == "append" and not params.changed_files
+            repeated = self._rows.repeats(file, old) if is_in_doubt else "few"
+            if repeated == "all":
+                spec.skip = old.rows
+            elif repeated == "most":
+                spec.refusal = f"It repeats most of the rows of {old.archive}. {_ASK_IF_CORRECTED}"
+            else:
+                name = self._new_name(file)
         elif self._has_only_grown(file, old):
             spec.skip, spec.skip_to_line = old.rows, old.last_line
         elif params.write_mode == "upsert":
@@ -143,10 +186,7 @@ class FilePlanner:
         elif params.changed_files == "new":
             name = self._new_name(file)
         else:
-            spec.refusal = (
-                "It has changed since it was loaded. If its rows take the place of those, set "
-                "changed_files to corrected. If it is another file of that name, set it to new."
-            )
+            spec.refusal = f"It has changed since it was loaded. {_ASK_IF_CORRECTED}"
         return Part(name=name, spec=spec.model_dump(mode="json"), stands_alone=True)
 
     def _follows_an_archived_file(self, file: File, old: LoadedFile) -> bool:
@@ -222,11 +262,25 @@ class FilePlanner:
         return any(self._is_before(file, old) for old in as_loaded for file in new)
 
     def _is_before(self, new: File, old: File) -> bool:
-        """With no `file_order`, the last to arrive wins, unless both name and age deny it."""
+        """With no `file_order`, the last to arrive wins, unless its day or name and age deny it."""
         if self._params.file_order == "modified":
             return new.modified < old.modified
         if self._params.file_order == "name":
             return new.path < old.path
         if (seen := self._waiting.get(new.path)) and seen.place <= self._record[old.path].place:
             return True
-        return new.path < old.path and new.modified < old.modified
+        if new.path < old.path and new.modified < old.modified:
+            return True
+        if self._params.watermark or new.path in self._record:
+            return False
+        return _is_for_an_earlier_day(new.path, old.path) and self._may_share_a_key(new, old.path)
+
+
+def _is_for_an_earlier_day(path: str, other: str) -> bool:
+    days, others = _days_named(path), _days_named(other)
+    return bool(days) and days < others and deliveries_of(path) == deliveries_of(other)
+
+
+@lru_cache(maxsize=16_384)  # Each new file is compared with every loaded one.
+def _days_named(path: str) -> list[date]:
+    return sorted(days_in(path, date.min))

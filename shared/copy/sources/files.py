@@ -22,6 +22,7 @@ from shared.copy.model import Batch, Copy, Part, Plan, Window
 from shared.copy.sources.file_archive import is_in_archive, move_to_archive
 from shared.copy.sources.file_formats import FileReader
 from shared.copy.sources.file_plans import FilePlanner, FileToRead
+from shared.copy.sources.file_rows import FileRows
 from shared.copy.spool import ahead
 from shared.data.batches import NUMBER
 from shared.data.digests import fingerprint
@@ -86,7 +87,8 @@ class FilesSource:
             self._check_none_is_emptied(memory, listing.files)
             found = Comparison({}, [self._as_first_sent(f, memory) for f in listing.files])
         waiting = window.waiting if only_new or not memory.files else {}
-        plan = FilePlanner(self._place.lake, params, found, self._was_archived, waiting).plan()
+        rows = FileRows(self._copy, self._place.lake, self._archive and self._archive.lake)
+        plan = FilePlanner(rows, found, self._was_archived, waiting).plan()
         for part in plan.parts:
             part.address = self._place.name_of(part.spec["path"])
         for path, old in found.record.items():
@@ -101,7 +103,7 @@ class FilesSource:
             [*(f.modified for f in found.unloaded), *(f.modified for f in found.record.values())],
             default=None,
         )
-        notes = [listing.note, _recognised_note(found.recognised)]
+        notes = [listing.note, _recognised_note(found.recognised), plan.note]
         notes += ["No file is new."] * (bool(listing.files) and not plan.parts)
         plan.note = " ".join(filter(None, notes)) or None
         return plan

@@ -1,0 +1,80 @@
+"""What a new file has in common with a loaded one, where their names and bytes don't tell."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from typing import Literal
+
+import pyarrow as pa
+
+from shared.copy.files.file_digests import digest_of_file
+from shared.copy.files.loaded_files import LoadedFile
+from shared.copy.keys import joined_keys
+from shared.copy.model import Copy
+from shared.copy.selection import with_added_columns
+from shared.copy.sources.file_archive import find_in_archive
+from shared.copy.sources.file_formats import FileReader
+from shared.copy.upserts.order_conflicts import row_digests
+from shared.data.batches import visible
+from shared.data.digests import Digests, digest_of
+from shared.errors import NotFoundError, PermanentError
+from shared.lake import File, Lake
+
+_SAMPLE_ROWS = 1000
+
+
+@dataclass
+class FileRows:
+    """A new file that can't be read has nothing in common with any. Its load will say why."""
+
+    copy: Copy
+    lake: Lake
+    archive: Lake | None
+
+    def repeats(self, file: File, old: LoadedFile) -> Literal["all", "most", "few"]:
+        """Of the rows of an archived file. `all` means that it begins with them, in their order."""
+        if not (self.archive and (archived := find_in_archive(self.archive, old))):
+            return "few"
+        ends = (self.archive, archived), (self.lake, file)
+
+        def digests(at: int) -> Iterator[bytes]:
+            return self._read(*ends[at], file.path, lambda rows: row_digests(visible(rows)))
+
+        with suppress(PermanentError, NotFoundError):
+            with closing(digests(0)) as earlier, closing(digests(1)) as now:  # type: ignore[type-var]
+                if all(a == b for a, b in islice(zip_longest(earlier, now), old.rows)):
+                    return "all"
+            with closing(digests(0)) as earlier:  # type: ignore[type-var]
+                sample = Counter(islice(earlier, _SAMPLE_ROWS))
+            again = sample & Counter(filter(sample.__contains__, digests(1)))
+            return "most" if again.total() * 2 > sample.total() else "few"
+        return "few"
+
+    def may_share_a_key(self, file: File, path: str, old: LoadedFile) -> bool:
+        """True too if the loaded file is neither at its `path` nor in the archive."""
+        lake, loaded = self.lake, None if old.is_gone else self.lake.stat(path)
+        if loaded and loaded.version != old.version and digest_of_file(lake, loaded) != old.digest:
+            loaded = None
+        if not loaded and self.archive:
+            lake, loaded = self.archive, find_in_archive(self.archive, old)
+        if not loaded:
+            return True
+        with suppress(PermanentError, NotFoundError):
+            keys = Digests()
+            for key in self._read(self.lake, file, file.path, self._keys):
+                keys.add(key)
+            return any(key in keys for key in self._read(lake, loaded, path, self._keys))
+        return False
+
+    def _keys(self, rows: pa.RecordBatch) -> Iterable[bytes]:
+        keys = joined_keys(with_added_columns(rows, self.copy), self.copy.params, loosely=True)
+        return map(digest_of, keys.to_pylist())
+
+    def _read(
+        self, lake: Lake, file: File, name: str, of: Callable[[pa.RecordBatch], Iterable[bytes]]
+    ) -> Iterator[bytes]:
+        with lake.open(file.path, file.version) as stream:
+            for batch in FileReader(self.copy.params, lake, file).batches(stream, name):
+                yield from of(batch.rows) if batch.rows.num_rows else ()

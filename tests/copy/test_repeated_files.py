@@ -1,0 +1,65 @@
+"""A file that repeats a loaded one's rows, or comes too late to replace them."""
+
+import io
+
+import openpyxl
+import pytest
+
+ARCHIVE = {"archive": "lake:raw/done"}
+
+
+@pytest.fixture
+def send(scratch):
+    def load(name, values, **given):
+        rows = [("id", "v", "n"), *((ord(v.lower()), v, 5) for v in values)]
+        rows += [("Total", "", 5 * len(values))] * (len(values) > 1)
+        if name.endswith(".xlsx"):
+            book, out = openpyxl.Workbook(), io.BytesIO()
+            for row in rows:
+                book.active.append(row)
+            book.save(out)
+            scratch.write(f"raw/in/{name}", out.getvalue())
+        else:
+            scratch.write(f"raw/in/{name}", "".join("{},{},{}\n".format(*row) for row in rows))
+        given |= {} if "key" in given else {"mode": "append"}
+        error = scratch.run("copy", source="lake:raw/in", target="sql:dw/t", **given).error
+        return error or "".join(r["v"] for r in scratch.query("dw", "SELECT v FROM t ORDER BY id"))
+
+    return load
+
+
+@pytest.mark.parametrize("name", ["month.csv", "month.xlsx"])
+def test_an_archived_file_that_comes_again_with_more_rows_adds_only_those(send, name):
+    found = [send(name, values, **ARCHIVE) for values in ["abc", "abcd", "abcde", "exyz"]]
+    assert found == ["abc", "abcd", "abcde", "abcdeexyz"]
+
+
+@pytest.mark.parametrize("again", ["dabc", "aBc"])
+def test_one_that_repeats_most_rows_otherwise_asks(send, again):
+    send("month.csv", "abc", **ARCHIVE)
+    assert "changed_files" in send("month.csv", again, **ARCHIVE)
+    assert len(send("month.csv", again, changed_files="new", **ARCHIVE)) == 3 + len(again)
+
+
+@pytest.mark.parametrize("given", [{}, ARCHIVE])
+def test_a_second_download_adds_nothing(send, given):
+    for name in ["sales.csv", "sales (1).csv", "sales - Copy.csv"]:
+        assert send(name, "a", **given) == "a"
+    assert send("sales (2).csv", "b", **given) == "ab"
+
+
+def test_numbered_files_with_no_original_are_deliveries(send):
+    assert [send(f"till ({n}).csv", "a") for n in (1, 2)] == ["a", "aa"]
+
+
+def test_a_file_for_an_earlier_day_undoes_nothing(send):
+    send("p_2026-03-02.csv", "A", key="id")
+    assert send("p_2026-03-01.csv", "abc", key="id") == "Abc"
+    assert send("fix_2026-03-01.csv", "a", key="id") == "abc"
+
+
+def test_it_fails_only_if_it_has_a_key_of_an_archived_later_day(send):
+    send("p_20260303.csv", "A", key="id", **ARCHIVE)
+    assert send("p_20260302.csv", "b", key="id", **ARCHIVE) == "Ab"
+    assert "file_order" in send("p_20260301.csv", "a", key="id", **ARCHIVE)
+    assert send("p_20260301.csv", "a", key="id", file_order="modified", **ARCHIVE) == "ab"
