@@ -141,6 +141,15 @@ def test_so_it_is_from_a_file_that_is_exported_again(scratch, load):
     assert found == "zaba"
 
 
+def test_and_from_an_api_but_not_for_a_row_that_it_skipped_once(scratch, load):
+    for values in ["za", "-b", "za"]:
+        rows = [{"id": n, "v": v, "day": "2026-03-02"} for n, v in enumerate(values) if v != "-"]
+        scratch.api("shop", {"/s": rows})
+        found = load("api:shop/s", watermark="day", watermark_param="since")
+        change_watermarks("copy", WatermarkChange(keep=True))  # It is at another port each time.
+    assert found == "zaba"
+
+
 def test_a_row_that_was_only_missing_is_not_doubled(scratch, change, load):
     for script, rows in [("", {"a": 1}), ("DELETE FROM s", {}), ("", {"a": 1})]:
         change(script, **rows)
