@@ -171,6 +171,7 @@ def test_a_reload_from_a_later_start_keeps_the_history(change, load):
     assert load(since=3) == "c"
 
 
+@pytest.mark.parametrize("db", ["sqlite", "postgres"], indirect=True)
 def test_a_dates_snapshot_is_not_added_twice(scratch, db, change):
     def take(day, **given):
         given |= {"mode": "append", "add_columns": "taken={run_date}", "run_date": day}
