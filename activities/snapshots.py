@@ -1,4 +1,4 @@
-"""A snapshot that is stamped with its date, and that a second run of that date would double."""
+"""One date's rows, appended with no watermark, which a second run of that date would double."""
 
 from shared import sql
 from shared.copy.api_request import parent_fields
@@ -6,12 +6,14 @@ from shared.copy.model import Copy, Sink
 from shared.copy.opening import Opened
 from shared.copy.sinks.file_delivery import files_of
 from shared.copy.sinks.file_names import FileNames
+from shared.copy.sources.api_identity import names_a_day
+from shared.copy.sources.named_days import days_moving
 from shared.copy.sql_addresses import database_and_table, target_table
 from shared.data.digests import fingerprint
 from shared.data.names import matching
 from shared.errors import PermanentError
 from shared.rest.placeholders import RUN_DATE
-from shared.runs.double_appends import may_be_refilling
+from shared.runs.double_appends import has_deleted_from, has_other_writer
 
 _REMEMBERED = 1000
 
@@ -22,19 +24,26 @@ def refuse_second_snapshot(opened: Opened, sink: Sink) -> None:
     added = {n: str(text) for n, text in params.add_columns.items() if not parent_fields(text)}
     stamps = {name: copy.placeholders.in_json(text) for name, text in added.items()}
     dates = {name: stamps[name] for name, text in added.items() if RUN_DATE.search(text)}
-    if not dates or copy.extension:
+    days = copy.placeholders.in_json([*days_moving(copy), *_dates_of_target(copy)])
+    if not (dates or days) or copy.extension:
         return
-    earlier = state.snapshots.pop(name := fingerprint(stamps), None)
+    if state.snapshots and not state.outcome.get("rows_written"):  # The last load had none.
+        state.snapshots.popitem()
+    earlier = state.snapshots.pop(name := fingerprint(stamps, *days), None)
     state.snapshots = dict([*state.snapshots.items(), (name, opened.load.id)][-_REMEMBERED:])
     if not earlier or params.reload or params.only_new is False:
         return
     if _is_still_there(opened, sink, earlier, dates):
         shown = ", ".join(f"{column} = {value}" for column, value in dates.items())
         raise PermanentError(
-            f"{params.target} already has this copy's rows with {shown}, and would hold them "
-            "twice. To take that snapshot again, delete them first. To keep several for one "
-            "date, add a column with {run_id}, or set only_new=false."
+            f"{params.target} already has this copy's rows of {shown or params.run_date}, and "
+            "would hold them twice. To load that date again, delete them in an earlier step. To "
+            "add them all the same, as after you have deleted them by hand, set only_new=false."
         )
+
+
+def _dates_of_target(copy: Copy) -> list[str]:
+    return [day[0] for day in RUN_DATE.finditer(copy.params.target) if names_a_day(day[0])]
 
 
 def _is_still_there(opened: Opened, sink: Sink, load_id: str, dates: dict[str, str]) -> bool:
@@ -45,12 +54,12 @@ def _is_still_there(opened: Opened, sink: Sink, load_id: str, dates: dict[str, s
     target = sink.target()
     names = [column.name for column in target.columns] if target else []
     held = {found: value for name, value in dates.items() if (found := matching(name, names))}
+    table = target_table(copy)
+    if not target or target.is_empty or (held and not _has_rows_with(copy, held)):
+        return False
     # After a deletion, the rows of that date may be those of another copy in this run.
-    return (
-        bool(held)
-        and _has_rows_with(copy, held)
-        and not may_be_refilling(copy.run_id, copy.step, target_table(copy))
-    )
+    is_own = bool(held) and not has_other_writer(copy.run_id, copy.step, table)
+    return is_own or not has_deleted_from(copy.run_id, table)
 
 
 def _has_rows_with(copy: Copy, values: dict[str, str]) -> bool:

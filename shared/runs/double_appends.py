@@ -37,14 +37,18 @@ def refuse_appending_twice(run_id: str, position: str, address: str) -> None:
         )
 
 
-def may_be_refilling(run_id: str, path: str, address: str) -> bool:
-    """Whether the run has deleted from a table, and a copy but the one at `path` may add to it."""
+def has_deleted_from(run_id: str, address: str) -> bool:
+    """Any step of the run's family."""
+    steps = _steps_of(ledger.outermost_run(ledger.get_run(run_id)))
+    return any(s.status == Status.SUCCEEDED and _may_delete_from(s, address) for s in steps)
+
+
+def has_other_writer(run_id: str, path: str, address: str) -> bool:
+    """Whether a copy but the one at `path` may have added to a table in this run."""
     steps, keys = _steps_of(ledger.outermost_run(ledger.get_run(run_id))), table_keys([address])
     others = (step for step in steps if step.path != path or step.status == Status.SUCCEEDED)
     targets = ([*step.files, str(step.input.get("target"))] for step in others)
-    is_shared = "[" in path or any(keys & table_keys(each) for each in targets)
-    done = (step for step in steps if step.status == Status.SUCCEEDED)
-    return is_shared and any(_may_delete_from(step, address) for step in done)
+    return "[" in path or any(keys & table_keys(each) for each in targets)
 
 
 def _steps_of(run: RunRecord) -> list[Item]:

@@ -1,7 +1,6 @@
 """What a rerun makes of a file that has gone: the run itself moved it, or someone deleted it."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
 from operator import attrgetter
@@ -14,7 +13,7 @@ from shared.lake.base import ABSENT
 from shared.lake.finding import LISTED
 from shared.runs import ledger
 from shared.runs.ledger import Item, Status
-from shared.runs.shared_tables import emptied_or_cleared, replaces
+from shared.runs.shared_tables import emptied_or_cleared, replaces, with_children
 from shared.sql.names import table_keys
 
 Chain = tuple[tuple[str, datetime], ...]
@@ -43,7 +42,7 @@ def holds_a_deleted_file(step: Item, chain: Chain) -> bool:
     A corrected file's earlier version is gone too. Not if emptying the target again would lose
     rows that can't be loaded again.
     """
-    own = list(_with_children([step])) if step.status == Status.SUCCEEDED else []
+    own = list(with_children([step])) if step.status == Status.SUCCEEDED else []
     for load in filter(replaces, own):
         files = _files_read([load])
         if len(files) > 1 and 0 < len(_gone(files)) < len(files):
@@ -51,7 +50,7 @@ def holds_a_deleted_file(step: Item, chain: Chain) -> bool:
     if step.is_item or not (step.ended and (tables := emptied_or_cleared(step))):
         return False
     later = [s for s in _within(chain, step.parent) if s.ended and s.ended > step.ended]
-    loads = [s for s in [*own[1:], *_with_children(later)] if tables & _loaded_tables(s)]
+    loads = [s for s in [*own[1:], *with_children(later)] if tables & _loaded_tables(s)]
     if not _can_be_repeated(loads, files := _files_read(loads), chain):
         return False
     if any(map(_has_changed, loads)):
@@ -97,13 +96,6 @@ def _gone(files: set[str]) -> list[str]:
         return []
 
 
-def _with_children(steps: list[Item]) -> Iterator[Item]:
-    for step in steps:
-        yield step
-        if step.child:
-            yield from _with_children(list(ledger.list_steps(step.child)))
-
-
 def _within(chain: Chain, scope: str) -> list[Item]:
     steps = steps_of(chain)
     start, end = (bisect_left(steps, scope + each, key=attrgetter("path")) for each in "/0")
@@ -119,10 +111,10 @@ def steps_of(chain: Chain) -> list[Item]:
 
 def removed_in(run_id: str) -> set[str]:
     """The `name_mark` of each file that a run has moved or deleted."""
-    steps = _with_children(list(ledger.list_steps(run_id)))
+    steps = with_children(ledger.list_steps(run_id))
     return {name for step in steps for name in step.removed}
 
 
 @lru_cache(8)
 def _removed(chain: Chain) -> set[str]:
-    return {name for step in _with_children(steps_of(chain)) for name in step.removed}
+    return {name for step in with_children(steps_of(chain)) for name in step.removed}

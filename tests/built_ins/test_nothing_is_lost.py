@@ -103,7 +103,7 @@ def test_a_file_that_comes_between_steps_is_left_for_the_next_run(
         source = "lake:raw/in/"
         uses = {last}"""
     )
-    kept = ["raw/in/_SUCCESS"] * (last == MOVE)
+    kept = ["raw/in/_SUCCESS"] if last == MOVE else ["raw/in/read me.txt"] * (first == COPY)
     assert (run.error, scratch.files("raw/in")) == (None, [f"raw/in/{late}", *kept])
     assert "next run" in run.outputs["tidy"]["note"]
 

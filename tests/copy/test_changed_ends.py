@@ -184,6 +184,19 @@ def test_a_dates_snapshot_is_not_added_twice(scratch, db, change):
     assert take("2026-03-01").rows_written == take("2026-03-01", only_new=False).rows_written == 1
 
 
+@pytest.mark.parametrize("target", ["sql:dw/t", "lake:out/{run_date}/t.csv"])
+def test_nor_are_the_rows_that_a_query_picks_by_date(scratch, target):
+    def take(day):
+        given = {"query": "SELECT * FROM s WHERE day = {run_date}", "mode": "append"}
+        return scratch.run("copy", source="sql:src", target=target, run_date=day, **given)
+
+    scratch.execute("src", "CREATE TABLE s (day date); INSERT INTO s VALUES ('2026-03-01')")
+    assert [take(day).rows_written for day in ["2026-03-01", "2026-03-02"]] == [1, 0]
+    scratch.execute("src", "INSERT INTO s VALUES ('2026-03-02')")
+    assert take("2026-03-02").rows_written == 1
+    assert "only_new=false" in str(take("2026-03-01").error)
+
+
 def test_nor_is_it_in_files(change, load):
     change(a=1)
     given = {"watermark": None, "mode": "append", "add_columns": "taken={run_date}"}
