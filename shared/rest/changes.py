@@ -83,7 +83,7 @@ def overlapping_page(fetcher: Fetcher, state: PagingState) -> Fetched | None:
     """The next page of offsets, asked for one record early. None unless that record is there."""
     if not (state.anchor and state.overlaps and isinstance(state.position, int)):
         return None
-    fetched = _page_at(fetcher, state, state.position - 1)
+    fetched = page_at(fetcher, state, state.position - 1)
     if fetched and fetched.marks and fetched.marks[0].hex() == state.anchor:
         return fetched.without_first()
     # An API that rounds the offset down gives the last page again, the first time that it is asked.
@@ -120,7 +120,7 @@ def may_hide_a_move(earlier: list[Fetched]) -> bool:
 
 def page_has_moved(fetcher: Fetcher, state: PagingState, page: Fetched | None) -> bool:
     """It is asked for again, where no other page can show an insertion. None if it was refused."""
-    if (again := _page_at(fetcher, state, state.position)) is None:
+    if (again := page_at(fetcher, state, state.position)) is None:
         return False
     before = page.marks if page else []
     has_shifted = not set(before[:1]).isdisjoint(again.marks[1:])
@@ -133,11 +133,11 @@ def was_pushed_a_page(fetcher: Fetcher, state: PagingState, fetched: Fetched) ->
     """Whether a page came twice because of insertions. An ignored number would give it again."""
     if fetcher.source.paging not in NUMBERED or not fetched.marks:
         return False
-    following = _page_at(fetcher, state, fetcher.position_after(state.position, fetched.page))
+    following = page_at(fetcher, state, fetcher.position_after(state.position, fetched.page))
     return following is not None and following.fingerprint != fetched.fingerprint
 
 
-def _page_at(fetcher: Fetcher, state: PagingState, position: Position) -> Fetched | None:
+def page_at(fetcher: Fetcher, state: PagingState, position: Position) -> Fetched | None:
     """A look that leaves `state` as it is. None if the page is refused."""
     response = fetcher.ask(position)
     return None if response.status in PAST_THE_END else fetcher.read(response, state.model_copy())

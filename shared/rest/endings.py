@@ -90,7 +90,8 @@ def may_be_one_page(source: RestSource, state: PagingState, page: Page) -> bool:
     is_counted = state.page_total is not None or state.total_at not in (None, "count")
     if is_counted or page.has_more(source.has_more) or page.has_empty_next():
         return False
-    if state.distinct in _sizes_asked(source, page):  # No longer response makes this one whole.
+    # No longer response makes such a one whole.
+    if state.distinct in (page.page_size(), *_sizes_asked(source, page)):
         raise just_a_page(state.distinct)
     return state.distinct in USUAL_PAGE_SIZES
 

@@ -20,11 +20,17 @@ _TOTALS = (
     *("totalcount", "totalrecords", "totalitems", "totalresults", "totalelements", "totalsize"),
     *("totalentries", "totalrows", "totalhits", "numfound", "odatacount", "xtotalcount"),
     *("totalrecordcount", "totalrowcount", "nbhits", "numbermatched", "recordsfiltered"),
+    *("recordstotal", "itotaldisplayrecords", "totalitemcount", "totalresultcount", "totalmatches"),
     *("xwptotal", "xtotal", "xpaginationtotalcount", "total", "recordcount", "count"),
 )
 _PAGE_TOTALS = (
     *("totalpages", "pagecount", "lastpage", "numpages", "nbpages", "pages", "numberofpages"),
     *("xtotalpages", "xwptotalpages", "xpaginationpagecount"),
+)
+# Not `size`, `count` or `maxResults`, which some APIs set to the number that they have sent.
+_PAGE_SIZES = (
+    *("perpage", "pagesize", "pagelen", "pagelimit", "limit", "itemsperpage", "resultsperpage"),
+    *("recordsperpage", "hitsperpage", "xperpage", "xpagesize", "xpaginationlimit"),
 )
 _MORE = ("hasmore", "hasnext", "hasnextpage", "moreresults", "morerecords", "istruncated", "more")
 _NO_MORE = ("islast", "islastpage", "lastpage", "last")
@@ -87,6 +93,11 @@ class Page:
 
     def page_total(self) -> Sign[int] | None:
         return _first_count(self._named(_PAGE_TOTALS))
+
+    def page_size(self) -> int | None:
+        """How many records the response says that a page may have."""
+        stated = _first_count(self._named(_PAGE_SIZES))
+        return stated.value if stated else None
 
     def has_more(self, setting: str | None) -> Sign[bool] | None:
         if setting is None:

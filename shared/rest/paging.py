@@ -8,7 +8,7 @@ from shared.data.digests import Digests, digest_of
 from shared.data.json_values import to_json
 from shared.errors import PermanentError
 from shared.http import Response
-from shared.rest import changes, endings
+from shared.rest import changes, endings, gaps
 from shared.rest.api import Api
 from shared.rest.fetching import PAST_THE_END, Fetched, Fetcher
 from shared.rest.pages import Page
@@ -87,6 +87,8 @@ class Pager(PagingLoop[PagingState, PageRecords]):
             state.last_body = ""  # From the page's own offset, this body would be a shift.
             return batch
         pages_meet = overlapping is not None
+        if state.anchor and not pages_meet and len(state.trail) == 1:
+            gaps.refuse_page_numbers(self._fetcher, state)
         state.last_page_is_short |= pages_meet
         response = self._fetcher.ask(state.position)
         if response.status == 404 and self._source.paging in NUMBERED and state.last_total is None:
@@ -226,6 +228,8 @@ class Pager(PagingLoop[PagingState, PageRecords]):
         stuck = same_page and not first_again and not total_moved
         self._note_page(state, fetched, first_again)
         state.position = self._next_position(state, page, total_moved)
+        if not fetched.digests and state.position is None:
+            state.position = gaps.position_past_gap(self._fetcher, state, page)
         if stuck and source.paging in NUMBERED and state.is_at_the_last_page:
             # Some APIs send the last page for any page after it.
             state.position, state.pages = None, state.pages - 1
