@@ -67,9 +67,11 @@ class RecordReader:
         self._document = Document(stream, encoding)
         self._given = parse_path(records) if records else None
         with self._explaining():
-            self.layout, self._survey = self._look(self._given, lines)
+            self.layout, self.survey = self._look(self._given, lines)
         self._pattern = self._choose() if self._given is None else self._given
         self._count = 0
+        self.walk = Walk(self._pattern, parse_strictly)
+        """The latest reading."""
         self.has_header = False
         """Whether the records are arrays, of which the first named the columns."""
 
@@ -91,11 +93,11 @@ class RecordReader:
         if self.layout == "array":
             with suppress(PermanentError, RecursionError):
                 return rows_at_start(self._document.start())
-        return self._survey.rows
+        return self.survey.rows
 
     def _offered(self, rows: Counter[Pattern]) -> list[str]:
         paths = best_paths(rows)
-        if self._pattern == (ANY_KEY,) and self._survey.is_keyed:
+        if self._pattern == (ANY_KEY,) and self.survey.is_keyed:
             paths = [path for path in paths if path[0] is ANY_KEY]
         whole_file = [()] if self.layout == "object" else []
         return [format_path(path) for path in [*paths, *whole_file] if path != self._pattern]
@@ -106,7 +108,7 @@ class RecordReader:
 
     def batches(self, learner: Learner | None = None) -> Iterator[RecordGroup]:
         """With a `learner`, a batch's records may be templates instead of dicts."""
-        walk = Walk(self._pattern, learner.array if learner else parse_strictly)
+        walk = self.walk = Walk(self._pattern, learner.array if learner else parse_strictly)
         with self._explaining():
             groups = self._groups(walk, learner)
             may_have_header = self._given is None and self.layout != "object"
@@ -132,7 +134,7 @@ class RecordReader:
             read = learner.lines if learner and not self._pattern else try_lines_strictly
             yield from walk.lines(source.lines(read))
         else:
-            yield from walk.document(self._document.start(), self._survey)
+            yield from walk.document(self._document.start(), self.survey)
             source.expect_end()
 
     def _named(self, groups: Iterator[RecordGroup]) -> Iterator[RecordGroup]:
@@ -153,10 +155,10 @@ class RecordReader:
     def _choose(self) -> Pattern:
         if self.layout != "object":
             return ()
-        if self._survey.is_keyed:
+        if self.survey.is_keyed:
             return (ANY_KEY,)
-        path = find_records(self._survey)
-        if path is None and is_failure_notice(top := self._survey.objects[()]):
+        path = find_records(self.survey)
+        if path is None and is_failure_notice(top := self.survey.objects[()]):
             raise failure(top)
         return path or ()
 

@@ -6,11 +6,11 @@ from itertools import chain, repeat
 from types import NoneType
 from typing import Any, NamedTuple
 
-from shared.convert.walk import ROOT
 from shared.data import limits
 from shared.data.flattening import ColumnId, ColumnValues, is_templated, split_columns
 from shared.data.json_values import encode, parse
 from shared.data.paths import VALUE_COLUMN, KeyPath, Pattern, format_path, leaves
+from shared.data.wrappers import ROOT
 
 BLOCK_ROWS = 500
 

@@ -11,10 +11,8 @@ from shared.data.json_values import text_of
 from shared.data.paths import ANY_KEY, Pattern, format_path, is_index, position_in
 from shared.data.repeats import parse_strictly
 from shared.data.survey import Survey, survey
+from shared.data.wrappers import ROOT
 from shared.errors import PermanentError
-
-ROOT = "_root"
-"""The prefix of a wrapper's plain values, and their table where no row can carry them."""
 
 _EXCERPT_CHARACTERS = 200
 
@@ -48,6 +46,10 @@ class Walk:
         self._rows = 0
         self.matches = self.nulls = 0
         """How often the path led to something, and how often to null."""
+        self.error: Any = None
+        """The first failure that the file, or a page of it, reports beside its records."""
+        self.has_large_wrapper = False
+        """Whether some records had more around them than their rows can carry."""
 
     def document(self, top: Any, found: Survey) -> Iterator[RecordGroup]:
         return self._wrapper(top, (), self._pattern, _Ancestors(), found)
@@ -78,11 +80,16 @@ class Walk:
         rows_before = self._rows
         inner = _Ancestors(scope.keys, scope.plain | named, found.repeatable)
         yield from self._descend(value, path, rest, inner)
+        is_page = is_whole_file or not (path or has_own_id(value))
         if self._rows == rows_before:
-            if is_whole_file or not (path or has_own_id(value)):  # The file, or one page of it.
+            if is_page:
                 _refuse_failure(found, rest)
             for at, member in plain.items():
                 yield _plain_row(at, member, scope)
+        elif rest[0] is not ANY_KEY:
+            self.has_large_wrapper |= not found.repeatable
+            if is_page and not self.error:
+                self.error = reported_error([found.objects[()]], rest, has_records=True)
 
     def _descend(
         self, value: Any, path: Pattern, rest: Pattern, scope: _Ancestors

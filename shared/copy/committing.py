@@ -11,7 +11,7 @@ from shared.copy.load_checks import CheckedLoad
 from shared.copy.model import Part, Receipt, Rejected, Sink, Source, Written
 from shared.copy.opening import Opened
 from shared.copy.stream_state import StreamState
-from shared.copy.upserts import later_dates, partial_upserts
+from shared.copy.upserts import later_dates, partial_upserts, renamed_fields
 from shared.copy.upserts.key_spellings import KeySpellings
 from shared.copy.writing import Fitter, SpooledChunk, Staged, wanted_rows
 from shared.data.column_types import type_text
@@ -122,6 +122,7 @@ def _next_state(
     state.mode, state.columns = checked.load.mode, _remembered_columns(opened, checked)
     state = state.model_copy(update=dict(checked.proofs))
     state.key_examples = checked.key_examples
+    state.steady_fields = renamed_fields.steady_fields_after(opened, checked.reads)
     if not advances:  # The next load reads it all again, and must not take any of it for done.
         partial_upserts.forget(state, partial_upserts.overwritten_files(opened, checked))
         return state

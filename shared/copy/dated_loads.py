@@ -13,6 +13,7 @@ from shared.data.digests import fingerprint
 from shared.documents import Documents
 
 _ROWS_KEPT = 20
+_NAMES_KEPT = 200
 
 
 class DatedLoad(Proofs):
@@ -20,6 +21,7 @@ class DatedLoad(Proofs):
     run_date: date
     mode: str
     recent_rows: list[int]
+    column_names: list[str] = []
     loaded_by: LoadingStep | None = None
     newest: Delivered = Delivered()
     """Of appended files: a few of its rows, which another date's file must not repeat."""
@@ -46,6 +48,7 @@ def follow_last_date(
             earlier = state_of(sink.last_commit(last.stream))  # Empty if the table was dropped.
             state.columns = list({c.name: c for c in [*state.columns, *earlier.columns]}.values())
             state.key_examples |= earlier.key_examples
+            state.steady_fields = earlier.steady_fields
 
 
 def note_date(copy: Copy, stream: Stream, state: StreamState) -> None:
@@ -53,6 +56,7 @@ def note_date(copy: Copy, stream: Stream, state: StreamState) -> None:
         day, mode = copy.params.run_date, copy.params.write_mode
         last = DatedLoad(stream=stream.id, run_date=day, mode=mode, recent_rows=state.recent_rows)
         last.learn(state)
+        last.column_names = [column.name for column in state.columns[:_NAMES_KEPT]]
         last.loaded_by = LoadingStep.of(copy)
         params, delivered = copy.params, state.delivered
         if mode == "append" and params.source_address.holds_files and "{run_" not in params.target:

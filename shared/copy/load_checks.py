@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
+from itertools import filterfalse
 
 import pyarrow as pa
 from pydantic import BaseModel
 
 from shared import settings
 from shared.copy import dated_loads, expectations, progress
+from shared.copy.foreign_files import without_foreign_files
 from shared.copy.incremental import watermark
 from shared.copy.incremental.filtering import Filtered, IncrementalFilter
 from shared.copy.incremental.overlapping_files import FileOfChunk
-from shared.copy.model import Load, Sink, Source
+from shared.copy.model import Load, Sink, Source, Target
 from shared.copy.opening import Opened
 from shared.copy.parameters import CopyParameters
 from shared.copy.proofs import Proofs
@@ -26,12 +28,14 @@ from shared.copy.upserts.dotted_keys import refuse_dotted_key
 from shared.copy.upserts.key_spellings import KeySpellings
 from shared.copy.upserts.later_dates import LoadKeys, skip_rows_of_later_dates
 from shared.copy.upserts.order_conflicts import order_conflict
+from shared.copy.upserts.renamed_fields import refuse_renamed_fields
 from shared.copy.upserts.replayed_rows import skip_replayed_rows
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
 from shared.data.names import matching
 from shared.data.null_words import with_nulls
+from shared.data.wrappers import varies_by_delivery
 from shared.errors import PermanentError
 
 
@@ -65,6 +69,8 @@ class CheckedLoad(BaseModel):
 
 def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink) -> CheckedLoad:
     copy, load = opened.copy_, opened.load.model_copy()
+    target = sink.target()
+    reads = without_foreign_files(opened, reads, target)
     spooled = [(part, chunk) for part, read in enumerate(reads) for chunk in read.chunks]
     chunks = [
         SpooledChunk(**chunk.model_dump(), number=number, part=part)
@@ -79,7 +85,7 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     checked.held_back = _why_held_back(opened, checked, newest)
     if checked.held_back:
         return checked
-    _choose_columns(opened, checked, formats, sink)
+    _choose_columns(opened, checked, formats, sink, target)
     _say_how_keys_are_spelt(opened, load, reads)
     load.columns = sink.prepare(load)
     _check_keys(opened, checked, sink)
@@ -91,11 +97,12 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
 
 
 def _choose_columns(
-    opened: Opened, checked: CheckedLoad, formats: ProvedFormats, sink: Sink
+    opened: Opened, checked: CheckedLoad, formats: ProvedFormats, sink: Sink, target: Target | None
 ) -> None:
     copy, load, reads = opened.copy_, checked.load, checked.reads
     remembered = [] if copy.extension else opened.state.columns
-    target = sink.target()
+    if target and not target.is_empty:
+        refuse_renamed_fields(opened, reads, target.columns)
     layout = LoadColumns(copy, load, reads, remembered, target, formats)
     if not sink.keeps_text("csv"):
         layout.refuse_day_numbers()
@@ -183,8 +190,8 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
     """Gives the highest watermark among the rows."""
     params = opened.copy_.params
     flat = {name for read in checked.reads for name, kind in read.origins.items() if kind != "json"}
-    columns = {name for read in checked.reads for name in read.origins}
-    own = [frozenset(read.origins.keys() - params.add_columns.keys()) for read in checked.reads]
+    names = [set(filterfalse(varies_by_delivery, read.origins)) for read in checked.reads]
+    own = [frozenset(each - params.add_columns.keys()) for each in names]
     before = opened.state.delivered
     rule = IncrementalFilter(
         copy=opened.copy_,
@@ -195,7 +202,7 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         shape=fingerprint(params.columns, params.flatten, sorted(flat))
         if checked.chunks
         else before.shape,
-        columns=sorted(columns),
+        columns=sorted(set[str]().union(*names)),
         lag=(settings.now() - opened.load.began).total_seconds(),
         uncommitted=opened.plan.uncommitted,
         advances=not opened.backfill,

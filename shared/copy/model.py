@@ -165,6 +165,8 @@ class Batch:
     """Anything small to show or remember of the part. A later batch's facts win."""
     checkpoint: Callable[[], bytes] | None = None
     """Gives the `resume` for the rest. It holds until the next batch, even after an error."""
+    fields: set[str] | None = None
+    """Of JSON records, the paths that they all have: see `selection.steady_fields`."""
 
 
 class Source(Protocol):

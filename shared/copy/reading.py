@@ -52,6 +52,8 @@ class PartRead(SpooledRows):
 
     profile: Profile = Field(default_factory=Profile)
     members: list[SpooledRows] = []
+    steady_fields: set[str] | None = None
+    """The paths that all its JSON records have."""
     rejected: int = 0
     skipped: int = 0
     rejects: list[str] = []
@@ -124,6 +126,9 @@ def _take(
     for rejected in batch.rejected:
         rejects.add(*rejected)
         read.first_reason = read.first_reason or redact(rejected.reason)
+    if batch.fields is not None:
+        so_far = batch.fields if read.steady_fields is None else read.steady_fields
+        read.steady_fields = so_far & batch.fields
     read.skipped += batch.skipped
     read.facts |= batch.facts
 

@@ -11,6 +11,7 @@ from shared.data.day_numbers import ask_about_days
 from shared.data.names import given_for, matching, tidy_name
 from shared.data.profiles import Profile
 from shared.data.widening import as_text, wider, with_more_decimals
+from shared.data.wrappers import is_from_wrapper
 from shared.errors import PermanentError, UsageError
 
 
@@ -122,7 +123,7 @@ class LoadColumns:
         rule = self._params.new_columns or ("add" if self._is_ours else "fail")
         if is_first:
             return column
-        if rule == "ignore":
+        if rule == "ignore" or self._has_no_place(column.name):
             return self._ignore(column)
         if rule == "fail":
             raise PermanentError(
@@ -131,6 +132,13 @@ class LoadColumns:
             )
         self.added.append(column.name)
         return replace(column, nullable=True)
+
+    def _has_no_place(self, name: str) -> bool:
+        """A wrapper's value is not wanted in someone's table that has no column for it."""
+        if self._is_ours or self._params.new_columns or self._params.columns or not self._target:
+            return False
+        unfilled = [c.name for c in self._target.columns if c.name not in self.sources]
+        return is_from_wrapper(name) and not matching(name.rpartition(".")[2], unfilled)
 
     def _ignore(self, column: Column) -> Column | None:
         self.ignored.append(column.name)

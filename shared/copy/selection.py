@@ -13,8 +13,9 @@ from shared.copy.parameters import CopyParameters
 from shared.data.batches import HIDDEN, WATERMARK, text_field, visible
 from shared.data.json_values import to_json
 from shared.data.names import matching
-from shared.data.paths import KeyPath, keys_of, value_at
+from shared.data.paths import KeyPath, format_path, keys_of, shared_leaves, value_at
 from shared.data.record_batches import batch_of
+from shared.data.wrappers import ROOT
 from shared.errors import PermanentError
 
 _ABSENT = object()
@@ -63,6 +64,20 @@ def columns_in(
         for name, keys in paths.items()
         if any(value_at(record, keys, _ABSENT) is not _ABSENT for record in records)
     }
+
+
+def none_of_the_columns(params: CopyParameters) -> PermanentError:
+    return PermanentError(
+        f"No record has any of {', '.join(params.columns.values())}. Correct `columns`: "
+        "`lakefeed preview` shows the paths."
+    )
+
+
+def steady_fields(records: Sequence[Any], params: CopyParameters) -> set[str] | None:
+    """The paths that every record has, chosen or not, if they are upserted into a SQL table."""
+    if params.write_mode != "upsert" or params.target_address.kind != "sql":
+        return None
+    return {format_path(path) for path in shared_leaves(records) if path and path[0] != ROOT}
 
 
 def _finder(path: str, columns: dict[str, str]) -> str | Callable[[Any], Any]:

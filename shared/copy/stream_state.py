@@ -75,6 +75,8 @@ class StreamState(Proofs):
     """By a digest of the dates that it added to the rows, each load of the whole source."""
     memory: dict[str, Any] = {}
     columns: list[Column] = []
+    steady_fields: set[str] | None = None
+    """The paths that every JSON record has had, so that none of them is an optional field."""
     key_examples: dict[str, list[str]] = {}
     """For each key of fractions, values that show how its decimals are spelt."""
     recent_rows: list[int] = []

@@ -25,6 +25,8 @@ def reported_error(objects: Iterable[Any], records: Pattern, *, has_records: boo
                 return error
         status = str(wrapper.get("status")).lower()
         is_denied = wrapper.get("success") is False or wrapper.get("ok") is False
+        if is_denied and has_records and not has_own_id(wrapper):
+            return {name: value for name, value in wrapper.items() if name != key}
         is_denied |= _is_http_refusal(wrapper)
         if not has_records and (is_denied or status in ("error", "fail", "failed", "failure")):
             return wrapper

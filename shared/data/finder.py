@@ -50,11 +50,21 @@ def find_records(found: Survey) -> KeyPath | None:
     )
 
 
+def is_in_doubt(wrapper: Mapping[str, Any], path: KeyPath) -> bool:
+    """Whether the array that was found may just as well be a part of one record, the wrapper."""
+    is_usual = path[-1].lower() in USUAL_NAMES
+    return not is_usual and ("id" in wrapper or not {"links", "warnings"}.isdisjoint(path))
+
+
+def is_list_of_words(name: str) -> bool:
+    return bool(_LIST_OF_WORDS.fullmatch(name.lower()))
+
+
 def _candidates(found: Survey) -> list[KeyPath]:
     """Arrays of objects, without those that usually go beside records if there are others."""
 
     def is_beside(path: KeyPath) -> bool:
-        if not found.arrays[path] and _LIST_OF_WORDS.fullmatch(path[-1].lower()):
+        if not found.arrays[path] and is_list_of_words(path[-1]):
             return True  # Filled, it would not be an array of objects.
         return any(_ABOUT_THE_RECORDS.fullmatch(key.lower()) for key in path)
 

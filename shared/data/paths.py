@@ -6,7 +6,7 @@ matches any key, and `$` alone is the whole document. In an array, a number is a
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Final, TypeAlias
 
 from shared.data.limits import MAX_DEPTH, too_deep
@@ -103,3 +103,15 @@ def leaves(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     else:
         for key, member in value.items():
             yield from leaves(member, (*path, key))
+
+
+def shared_leaves(values: Sequence[Any], path: KeyPath = ()) -> Iterator[KeyPath]:
+    """The paths that all the values have, each as far as it leads through objects in them all."""
+    if set(map(type, values)) != {dict} or len(path) >= MAX_DEPTH:
+        yield path
+        return
+    for key in set(values[0]).intersection(*values):
+        if type(values[0][key]) is dict:
+            yield from shared_leaves([each[key] for each in values], (*path, key))
+        else:
+            yield (*path, key)

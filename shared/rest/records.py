@@ -151,9 +151,7 @@ def _guess_records(response: Response, document: Any) -> str:
         path = finder.find_records(found) if found.objects else None
     except PermanentError as error:
         raise PermanentError(f"{response.endpoint}: {error}") from None
-    # A file would keep the rest of the object. Here it would be lost, so there must be no doubt.
-    is_usual = path and path[-1].lower() in finder.USUAL_NAMES
-    if path and (is_usual or not ("id" in document or {"links", "warnings"} & set(path))):
+    if path and not finder.is_in_doubt(document, path):
         return format_path(path)
     refuse_errors(response, document, (), has_records=False)
     raise PermanentError(

@@ -363,3 +363,60 @@ def test_an_api_that_sends_another_encoding(api):
     with pytest.raises(PermanentError, match="set `encoding`"):
         ids(api)
     assert ids(api, encoding="cp1252") == ["é€"]
+
+
+@pytest.mark.parametrize(
+    ("beside", "message"),
+    [
+        ({"recordsTotal": 99}, "counts 99"),
+        ({"page": 1, "per_page": 7}, "exactly 7"),
+        ({"meta": {"pageSize": 7}}, "exactly 7"),
+        ({"success": False}, "reports an error"),
+    ],
+)
+def test_a_response_that_shows_itself_to_be_a_part_fails(api, beside, message):
+    answers(api, {"rows": numbered(7)} | beside)
+    with pytest.raises(PermanentError, match=message):
+        ids(api)
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [{"recordsTotal": 99, "recordsFiltered": 7}, {"per_page": 8}, {"size": 7, "maxResults": 7}],
+)
+def test_one_that_only_describes_itself_does_not(api, beside):
+    answers(api, {"rows": numbered(7)} | beside)
+    assert ids(api) == SEVEN
+
+
+@pytest.mark.parametrize("style", ["page", "offset"])
+@pytest.mark.parametrize("hidden", [range(4, 7), range(4, 10), range(7, 10)])
+def test_a_page_that_a_filter_has_emptied_is_not_the_end(api, style, hidden):
+    def filtered(request):
+        at = int(request.args.get(style, 1))
+        page = numbered(14)[at * 3 - 3 if style == "page" else at :][:3]
+        return reply([record for record in page if record["id"] not in hidden])
+
+    api.before = filtered
+    assert ids(api, paging=style) == [n for n in range(1, 15) if n not in hidden]
+
+
+@pytest.mark.parametrize(("first", "count"), [(0, 7), (1, 12), (0, 60)])
+def test_an_offset_that_counts_pages_is_refused(api, first, count):
+    def paged(request):
+        return reply(numbered(count)[max(int(request.args.get("offset", 0)) - first, 0) * 5 :][:5])
+
+    api.before = paged
+    with pytest.raises(PermanentError, match="paging=page and page_param=offset"):
+        ids(api, paging="offset")
+    assert len(ids(api, paging="page", page_param="offset")) == count
+
+
+def test_a_field_that_the_api_renames_does_not_empty_its_column(api, scratch):
+    given = {"source": "api:shop/o", "target": "sql:dw/t", "key": "id", "columns": "id,amount"}
+    api.records = numbered(3, amount=5)
+    assert scratch.run("copy", **given).error is None
+    api.records = numbered(3, total=6)
+    assert "have total in place of amount" in scratch.run("copy", **given).error
+    assert scratch.run("copy", **given | {"columns": "id,amount=total"}).error is None
+    assert scratch.query("dw", "SELECT DISTINCT amount FROM t") == [{"amount": 6}]

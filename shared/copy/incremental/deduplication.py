@@ -17,6 +17,7 @@ from shared.copy.stream_state import Delivered
 from shared.data.batches import origin_of, visible
 from shared.data.digests import digest_of
 from shared.data.names import matching
+from shared.data.wrappers import varies_by_delivery
 from shared.endings import FORMATS, ending_of
 from shared.errors import PermanentError
 
@@ -199,6 +200,7 @@ class KnownRows:
         if self._is_append and self._is_of_files and not as_spelt:
             shown = _without_last_zeros(shown)
         added = {n for n, text in self._params.add_columns.items() if not parent_fields(text)}
+        added.update(filter(varies_by_delivery, shown.schema.names))
         return {name: _plain_values(shown, name) for name in sorted({*shown.schema.names} - added)}
 
 

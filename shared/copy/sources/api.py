@@ -14,7 +14,13 @@ from shared.copy.api_request import ApiRequest, has_parents_watermark, parent_fi
 from shared.copy.incremental import watermark_columns
 from shared.copy.incremental.watermark import rank
 from shared.copy.model import Batch, Copy, Part, Plan, Window
-from shared.copy.selection import batch_for, columns_in, with_column
+from shared.copy.selection import (
+    batch_for,
+    columns_in,
+    none_of_the_columns,
+    steady_fields,
+    with_column,
+)
 from shared.copy.sources import api_reading
 from shared.copy.sources.api_check import check_paths
 from shared.copy.sources.api_identity import identity_of, slides, variant_of
@@ -170,7 +176,8 @@ class ApiSource:
         tally.columns_found |= columns_in(records, self._params, tally.columns_found)
         inherited = self._inherited(gathered) if self._parents and records else None
         for start in range(0, len(records), _BATCH_ROWS):
-            rows = self._rows(records[start : start + _BATCH_ROWS])
+            some = records[start : start + _BATCH_ROWS]
+            rows = self._rows(some)
             if inherited is not None:
                 own = inherited.slice(start, rows.num_rows)
                 for field, values in zip(own.schema, own.columns, strict=True):
@@ -180,7 +187,7 @@ class ApiSource:
                 tally.below_since += pc.less(
                     found, watermark_columns.scalar(rank(window.since)[1])
                 ).true_count
-            yield Batch(rows)
+            yield Batch(rows, fields=steady_fields(some, self._params))
         skipped, tally.repeats = tally.repeats, 0
         yield Batch(_NO_ROWS, rejected=rejected, skipped=skipped)
 
@@ -206,10 +213,7 @@ class ApiSource:
         if 0 < tally.longest_in_doubt >= max(tally.longest, window.memory.get("longest", 0)):
             raise endings.just_a_page(tally.longest_in_doubt)
         if tally.records and self._params.columns and not tally.columns_found:
-            raise PermanentError(
-                f"No record has any of {', '.join(self._params.columns.values())}. Correct "
-                "`columns`: `lakefeed preview` shows the paths."
-            )
+            raise none_of_the_columns(self._params)
 
     def _facts(self, reading: ApiRead, window: Window) -> dict[str, Any]:
         tally, notes = reading.tally, []

@@ -12,14 +12,20 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.convert import read_records
 from shared.convert.own_csv import form_in_place, own_forms
 from shared.copy.files.file_endings import format_of
 from shared.copy.keys import key_paths
 from shared.copy.model import Batch, Rejected
 from shared.copy.parameters import CopyParameters
-from shared.copy.selection import batch_for, chosen_columns
+from shared.copy.selection import (
+    batch_for,
+    chosen_columns,
+    columns_in,
+    none_of_the_columns,
+    steady_fields,
+)
 from shared.copy.sources.csv_forms import CsvMeaning
+from shared.copy.sources.json_records import JsonRecords
 from shared.copy.sources.zip_members import OneTable, chosen_members
 from shared.csvfile.batches import TextBatch, read_csv
 from shared.csvfile.endings import without_notes_at_end
@@ -172,14 +178,21 @@ class FileReader:
 
     def _json(self, stream: IO[bytes], lines: bool, where: dict[str, str]) -> Iterator[Batch]:
         params, count = self._params, 10
-        records = read_records(stream, params.records, lines=lines, encoding=params.encoding)
+        file = JsonRecords(stream, params, lines=lines)
+        records, chosen = iter(file), set[str]()
+        has_records = False
         while some := list(islice(records, count)):
             rows = batch_for(some, params)
             schema = pa.schema(marked(field, "from_file") for field in rows.schema)
             rows = pa.RecordBatch.from_arrays(rows.columns, schema=schema)
-            yield self._with_tidy_keys(Batch(rows, where))
+            yield self._with_tidy_keys(Batch(rows, where, fields=steady_fields(some, params)))
+            chosen, has_records = chosen or columns_in(some, params), True
             fitting = len(some) * _BATCH_BYTES // max(rows.nbytes, 1)
             count = max(1, min(fitting, 20 * count, _MOST_RECORDS))
+        if has_records and params.columns and not chosen:
+            raise none_of_the_columns(params)
+        if has_records and file.note:
+            yield Batch(rows.slice(0, 0), where, facts={"note": file.note})
 
     def _parquet(self, stream: IO[bytes], where: dict[str, str]) -> Iterator[Batch]:
         from shared.formats.parquet import read_typed

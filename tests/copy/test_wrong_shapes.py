@@ -1,0 +1,160 @@
+"""JSON wrappers, files of another kind and renamed fields, none of which may load unseen."""
+
+import json
+
+import pytest
+
+SALES = [{"sku": "a"}]
+PAGE = "<html>\n<body>Session expired</body>\n</html>\n"
+
+
+@pytest.fixture
+def load(scratch):
+    """Adds a file to the folder for each text or document, copies it, and gives the error."""
+
+    def load(*files, **given):
+        for file in files:
+            name = f"raw/in/{len(scratch.files('raw/in'))}"
+            ending, text = ("csv", file) if isinstance(file, str) else ("json", json.dumps(file))
+            scratch.write(f"{name}.{ending}", text)
+        return scratch.run("copy", **{"source": "lake:raw/in", "target": "sql:dw/t"} | given).error
+
+    return load
+
+
+@pytest.fixture
+def rows(scratch):
+    return lambda table="t": scratch.query("dw", f"SELECT * FROM {table}")
+
+
+def test_a_wrappers_data_is_in_each_row_and_a_mere_envelope_is_not(load, rows):
+    envelope = {"count": 1, "generated_at": "2026-03-01", "paging": {"n": 1}, "errors": []}
+    assert load(envelope | {"data": SALES}) is None
+    assert rows() == SALES
+    assert load({"store": "north", "sales": SALES}, {"store": "south", "sales": []}) is None
+    assert [row["_root.store"] for row in rows()] == [None, "north"]
+    assert load(target="sql:dw/u", columns="sku,store=_root.store,n=_root.count") is None
+    assert [tuple(row.values()) for row in rows("u")] == [("a", None, 1), ("a", "north", None)]
+
+
+def test_data_whose_name_is_like_an_envelopes_is_kept(load, rows):
+    beside = [{"account": "A"}, {"code": "N"}, {"code": 200, "type": "FeatureCollection"}]
+    assert load(*(each | {"sales": SALES} for each in beside)) is None
+    assert [list(row.values())[1:] for row in rows()] == [["A", None], [None, "N"], [None, None]]
+
+
+def test_an_object_keyed_by_id_keeps_its_keys(load, rows):
+    assert load({f"k{n}": {"n": n} for n in range(20)}, key="_key") is None
+    assert {row["_key"]: row["n"] for row in rows()} == {f"k{n}": n for n in range(20)}
+
+
+@pytest.mark.parametrize(
+    ("document", "key"),
+    [
+        ({"id": 1, "customer": "A", "lines": SALES}, []),
+        ({"order_id": 1, "items": []}, []),
+        ({"code_name": "A", "variants": []}, "code_name"),
+    ],
+)
+def test_a_file_that_may_be_one_record_is_asked_about(load, rows, document, key):
+    assert "Set `records` to $" in load(document, key=key, mode="upsert" if key else "append")
+    assert load(records="$") is None
+    assert [list(row) for row in rows()] == [list(document)]
+
+
+def test_someone_elses_table_takes_a_wrapper_unless_it_has_a_column_for_it(load, rows, scratch):
+    scratch.execute("dw", "CREATE TABLE t (sku text); CREATE TABLE u (sku text, store text)")
+    assert load({"store": "north", "sales": SALES}) is None
+    assert rows() == SALES
+    assert "'_root.store'" in load(target="sql:dw/u")
+
+
+def test_a_wrapper_that_is_too_large_for_each_row_is_not_dropped(load, rows):
+    assert load({"meta": {"about": "x" * 11_000}, "sales": SALES}) is None
+    assert "over 10 KB" in load({"store": "north", "terms": "x" * 11_000, "sales": SALES})
+    assert load(columns="sku") is None
+    assert rows() == SALES * 2
+
+
+def test_the_date_of_a_rolling_export_does_not_make_its_rows_new(load, rows):
+    def export(day, store="north"):
+        return {"store": store, "date": f"2026-03-0{day}", "count": day, "sales": sales[:day]}
+
+    sales = [{"v": n, "sku": "a"} for n in (1, 2, 3)]
+    assert load(export(1), export(2), watermark="v") is None
+    assert load(export(3), watermark="v") is None
+    assert [row["v"] for row in rows()] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("failure", [{"errors": [{"message": "timed out"}]}, {"success": False}])
+def test_records_beside_an_error_may_not_be_all(load, rows, failure):
+    assert "reports an error beside" in load({"data": SALES} | failure)
+    assert load(allow_rejects=True) is None
+    assert rows() == SALES
+
+
+@pytest.mark.parametrize("target", ["sql:dw/t", "lake:out/t.csv", "table:rows"])
+def test_an_error_page_does_not_take_the_place_of_the_rows(load, scratch, target):
+    given = {"target": target} | ({"key": "id"} if target == "table:rows" else {})
+    assert load("id,amt\n1,10\n", **given) is None
+    scratch.write("raw/in/0.csv", PAGE)
+    assert "none of the columns" in load(**given)
+    assert load(source=target, target="sql:dw/back") is None
+    assert [row["amt"] for row in scratch.query("dw", "SELECT amt FROM back")] == [10]
+
+
+def test_a_file_that_was_misread_can_be_read_again_in_another_way(load, rows):
+    assert load("a^b\nx^y\n") is None
+    assert load(delimiter="^") is None
+    assert rows()[0]["b"] == "y"
+
+
+def test_a_later_dates_file_is_compared_with_the_last(load, scratch):
+    given = {"source": "lake:raw/{run_date}.csv", "target": "lake:out/t.parquet"}
+    scratch.write("raw/2025-03-01.csv", "id\n1\n")
+    scratch.write("raw/2025-03-02.csv", PAGE)
+    assert load(run_date="2025-03-01", **given) is None
+    assert "none of the columns" in load(run_date="2025-03-02", **given)
+
+
+def test_an_appended_file_of_another_kind_is_left_out_alone(load, rows):
+    load("name,city\nAsha,Pune\n", mode="append")
+    error = load("Li,Oslo\nBo,Rome\n", "Name,age\nEva,3\n", mode="append")
+    assert "1.csv: It has 'Li', 'Oslo', and none of the columns of sql:dw/t" in error
+    assert [list(row.values()) for row in rows()] == [["Asha", "Pune", None], ["Eva", None, 3]]
+    assert load(mode="append", new_columns="add") is None
+    assert rows()[-1]["Li"] == "Bo"
+
+
+def test_the_files_of_a_first_load_are_compared_with_each_other(load):
+    given = {"mode": "append", "add_columns": {"by": "me"}}
+    assert "none of the columns of the files before" in load(PAGE, "id\n1\n", **given)
+
+
+def test_json_with_none_of_the_chosen_columns_is_not_rows_of_nulls(load):
+    assert "No record has any of sku" in load(SALES, [{"message": "Expired"}], columns="sku")
+
+
+@pytest.mark.parametrize("given", [{}, {"columns": "id,paid.amount"}, {"new_columns": "ignore"}])
+def test_a_renamed_field_does_not_empty_its_column(load, rows, given):
+    load(
+        [{"id": 1, "paid": {"amount": 10}}, {"id": 2, "paid": {"amount": None}}], key="id", **given
+    )
+    error = load([{"id": 1, "paid": {"amt": 11}}], key="id", **given)
+    assert "have paid.amt in place of paid.amount" in error
+    assert [row["paid.amount"] for row in rows()] == [10, None]
+    assert load(key="id", **given | {"new_columns": "add"}) is None
+
+
+def test_optional_fields_come_and_go(load, rows):
+    for records in (
+        [
+            {"id": 1, "v": 1, "hold": "x", "ship": {"zone": 1}},
+            {"id": 2, "v": 1, "ship": {"zone": 2}},
+        ],
+        [{"id": 1, "v": 2, "coupon": "y", "ship": {"zone": 1}}],
+        [{"id": 2, "v": 2, "ship": None}],
+        [{"id": 1, "gift": True}, {"id": 3}],
+    ):
+        assert load(records, key="id") is None
+    assert len(rows()) == 3
