@@ -82,6 +82,8 @@ def _reach(copy: Copy, table: Table, delete: RowFlow, given: str) -> Reach | Non
     """`given` is the text of its step's input."""
     if delete.empties:
         return "source" if day_read(copy) else "more"
+    if table in delete.keeps_only:
+        return "more"
     if others := delete.reads - {delete.target}:
         is_by_staged = others == {table} and len(delete.matched) == 1
         return "staged days" if is_by_staged and dates_matched(copy, table, delete) else None

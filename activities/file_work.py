@@ -100,7 +100,7 @@ def _plan(job: Job, work: FileWork, name: str, planner: Planner) -> FilePlan:
         why = "for the next run, as the earlier steps did not see them"
         _leave(plan, came_too_late(job, work.source_place()), why)
     if work.action == "delete" and planner is plan_files:
-        _leave(plan, was_passed_over(job, work.source_place()), "as the copy could not read them")
+        _leave(plan, was_passed_over(job, work.source_place()), "as the copy passed them over")
     if work.archive:
         is_late = came_too_late(job, work.source_place(), to_archive=True)
         plan.tasks = [t._replace(archive="") if is_late(t.file) else t for t in plan.tasks]

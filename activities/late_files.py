@@ -10,7 +10,7 @@ from shared.copy.files.file_stores import Place, locate_source
 from shared.copy.files.loaded_files import LoadedFile
 from shared.copy.model import Copy
 from shared.copy.parameters import CopyParameters
-from shared.lake import File, matches
+from shared.lake import File, fixed_part, matches
 from shared.lake.finding import LISTED, TOO_MANY, was_listed
 from shared.lake.temporary import final_path
 from shared.runs import ledger
@@ -48,25 +48,28 @@ def came_too_late(job: Job, source: Place, *, to_archive: bool = False) -> Calla
 
 
 def was_passed_over(job: Job, source: Place) -> Callable[[File], bool]:
-    """Whether the copies of this folder could not read a file, and no other step has had it."""
+    """Whether a copy of rows has read this folder, and no step has had the file."""
     steps = _done_beside(job)
     listings = [(path.removeprefix(LISTED), step) for step in steps for path in _listings_of(step)]
     used = {path for step in steps for path in (*(step.read or ()), *step.files, *step.made)}
+    copied = (pattern for pattern, step in listings if _is_copy_of_rows(step))
+    follows_a_copy = any(source.name in (each, fixed_part(each)) for each in copied)
 
     def is_unread(file: File) -> bool:
         address = source.name_of(file.path)
-        verdicts = [
-            pattern == source.name
-            and "mode" in step.output_fields
-            and not is_readable(
-                file.path, source.path, CopyParameters.model_construct(**step.input)
-            )
-            for pattern, step in listings
-            if matches(pattern, address)
-        ]
-        return bool(file.size and verdicts) and all(verdicts) and address not in used
+        takers = (_takes(step, each, address) for each, step in listings if matches(each, address))
+        return follows_a_copy and bool(file.size) and address not in used and not any(takers)
 
     return is_unread
+
+
+def _is_copy_of_rows(step: Item) -> bool:
+    return "mode" in step.output_fields
+
+
+def _takes(step: Item, pattern: str, address: str) -> bool:
+    params = CopyParameters.model_construct(**step.input)
+    return not _is_copy_of_rows(step) or is_readable(address, pattern, params)
 
 
 def _done_beside(job: Job) -> list[Item]:

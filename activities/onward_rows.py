@@ -167,9 +167,10 @@ def is_refilled(delete: RowFlow, staging: Table, steps: list[OtherStep], start: 
 
 
 def refills(staging: Table, steps: list[OtherStep]) -> Iterator[tuple[OtherStep, RowFlow]]:
-    """The later steps' deletions that make room for the staged rows."""
+    """The later steps' deletions that make room for the staged rows, or leave only those."""
     for at, (step, each) in enumerate(_later_statements(steps), 1):
-        if each.verb == "delete" and is_refilled(each, staging, steps, at):
+        is_sync = staging in each.keeps_only
+        if is_sync or (each.verb == "delete" and is_refilled(each, staging, steps, at)):
             yield step, each
 
 

@@ -58,6 +58,8 @@ class RowFlow:
     """Those in the subqueries of its conditions."""
     counted: set[Table] = field(default_factory=set)
     """Those of which it only gives COUNT(*)."""
+    keeps_only: set[Table] = field(default_factory=set)
+    """It deletes or marks each of its target's rows that these lack, as with NOT IN."""
     empties: bool = False
     """Whether it deletes every row."""
     has_stamp: bool = False

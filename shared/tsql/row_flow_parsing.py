@@ -117,6 +117,9 @@ def _statement(database: str, tree: exp.Expr, own_names: set[str]) -> RowFlow:
     for table in tables:
         roles[_role(table)].add(_table(database, table))
     found.counted = found.reads - {_table(database, t) for t in tables if not _is_counted(t)}
+    if isinstance(tree, exp.Delete | exp.Update | exp.Merge):
+        others = {_table(database, each) for each in tables if not _is_sought_absent(tree, each)}
+        found.keeps_only = found.reads - others - {found.target}
     found.is_narrowed = tree.find(exp.Where, exp.Join) is not None
     if verb == "delete":
         found.sources.add(found.target)
@@ -149,6 +152,18 @@ def _role(node: exp.Expr) -> Literal["source", "joined", "consulted"]:
             return "consulted"
         is_joined, node = is_joined or isinstance(parent, exp.Join), parent
     return "joined" if is_joined else "source"
+
+
+def _is_sought_absent(tree: exp.Expr, table: exp.Table) -> bool:
+    """Whether the statement acts on its target's rows that have no match in that table."""
+    if isinstance(tree, exp.Merge):
+        whens = (when for when in tree.find_all(exp.When) if when.args.get("source"))
+        return any(not when.find(exp.Select) for when in whens)
+    join, where = table.find_ancestor(exp.Join), tree.args.get("where")
+    nulls = where.find_all(exp.Is) if where and join and join.side == "LEFT" else ()
+    plain = (each for each in nulls if not (each.args.get("negate") or each.find_ancestor(exp.Not)))
+    is_anti_join = any(each.this.text("table") == table.alias_or_name for each in plain)
+    return is_anti_join or table.find_ancestor(exp.Not) is not None
 
 
 def _is_total(query: exp.Expr) -> bool:

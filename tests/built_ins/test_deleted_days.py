@@ -9,6 +9,7 @@ from local.host import embedded_host
 from shared import stores
 from shared.parameters import RunDate
 from shared.runs.requests import checked_request
+from shared.tsql.row_flow import statements_in
 from tests.built_ins.test_double_inserts import script
 from tests.built_ins.test_everyday_jobs import GATE
 
@@ -158,6 +159,37 @@ def test_and_before_a_later_step_would_delete_its_rows(day, source, delete, seco
     assert day(steps, second) == day(steps, second) == (None, [1, 2])
 
 
+@pytest.mark.parametrize(
+    "sync",
+    [
+        "DELETE FROM sales WHERE id NOT IN (SELECT id FROM stage)",
+        "DELETE FROM sales WHERE NOT EXISTS (SELECT 1 FROM stage s WHERE s.id = sales.id)",
+        "UPDATE sales SET id = -id WHERE id NOT IN (SELECT id FROM stage)",
+    ],
+)
+def test_and_before_it_would_delete_those_that_are_not_staged(day, sync):
+    merge = script(f"{sync}; {PUBLISH.replace('INSERT', 'REPLACE')}")
+    day([load(OF_ALL_DAYS[0], "stage"), merge], 1, 1)
+    error, sales = day([load(OF_ALL_DAYS[0], "stage"), merge], 2, 2)
+    assert (sales, "only_new" in str(error)) == ([1], True)
+    assert day([load(f"{OF_ALL_DAYS[0]}, only_new = false", "stage"), merge], 2) == (None, [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("code", "is_a_sync"),
+    [
+        ("MERGE f USING stage s ON f.id = s.id WHEN NOT MATCHED BY SOURCE THEN DELETE;", True),
+        ("MERGE f USING stage s ON f.id = s.id WHEN NOT MATCHED THEN INSERT VALUES (s.id);", False),
+        ("DELETE f FROM f LEFT JOIN stage s ON s.id = f.id WHERE s.id IS NULL", True),
+        ("DELETE f FROM f LEFT JOIN stage s ON s.id = f.id WHERE s.id IS NOT NULL", False),
+        ("SELECT * INTO #n FROM f WHERE id NOT IN (SELECT id FROM stage)", False),
+    ],
+)
+def test_as_t_sql_does_in_other_ways(code, is_a_sync):
+    (statement,) = statements_in("dw", code)
+    assert [table.name for table in statement.keeps_only] == ["stage"] * is_a_sync
+
+
 def test_a_day_is_not_staged_again_for_a_step_that_also_logs_it(scratch, day):
     merge = script(f"{DELETE}; INSERT INTO final SELECT id FROM stage; {PUBLISH}")
     steps = [load(OF_A_DAY[2], "stage"), merge]
@@ -178,6 +210,8 @@ def test_a_file_that_is_overwritten_may_replace_a_table(scratch, day):
     [
         f"{DELETE}; {PUBLISH}",
         f"DELETE FROM sales WHERE id IN (SELECT id FROM stage); {PUBLISH}",
+        "DELETE FROM sales WHERE id IN (SELECT id FROM stage) "
+        f"AND day NOT IN (SELECT day FROM stage); {PUBLISH}",
         "DELETE FROM t; INSERT INTO t SELECT id FROM stage; DELETE FROM stage; "
         "INSERT INTO sales SELECT id, NULL FROM t",
     ],

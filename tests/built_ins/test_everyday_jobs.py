@@ -325,15 +325,20 @@ def test_a_late_file_waits_for_an_earlier_copy_only_if_its_pattern_matches(
 @pytest.mark.parametrize(
     ("before", "pattern", "left"),
     [
-        ([], "", ["raw/in/b.txt"]),
-        ([], "*", []),
-        (['keep = { uses = "copy", source = "lake:raw/in/", target = "lake:raw/kept/" }'], "", []),
+        ([FOLDER], "", ["raw/in/b.txt"]),
+        ([FOLDER.replace("in/", "in/*.txt")], "", ["raw/in/a.csv"]),
+        ([FOLDER], "*", []),
+        (
+            [FOLDER, 'k = { uses = "copy", source = "lake:raw/in/", target = "lake:raw/k/" }'],
+            "",
+            [],
+        ),
     ],
 )
 def test_a_file_that_the_copy_passed_over_is_not_deleted(scratch, job, before, pattern, left):
     for name in ("a.csv", "b.txt"):
         scratch.write(f"raw/in/{name}", "id\n1\n")
-    run = job(*before, FOLDER, f'drop = {{ uses = "delete", source = "lake:raw/in/{pattern}" }}')
+    run = job(*before, f'drop = {{ uses = "delete", source = "lake:raw/in/{pattern}" }}')
     assert (run.error, paths("raw/in")) == (None, left)
 
 

@@ -65,9 +65,12 @@ def test_two_databases_do_not_overwrite_each_other_s_keys(scratch, extra):
     assert (scratch.run("load").error, sorted(values(scratch))) == (None, [1, 2])
 
 
-def test_but_they_may_have_equal_rows(scratch):
+def test_they_may_have_equal_rows_but_not_run_into_each_other_later(scratch):
     for site, own in (("north", 2), ("south", 3)):
         scratch.execute(site, "CREATE TABLE orders (id INT PRIMARY KEY, v INT)")
         scratch.execute(site, f"INSERT INTO orders VALUES (1, 1), ({own}, {own})")
     Path("pipelines.toml").write_text(f'{SITES % "landed"}key = "id"')
     assert (scratch.run("load").error, values(scratch)) == (None, [1, 2, 3])
+    scratch.execute("north", "INSERT INTO orders VALUES (3, 4)")
+    assert "the key 3" in str(scratch.run("load").error)
+    assert values(scratch) == [1, 2, 3]
