@@ -12,10 +12,11 @@ from shared.csvfile.checks import is_units_row, row_above_header
 from shared.csvfile.header import distinct_names, find_header, refuse_if_data, refuse_second_header
 from shared.csvfile.kinds import could_be_names, filled
 from shared.csvfile.layout import HEADER_SEARCH_LINES, row_on_top
+from shared.csvfile.merged_cells import MergedDown
 from shared.csvfile.rows import Cells, CsvRow
 from shared.csvfile.sheet_columns import SheetColumn
 from shared.csvfile.totals import without_totals
-from shared.formats.excel import AmountCell, ErrorCell, NumberCell, Sheet, Span
+from shared.formats.excel import ErrorCell, Sheet, Span
 
 _BATCH_CELLS = 200_000
 
@@ -46,7 +47,7 @@ def sheet_batches(
     below = top[start + bool(units) :]
     aside = SetAside()
     names_row = top[start - 1][1] if start else []
-    merges = _MergedDown(sheet.merged)
+    merges = MergedDown(sheet.merged, header, below[0][0] if below else 0)
     body = merges.noting(chain(below, rows))
     body = body if every_row else without_notes(body, names_row, aside.skip)
     body = _checked(body, names_row, aside)
@@ -63,39 +64,6 @@ def sheet_batches(
         yield aside.batch(fields, arrays)
     if not lines:
         yield aside.batch(fields, [*text_columns([], len(fields)), pa.array([], pa.int64())])
-
-
-class _MergedDown:
-    """A cell that is merged down over rows belongs to each, but an amount must not be doubled."""
-
-    def __init__(self, merged: Sequence[Span]) -> None:
-        self._starts: dict[int, list[tuple[int, int]]] = {}
-        self._values: dict[int, dict[int, str]] = {}
-        for (top, left), (bottom, _) in merged:
-            if bottom > top:
-                self._starts.setdefault(top + 1, []).append((left, bottom + 1))
-
-    def noting(self, rows: Iterator[CsvRow]) -> Iterator[CsvRow]:
-        """It sees every row, as the one with the value may be left out."""
-        for line, cells, text in rows:
-            starts = dict(self._starts.get(line, ()))
-            for at, last in starts.items():
-                value = cells[at] if at < len(cells) else None
-                is_first = all(n in starts for n, cell in enumerate(cells[:at]) if cell)
-                if value and (not isinstance(value, NumberCell) or (is_first and _is_id(value))):
-                    for later in range(line + 1, last + 1):
-                        self._values.setdefault(later, {})[at] = value
-            yield line, cells, text
-
-    def filled_in(self, row: CsvRow) -> CsvRow:
-        line, cells, text = row
-        if not (values := self._values.pop(line, None)):
-            return row
-        return line, [cell or values.get(at) for at, cell in enumerate(cells)], text
-
-
-def _is_id(number: NumberCell) -> bool:
-    return number.isdigit() and not isinstance(number, AmountCell)
 
 
 def _header(top: Sequence[CsvRow], merged: Sequence[Span]) -> tuple[Cells, int]:

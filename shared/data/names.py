@@ -11,6 +11,8 @@ PLAIN_CHARACTERS = (
     "\u3041-\u3096\u30a1-\u30ff\u4e00-\u9fff\uac00-\ud7a3"
 )
 """Ranges of the commonest scripts. From a text of only these, `tidy` takes only outer spaces."""
+CODE_NAMES = {"version", "ver", "revision", "chapter", "clause", "wbs", "code", "sku"}
+MAY_BE_CODE_NAMES = {"release", "section", "account", "acct", "item", "step", "task", "no", "ref"}
 _REMEMBERED_NAMES = 10_000
 
 

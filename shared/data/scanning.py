@@ -23,15 +23,13 @@ from shared.data.guessing import (
     guess_number,
     guess_timestamp,
 )
-from shared.data.names import words_of
+from shared.data.names import CODE_NAMES, MAY_BE_CODE_NAMES, words_of
 from shared.data.numbers import NOT_FINITE, DecimalMark, has_lost_digits
 
 _ONES = bytes.maketrans(b"0123456789", b"1" * 10)
 _LONG = 16  # A number that is shorter fits a float, and a 64-bit integer.
 _SLICE = 1000
 _DOTTED = r"^\d+\.0*[1-9]\d*$"
-_CODE_NAMES = {"version", "ver", "revision", "chapter", "clause", "wbs", "code", "sku"}
-_MAY_BE_CODE_NAMES = {"release", "section", "account", "acct", "item", "step", "task", "no", "ref"}
 
 
 def shapes_of(texts: pa.Array) -> list[str]:
@@ -170,9 +168,9 @@ def lost_digits(texts: pa.Array) -> pa.Array:
 def has_dotted_codes(name: str, texts: pa.Array) -> bool:
     """Whether numbers such as 1.10 are versions or the like, by their column's name."""
     word = words_of(name).rpartition(" ")[2]
-    if word in _CODE_NAMES:
+    if word in CODE_NAMES:
         return bool(pc.match_substring_regex(texts, _DOTTED).true_count)
-    if word not in _MAY_BE_CODE_NAMES:
+    if word not in MAY_BE_CODE_NAMES:
         return False
     dotted = texts.filter(pc.match_substring_regex(texts, _DOTTED)).unique()
     return len(pc.ascii_rtrim(dotted, "0").unique()) < len(dotted)  # Both 1.1 and 1.10.

@@ -141,6 +141,17 @@ def test_an_id_that_excel_has_cut_to_15_digits_is_rejected(copy, number, form):
     assert (run.rows_rejected, "Excel has dropped" in run.error) == (1, True)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [workbook([["card"], [4111111111111110]]), "card\n4.11111111111111E+15\n"],
+    ids=["xlsx", "csv"],
+)
+def test_a_cut_id_is_rejected_by_json_lines_and_stays_recognisable_in_csv(copy, scratch, content):
+    assert "Excel has dropped" in copy(content, target="lake:out/a.jsonl").error
+    assert not copy(content, target="lake:out/a.csv").error
+    assert scratch.read("out/a.csv").split() == [b"card", b"4.11111111111111E+15"]
+
+
 def test_long_numbers_that_are_whole_or_are_measurements_load(copied):
     rows = [["exact", "mass", "text"], [4111111111111111, 2.5, "4111111111111110"]]
     rows.append([4111111111111110, 3e15, "1"])
@@ -161,6 +172,39 @@ def test_a_cell_merged_down_fills_its_rows_but_doubles_no_amount(copied):
         [7, "North", "b", None, 2],
         [8, None, "c", 6, 4],
     ]
+
+
+def merged_in_pairs(columns):
+    """Each value takes two rows, but in the column `Line`."""
+
+    def merge(sheet):
+        for at, name in enumerate(columns, 1):
+            for top in (2, 4) if name != "Line" else ():
+                sheet.merge_cells(None, top, at, top + 1, at)
+
+    rows = [list(columns), *([pair[n // 2] for pair in columns.values()] for n in range(4))]
+    return changed(workbook(rows), merge)
+
+
+@pytest.mark.parametrize(("first", "is_id"), [("Filiale", True), ("Postage", False)])
+def test_a_merged_column_is_all_ids_or_all_amounts(copied, first, is_id):
+    amounts = {"Freight": (15, 12.5), "Fracht": (15, 12), "Cost per order": (3, 4)}
+    amounts |= {"As text": ("15", "$12.50"), "Item": (2, 2.5), "No of boxes": (1, 2)}
+    ids = {"Order ID": (101, 102), "Invoice #": (7, 8), "Year": (2024, 2025), "Tax code": (1, 2)}
+    ids |= {"Bin": ("A1", 12), "Area": ("007", "120"), "Version": (1.1, 2)}
+    columns = {first: (5, 6), **amounts, "Line": ("a", "b"), **ids}
+    loaded = dict(zip(columns, zip(*copied(merged_in_pairs(columns)), strict=True), strict=True))
+    repeated = {name for name, cells in loaded.items() if cells[::2] == cells[1::2]}
+    once = {name for name, cells in loaded.items() if cells[1::2] == (None, None)}
+    assert repeated == {"Line", *ids, *[first] * is_id}
+    assert once == set(columns) - repeated
+    assert sum(float(cell or 0) for cell in loaded["Freight"]) == 27.5
+
+
+def test_a_merged_number_among_words_fills_its_rows(copied):
+    rows = [["shop", "title"], ["a", "Emma"], ["b", "Kim"], ["c", 1984], ["d", None]]
+    book = changed(workbook(rows), lambda sheet: sheet.merge_cells("B4:B5"))
+    assert [title for _, title in copied(book)] == ["Emma", "Kim", "1984", "1984"]
 
 
 def test_a_sheet_s_doubtful_total_loads_with_every_row(copy, copied):

@@ -1,0 +1,79 @@
+"""A cell that is merged down over rows belongs to each, but an amount must not be doubled."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from shared.csvfile.kinds import filled
+from shared.csvfile.rows import Cells, CsvRow
+from shared.data.names import CODE_NAMES, MAY_BE_CODE_NAMES, words_of
+from shared.data.settling import reads_as_number
+from shared.formats.excel import AmountCell, NumberCell, Span
+
+_ID_NAME = re.compile(
+    r"(?:id|(?:date|year) of) .*|(?!total number).*"
+    rf"(?:\b(?:id|key|no|num|number|ref|{'|'.join(sorted(CODE_NAMES))})|code|nr|nummer)"
+)
+# Numbers under these are ids or periods, unless the name is like `cost per order`.
+_THING_NAME = re.compile(
+    r".*\b(?:order|invoice|po|customer|client|supplier|vendor|employee|student|product|store|branch"
+    r"|dept|department|region|group|batch|line|zip|phone|year|quarter|month|week|period|date"
+    rf"|{'|'.join(sorted(MAY_BE_CODE_NAMES))})(?:id|no)?"
+)
+_AMOUNT_NAME = re.compile(
+    r"\b(?:amount|amt|(?:sub)?total|sum|value|price|cost|fee|charge|freight|shipping|postage|tax"
+    r"|vat|discount|paid|payment|balance|budget|revenue|profit|salary|rent|qty|quantity|count"
+    r"|weight|volume|net|gross|of|per|this|last|to)\b|[^su]s$"
+)
+_CODE = re.compile(r"0\d+|[A-Za-z]+[-/]?\d+")
+
+
+class MergedDown:
+    def __init__(self, merged: Sequence[Span], header: Cells, first_line: int) -> None:
+        self._header = header
+        self._starts: dict[int, list[tuple[int, int]]] = {}
+        self._values: dict[int, dict[int, str]] = {}
+        for (top, left), (bottom, _) in merged:
+            if bottom > top >= first_line - 1 and left < len(header):
+                self._starts.setdefault(top + 1, []).append((left, bottom + 1))
+
+    def noting(self, rows: Iterable[CsvRow]) -> Iterator[CsvRow]:
+        """It sees every row, as the one with the value may be left out."""
+        rows = list(rows) if self._starts else rows
+        columns = {at for starts in self._starts.values() for at, _ in starts}
+        labels = {at for at in columns if self._holds_labels(at, rows)}
+        for line, cells, text in rows:
+            for at, last in self._starts.get(line, ()):
+                if (value := cells[at]) and (at in labels or not _is_number(value)):
+                    for later in range(line + 1, last + 1):
+                        self._values.setdefault(later, {})[at] = value
+            yield line, cells, text
+
+    def filled_in(self, row: CsvRow) -> CsvRow:
+        line, cells, text = row
+        if not (values := self._values.pop(line, None)):
+            return row
+        return line, [cell or values.get(at) for at, cell in enumerate(cells)], text
+
+    def _holds_labels(self, at: int, rows: Iterable[CsvRow]) -> bool:
+        """Whether a column's numbers say what their rows are about, and are not to be added up."""
+        name = self._header[at] or ""
+        values = [value for value in filled([cells[at] for _, cells, _ in rows]) if value != name]
+        if any(isinstance(value, AmountCell) for value in values):
+            return False
+        words = words_of(name.replace("#", " no "))
+        if _ID_NAME.fullmatch(words):
+            return True
+        if _AMOUNT_NAME.search(words):
+            return False
+        numbers = list(filter(_is_number, values))
+        if len(set(values).difference(numbers)) > len(numbers):
+            return True  # As with titles of which one is 1984. Many an n/a counts as one word.
+        if not all(number.strip().isdigit() for number in numbers):
+            return False
+        is_first = not any(self._header[:at]) and not any(any(row[1][:at]) for row in rows)
+        return is_first or bool(_THING_NAME.fullmatch(words)) or any(map(_CODE.fullmatch, values))
+
+
+def _is_number(cell: str) -> bool:
+    """A workbook often stores numbers as text."""
+    return isinstance(cell, NumberCell) or (type(cell) is str and reads_as_number(cell.strip()))
