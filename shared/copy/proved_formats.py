@@ -112,12 +112,7 @@ class ProvedFormats:
         for seen in files:
             seen.century = century_for(name, params.year_cutoff)
             if is_open and seen.date_ends.suggests_year_first:
-                seen.contradiction = (
-                    f"The column {name} is ambiguous: its dates could have the year first or "
-                    f"last, and so start in 20{min(seen.date_ends.firsts):02} or "
-                    f"20{min(seen.date_ends.lasts):02}. Set the parameter date_order to ymd, dmy "
-                    "or mdy."
-                )
+                seen.contradiction = seen.date_ends.question(name)
 
     def _settle_unit(self, name: str, files: list[Seen]) -> None:
         is_allowed = self._params.allow_mixed_units

@@ -78,3 +78,10 @@ class DateEnds(NamedTuple):
         """Whether the dates would then start years later. Any 14/03/25 could be in 2014."""
         is_open = bool(self.firsts) and not self.shows_year_last
         return is_open and min(self.firsts) > min(self.lasts) + 2
+
+    def question(self, name: str) -> str:
+        return (
+            f"The column {name} is ambiguous: its dates could have the year first or last, and so "
+            f"start in 20{min(self.firsts):02} or 20{min(self.lasts):02}. Set the parameter "
+            "date_order to ymd, dmy or mdy."
+        )

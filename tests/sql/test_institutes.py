@@ -72,6 +72,25 @@ def test_each_institute_gets_its_own_rows_and_the_last_of_a_key_wins(load, insti
     assert students(south) == [("8", "É1", "south")]
 
 
+def test_dates_that_may_have_their_year_first_need_an_order(load, institute):
+    def enrol(name, *days):
+        rows = (f"7,{name}{n},25/03/14,,{day},\n" for n, day in enumerate(days))
+        put(f"raw/institutes/{name}.csv", HEADER + "".join(rows))
+
+    def days():
+        return sorted(row[4] for row in north.text("Institute"))
+
+    north = institute(7)
+    enrol("a", "25/03/14", "25/04/28")
+    assert "date_order to ymd, dmy or mdy" in load().error
+    assert days() == []
+    assert not load(date_order="ymd").error
+    assert days() == ["2025-03-14", "2025-04-28"]
+    enrol("b", "31/03/49", "31/03/50")  # They show where this institute puts the year.
+    assert not load().error
+    assert days() == ["1950-03-31", "2014-03-25", "2028-04-25", "2049-03-31"]
+
+
 def test_an_unknown_or_unreachable_institute_fails_alone(host, load, institute, staging, new_name):
     north = institute(7)
     staging.script(f"INSERT INTO InstituteDatabase VALUES (9, '{new_name()}'), (10, 'a;APP=b')")

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from shared.copy.files.loaded_files import ChangedFiles
 from shared.copy.files.source_files import FileOrder, FileSource
 from shared.csvfile import Delimiter
-from shared.data.dates import DateOrder
+from shared.data.dates import GivenOrder
 from shared.data.numbers import DecimalMark
 from shared.data.text import Encoding
 from shared.lake import LakePattern
@@ -53,8 +53,8 @@ class StagingPlan(SqlParameters, FileSource):
     """What separates the cells, where it is not a comma, semicolon, tab or pipe."""
     decimal_mark: DecimalMark | None = None
     """How to read 1,234 where its column doesn't tell: . or ,"""
-    date_order: DateOrder | None = None
-    """How to read 03/04/2025 where its column doesn't tell: dmy or mdy."""
+    date_order: GivenOrder | None = None
+    """How to read 03/04/2025 where its column doesn't tell: dmy or mdy. ymd is for 25/03/14."""
     sequential: bool = False
     """One institute at a time, in order of id."""
     concurrency: Concurrency = 4

@@ -24,6 +24,7 @@ from shared.data.columns import Column
 from shared.data.digests import fingerprint
 from shared.data.profiles import Profile
 from shared.data.rejects import Rejects
+from shared.data.short_years import Century
 from shared.data.text import open_text, unpacked
 from shared.data.tidying import without_text_formulas
 from shared.errors import PermanentError
@@ -103,6 +104,7 @@ class StagingRows:
         mark, order = self._plan.decimal_mark, self._plan.date_order
         given = [name for name in ("decimal_mark", "date_order") if getattr(self._plan, name)]
         self._formats.lend(sender, profile, but=given)
+        self._settle_years(sender, profile)
         with open_text(stores.lake().open(file.path, file.version), self._plan.encoding) as stream:
             lines = enumerate(stream, 1)  # A rejected row is saved as it was written.
             for batch, delimiter, texts in self._read(file):
@@ -118,6 +120,16 @@ class StagingRows:
                 self.not_data += len(batch.skipped)
                 rows = pa.record_batch([a for _, a in fitted.columns.values()], texts.schema.names)
                 yield without_rows(rows, fitted.rejected)
+
+    def _settle_years(self, sender: str, profile: Profile) -> None:
+        """Where a two-digit year stands may be in doubt, but its century is always the usual."""
+        for name, seen in profile.seen.items():
+            if self._columns[name].kind not in ("date", "datetime"):
+                continue
+            seen.century = Century() if self._plan.date_order == "ymd" else None
+            is_open = not (self._plan.date_order or self._formats.has_years_last(sender, name))
+            if is_open and seen.date_ends.suggests_year_first:
+                seen.contradiction = seen.date_ends.question(name)
 
     def _read(self, file: File) -> Iterator[tuple[TextBatch, str, pa.RecordBatch]]:
         """Each batch, with its delimiter, and its cells as the table is to take them."""

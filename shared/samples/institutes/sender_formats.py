@@ -30,6 +30,9 @@ class SenderFormats:
             seen.had_commas = any("," in each for each in marks)
         lend_formats(self._proofs[self._prefix + sender], list(profile.seen.items()), but)
 
+    def has_years_last(self, sender: str, name: str) -> bool:
+        return name in self._proofs[self._prefix + sender].years_last
+
     def save(self) -> None:
         """Once the load has committed."""
         for key, proofs in self._proofs.items():
