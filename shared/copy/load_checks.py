@@ -213,7 +213,9 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         ],
         new_files=_new_files(opened, checked),
         target_keeps_newer=opened.keeps_newer_rows and bool(_copied_as(params)),
-        is_order_sure=not (opened.plan.order_by_age or opened.plan.is_unordered),
+        is_order_sure=not (
+            opened.plan.order_by_age or opened.plan.order_by_day or opened.plan.is_unordered
+        ),
     )
     filtered = rule.apply()
     _refuse_rows_of_another_date(opened, rule, filtered)

@@ -138,6 +138,8 @@ class Plan(BaseModel):
     """`Window.memory`, brought up to date. If it differs, even a load of no parts is committed."""
     order_by_age: list[int] = []
     """Under upsert: another likely order of the parts. If a key's row differs by it, none load."""
+    order_by_day: list[int] = []
+    """Likewise: their order if the day and the month in their names are the other way round."""
     order_if_new: list[int] = []
     """Likewise: their order if the changed files are new deliveries, and not corrections."""
     maybe_renamed: dict[str, str] = {}

@@ -11,7 +11,7 @@ from shared.data.day_numbers import ask_about_days
 from shared.data.names import given_for, matching, tidy_name
 from shared.data.profiles import Profile
 from shared.data.widening import as_text, wider, with_more_decimals
-from shared.data.wrappers import is_from_wrapper
+from shared.data.wrappers import ROOT, is_envelope, is_from_wrapper
 from shared.errors import PermanentError, UsageError
 
 
@@ -75,8 +75,21 @@ class LoadColumns:
                 free = [n for n in dict.fromkeys([*known, *renames.values()]) if n not in taken]
                 is_saved = self._reads_files and origins[name] != "typed"
                 new = tidy_name(name, beside) if is_saved else name
-                renames[name] = matching(name, free) or new
+                renames[name] = matching(name, free) or self._filled_by(name, beside) or new
         return renames
+
+    def _filled_by(self, name: str, beside: set[str]) -> str | None:
+        """A wrapper's `store` fills that column of someone's table, if nothing else would."""
+        if self._is_ours or not self._target or not is_from_wrapper(name):
+            return None
+        own = name.removeprefix(f"{ROOT}.")
+        if is_envelope(own.split(".")) or any(
+            matching(own, [n]) for n in (*beside, *self._params.key)
+        ):
+            return None
+        return matching(
+            own, [c.name for c in self._target.columns if not (c.has_default or c.generated)]
+        )
 
     def _placed(self, found: Column, known: list[Column]) -> Column | None:
         old = next((column for column in known if column.name == found.name), None)
@@ -125,6 +138,12 @@ class LoadColumns:
             return column
         if rule == "ignore" or self._has_no_place(column.name):
             return self._ignore(column)
+        if rule == "fail" and (place := self._place_for(column.name)):
+            raise PermanentError(
+                f"Can't tell whether {column.name}, which is beside the records, belongs in the "
+                f"column {place} of {self._params.target}. If so, list the columns in `columns`, "
+                f"with {place}={column.name}. If not, set new_columns to ignore."
+            )
         if rule == "fail":
             raise PermanentError(
                 f"The source has a column {column.name!r} that {self._params.target} lacks. Set "
@@ -137,8 +156,13 @@ class LoadColumns:
         """A wrapper's value is not wanted in someone's table that has no column for it."""
         if self._is_ours or self._params.new_columns or self._params.columns or not self._target:
             return False
-        unfilled = [c.name for c in self._target.columns if c.name not in self.sources]
-        return is_from_wrapper(name) and not matching(name.rpartition(".")[2], unfilled)
+        return is_from_wrapper(name) and not self._place_for(name)
+
+    def _place_for(self, name: str) -> str | None:
+        """An unfilled column that a wrapper's value may be meant for."""
+        columns = self._target.columns if self._target and is_from_wrapper(name) else []
+        unfilled = [c.name for c in columns if c.name not in self.sources]
+        return matching(name.rpartition(".")[2], unfilled)
 
     def _ignore(self, column: Column) -> Column | None:
         self.ignored.append(column.name)

@@ -10,6 +10,9 @@ from shared.copy.model import Copy, Receipt
 from shared.copy.proofs import Proofs
 from shared.data.columns import Column
 
+TELLING_RECORDS = 3
+"""Fewer say nothing about which of their fields are optional."""
+
 
 class Delivered(BaseModel):
     """The watermark, and the rows near it, by which a load knows those that it has seen before."""
@@ -77,6 +80,8 @@ class StreamState(Proofs):
     columns: list[Column] = []
     steady_fields: set[str] | None = None
     """The paths that every JSON record has had, so that none of them is an optional field."""
+    steady_records: int = TELLING_RECORDS
+    """How many records those were, counted only as far as it matters."""
     key_examples: dict[str, list[str]] = {}
     """For each key of fractions, values that show how its decimals are spelt."""
     recent_rows: list[int] = []

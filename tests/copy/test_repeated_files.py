@@ -63,3 +63,38 @@ def test_it_fails_only_if_it_has_a_key_of_an_archived_later_day(send):
     assert send("p_20260302.csv", "b", key="id", **ARCHIVE) == "Ab"
     assert "file_order" in send("p_20260301.csv", "a", key="id", **ARCHIVE)
     assert send("p_20260301.csv", "a", key="id", file_order="modified", **ARCHIVE) == "ab"
+
+
+@pytest.mark.parametrize(
+    ("later", "earlier"),
+    [
+        ("01-12-2026-06-30", "30-11-2026-06-30"),
+        ("01.02.27", "12.31.26"),
+        ("2026-12", "2026-11"),
+        ("1_Dec_2026", "2_Nov_2026"),
+        ("April 2026", "March 2026"),
+    ],
+)
+def test_the_day_may_be_written_in_any_usual_way(send, later, earlier):
+    send(f"p_{later}.csv", "A", key="id")
+    assert send(f"p_{earlier}.csv", "ab", key="id") == "Ab"
+
+
+def test_a_day_that_may_be_a_month_is_asked_about_until_a_name_settles_it(send):
+    send("p_05-01-2026.csv", "a", key="id")
+    assert send("p_02-03-2026.csv", "b", key="id") == "ab"
+    assert "file_order" in send("p_01-02-2026.csv", "A", key="id")
+    assert send("p_13-01-2026.csv", "c", key="id") == "Abc"
+
+
+def test_files_that_come_together_go_by_their_days(send, scratch):
+    scratch.write("raw/in/p_02-01-2026.csv", "id,v,n\n97,a,5\n")
+    assert "date_order" in send("p_01-02-2026.csv", "A", key="id")
+    assert send("p_01-02-2026.csv", "A", key="id", date_order="dmy", file_order="name") == "A"
+
+
+def test_any_earlier_delivery_of_an_archived_name_is_only_archived(send, scratch):
+    found = [send("s.csv", values, **ARCHIVE) for values in ["a", "bc", "a", "bcd", "bc"]]
+    assert found == ["a", "abc", "abc", "abcd", "abcd"]
+    assert not scratch.files("raw/in")
+    assert send("s.csv", "a", changed_files="new", **ARCHIVE) == "aabcd"

@@ -62,11 +62,22 @@ def test_a_file_that_may_be_one_record_is_asked_about(load, rows, document, key)
     assert [list(row) for row in rows()] == [list(document)]
 
 
-def test_someone_elses_table_takes_a_wrapper_unless_it_has_a_column_for_it(load, rows, scratch):
+def test_someone_elses_table_takes_a_wrappers_value_only_if_it_has_a_column_for_it(
+    load, rows, scratch
+):
     scratch.execute("dw", "CREATE TABLE t (sku text); CREATE TABLE u (sku text, store text)")
     assert load({"store": "north", "sales": SALES}) is None
     assert rows() == SALES
-    assert "'_root.store'" in load(target="sql:dw/u")
+    assert load(target="sql:dw/u") is None
+    assert rows("u") == [{"sku": "a", "store": "north"}]
+
+
+def test_a_wrappers_value_fills_no_column_that_may_mean_something_else(load, rows, scratch):
+    scratch.execute("dw", "CREATE TABLE t (sku text, store text, status text)")
+    document = {"store": "north", "status": "ok", "sales": [{"sku": "a", "Store": "own"}]}
+    assert "status=_root.status" in load(document)
+    assert load(new_columns="ignore") is None
+    assert rows() == [{"sku": "a", "store": "own", "status": None}]
 
 
 def test_a_wrapper_that_is_too_large_for_each_row_is_not_dropped(load, rows):
@@ -137,13 +148,18 @@ def test_json_with_none_of_the_chosen_columns_is_not_rows_of_nulls(load):
 
 @pytest.mark.parametrize("given", [{}, {"columns": "id,paid.amount"}, {"new_columns": "ignore"}])
 def test_a_renamed_field_does_not_empty_its_column(load, rows, given):
-    load(
-        [{"id": 1, "paid": {"amount": 10}}, {"id": 2, "paid": {"amount": None}}], key="id", **given
-    )
-    error = load([{"id": 1, "paid": {"amt": 11}}], key="id", **given)
+    load([{"id": n, "paid": {"amount": n or None}} for n in range(3)], key="id", **given)
+    error = load(*([{"id": n, "paid": {"amt": 11}}] for n in range(3)), key="id", **given)
     assert "have paid.amt in place of paid.amount" in error
-    assert [row["paid.amount"] for row in rows()] == [10, None]
+    assert [row["paid.amount"] for row in rows()] == [None, 1, 2]
     assert load(key="id", **given | {"new_columns": "add"}) is None
+
+
+@pytest.mark.parametrize(("shipped", "cancelled"), [(2, 3), (3, 2)])
+def test_two_records_do_not_show_that_a_field_was_renamed(load, rows, shipped, cancelled):
+    assert load([{"id": n, "shipped_by": "air"} for n in range(shipped)], key="id") is None
+    assert load([{"id": 9 - n, "reason": "late"} for n in range(cancelled)], key="id") is None
+    assert len(rows()) == 5
 
 
 def test_optional_fields_come_and_go(load, rows):

@@ -48,6 +48,8 @@ class LoadedFile(BaseModel):
     """That of its last row, if it is CSV."""
     archive: str | None = None
     """Its path in the archive, once it is there."""
+    earlier: list[tuple[int, str]] = []
+    """Under append, the size and digest of the archived files that had its path before it."""
     is_gone: bool = False
     is_waiting: bool = False
     """In a `LoadOrder`, it has its place, but every load of it has failed."""
@@ -251,6 +253,13 @@ def files_in(memory: Mapping[str, Any]) -> dict[str, LoadedFile]:
 
 def next_place(record: Mapping[str, LoadedFile]) -> int:
     return max((old.place for old in record.values()), default=0) + 1
+
+
+def forget_oldest_deliveries(record: Mapping[str, LoadedFile]) -> None:
+    """The paths that are used again share one allowance."""
+    reused = [file for file in record.values() if file.earlier]
+    for file in reused:
+        file.earlier = file.earlier[-max(GONE_REMEMBERED // len(reused), 1) :]
 
 
 def _keeps_time(file: File, old: LoadedFile) -> bool:

@@ -24,6 +24,14 @@ def ask_for_file_order(key: str, last_named: str, newest: str, /) -> str:
     )
 
 
+def ask_for_date_order(key: str, one: str, other: str, /) -> str:
+    return (
+        f"{one} and {other} may both set {f'the key {key}' if key else 'a key'}, and their names "
+        "don't show which is later, as the day and the month could be either way round. Set "
+        "file_order to modified, or to name with date_order as dmy or mdy."
+    )
+
+
 def ask_for_changed_files(key: str, later: str, changed: str, /) -> str:
     return (
         f"{changed} has changed, and has the key {key}, which {later} has set since. If it is a "

@@ -6,19 +6,19 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import date, datetime
-from functools import cache, lru_cache
+from datetime import datetime
+from functools import cache
 
 from pydantic import BaseModel
 
+from shared.copy.files.dated_names import DatedNames
 from shared.copy.files.file_digests import digest_of_file
 from shared.copy.files.file_endings import format_of
 from shared.copy.files.loaded_files import Comparison, LoadedFile, begins_with, has_only_grown
-from shared.copy.files.order_questions import ask_if_renamed, order_with_last
-from shared.copy.files.series import deliveries_of, original_of
+from shared.copy.files.order_questions import ask_for_date_order, ask_if_renamed, order_with_last
+from shared.copy.files.series import original_of
 from shared.copy.model import Part, Plan, WaitingFile
 from shared.copy.sources.file_rows import FileRows
-from shared.copy.sources.named_days import days_in
 from shared.data.limits import MAX_RECORD_BYTES
 from shared.endings import is_packed
 from shared.errors import PermanentError
@@ -60,6 +60,9 @@ class FilePlanner:
         self._lake, self._params, self._was_archived = lake, params, was_archived
         self._record, self._unloaded = found.record, found.unloaded
         self._names = {old.name for old in found.record.values()}
+        paths = {*found.record, *(file.path for file in found.unloaded)}
+        self._dated = DatedNames(paths, params.date_order)
+        self._sortable = cache(self._dated.sortable)
         self._replaces: list[str] = []
         self._renamed: dict[str, str] = {}
         if params.write_mode == "upsert" and not (params.watermark or params.changed_files):
@@ -87,7 +90,7 @@ class FilePlanner:
             return plan
         corrected = self._corrected_files()
         kept = set(corrected)
-        new = sorted((file for file in new if file not in kept), key=self._turn)
+        new = self._by_name([file for file in new if file not in kept])
         again = self._later_files(new, corrected)
         loaded = [*corrected, *again]
         files = self._in_order(new, loaded)
@@ -95,6 +98,7 @@ class FilePlanner:
         plan = Plan(parts=[self._part(file, may_skip=may_skip) for file in files])
         if not params.file_order:
             plan.order_by_age = self._with_sorted_by_age(files, new)
+            plan.order_by_day = self._with_days_read_otherwise(files, new)
             changed = [file for file in corrected if not self._is_only_unconfirmed(file)]
             changed += [
                 f for f in new if f.path in self._waiting and self._is_any_before([f], loaded)
@@ -140,7 +144,7 @@ class FilePlanner:
     def _in_order(self, new: list[File], loaded: list[File]) -> list[File]:
         loaded = sorted(loaded, key=lambda file: self._record[file.path].place)
         if self._params.file_order == "name":
-            return sorted([*loaded, *new], key=lambda file: file.path)
+            return sorted([*loaded, *new], key=lambda file: self._sortable(file.path))
         if self._params.file_order == "modified":  # Within a second, the order of arrival counts.
             return sorted([*loaded, *new], key=lambda file: file.modified)
         late = (at for at, old in enumerate(loaded) if self._is_any_before(new, [old]))
@@ -150,6 +154,19 @@ class FilePlanner:
 
     def _turn(self, file: File) -> float:
         return self._waiting[file.path].turn if file.path in self._waiting else math.inf
+
+    def _by_name(self, new: list[File], reading: int = 0) -> list[File]:
+        return sorted(new, key=lambda file: (self._turn(file), self._sortable(file.path, reading)))
+
+    def _with_days_read_otherwise(self, files: list[File], new: list[File]) -> list[int]:
+        """The indexes of `files`, were the days in the names of `new` the months, or none."""
+        if (otherwise := self._by_name(new, reading=1)) == new:
+            return []
+        places, swapped = (
+            {f: at for at, f in enumerate(files)},
+            dict(zip(new, otherwise, strict=True)),
+        )
+        return [places[swapped.get(file, file)] for file in files]
 
     def _with_sorted_by_age(self, files: list[File], new: list[File]) -> list[int]:
         """The indexes of `files`, were the `new` that came together in order of age, or none."""
@@ -266,21 +283,16 @@ class FilePlanner:
         if self._params.file_order == "modified":
             return new.modified < old.modified
         if self._params.file_order == "name":
-            return new.path < old.path
+            return self._sortable(new.path) < self._sortable(old.path)
         if (seen := self._waiting.get(new.path)) and seen.place <= self._record[old.path].place:
             return True
-        if new.path < old.path and new.modified < old.modified:
+        if new.modified < old.modified and self._sortable(new.path) < self._sortable(old.path):
             return True
         if self._params.watermark or new.path in self._record:
             return False
-        return _is_for_an_earlier_day(new.path, old.path) and self._may_share_a_key(new, old.path)
-
-
-def _is_for_an_earlier_day(path: str, other: str) -> bool:
-    days, others = _days_named(path), _days_named(other)
-    return bool(days) and days < others and deliveries_of(path) == deliveries_of(other)
-
-
-@lru_cache(maxsize=16_384)  # Each new file is compared with every loaded one.
-def _days_named(path: str) -> list[date]:
-    return sorted(days_in(path, date.min))
+        is_earlier = self._dated.is_earlier(new.path, old.path)
+        if not (any(is_earlier) and self._may_share_a_key(new, old.path)):
+            return False
+        if not all(is_earlier):
+            raise PermanentError(ask_for_date_order("", new.path, old.path))
+        return True

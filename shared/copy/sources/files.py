@@ -17,7 +17,13 @@ from shared.copy.files.file_digests import DigestingReader, digest_of_file
 from shared.copy.files.file_endings import format_of
 from shared.copy.files.file_stores import Place, locate, locate_source
 from shared.copy.files.listing import list_source, own_output, refuse_if_taken_again
-from shared.copy.files.loaded_files import Comparison, LoadedFile, compare, next_place
+from shared.copy.files.loaded_files import (
+    Comparison,
+    LoadedFile,
+    compare,
+    forget_oldest_deliveries,
+    next_place,
+)
 from shared.copy.model import Batch, Copy, Part, Plan, Window
 from shared.copy.sources.file_archive import is_in_archive, move_to_archive
 from shared.copy.sources.file_formats import FileReader
@@ -39,6 +45,8 @@ _SETTLE_VALUES = ("null_in_text", "formula_guards", "quoted_empty", "year_cutoff
 
 class FileMemory(BaseModel):
     files: dict[str, LoadedFile] = {}
+    repeats: dict[str, LoadedFile] = {}
+    """Earlier deliveries that have come again. They are archived, and `files` stays as it was."""
     read_as: str = ""
     """Of the parameters that made rows of them."""
 
@@ -70,10 +78,11 @@ class FilesSource:
         can_repeat = params.write_mode == "upsert" and not params.watermark
         can_repeat &= set(memory.files) <= {file.path for file in listing.files}
         only_new = window.only_new and not (can_repeat and read_as != memory.read_as)
+        repeats = self._repeats(memory.files, listing.files) if only_new else {}
         if only_new:
             found = compare(
                 self._place.lake,
-                listing.files,
+                [file for file in listing.files if file.path not in repeats],
                 self._without_resent(self._as_archived(memory.files, listing.files), listing.files),
                 was_archived=self._was_archived,
                 equal_is_new=params.changed_files == "new",
@@ -81,6 +90,7 @@ class FilesSource:
                 and params.write_mode == "upsert"
                 and not params.changed_files,
             )
+            found.recognised += [file.at(path) for path, file in repeats.items()]
             self._check_none_was_replaced(memory, listing.files)
         else:
             self._check_none_is_archived(memory, listing.files)
@@ -98,7 +108,7 @@ class FilesSource:
             archived = filter(None, (self._archive_path(file.path) for file in listing.files))
             source = self._place.name
             note_listing(source, listing.files, [*listing.unwanted, *archived], by_version=True)
-        plan.memory = FileMemory(files=found.record, read_as=read_as).as_json()
+        plan.memory = FileMemory(files=found.record, repeats=repeats, read_as=read_as).as_json()
         plan.newest = max(
             [*(f.modified for f in found.unloaded), *(f.modified for f in found.record.values())],
             default=None,
@@ -148,13 +158,16 @@ class FilesSource:
                 last_line=facts.get("_last_line", 0),
                 place=place,
                 archive=self._archive_path(file.path),
+                earlier=self._deliveries(files.get(file.path)),
             )
+        forget_oldest_deliveries(files)
         return memory.as_json()
 
     def after_commit(self, memory: dict[str, Any]) -> None:
         if self._archive is None or not self._params.archive:
             return
-        for path, loaded in FileMemory(**memory).files.items():
+        known = FileMemory(**memory)
+        for path, loaded in (known.files | known.repeats).items():
             if loaded.archive and not loaded.is_gone:
                 move_to_archive(self._place.lake, path, loaded, self._archive.lake)
 
@@ -202,6 +215,32 @@ class FilesSource:
             for file in files
             if (old := record.get(file.path)) and old.archive and not self._was_archived(old)
         }
+
+    def _deliveries(self, old: LoadedFile | None) -> list[tuple[int, str]]:
+        """Those at its path whose rows stay in the target when another file follows `old`."""
+        params = self._params
+        if not (old and old.archive) or params.write_mode != "append" or params.watermark:
+            return []
+        return old.earlier + [(old.size, old.digest)] * (params.changed_files != "corrected")
+
+    def _repeats(self, record: dict[str, LoadedFile], files: list[File]) -> dict[str, LoadedFile]:
+        params, found = self._params, dict[str, LoadedFile]()
+        if not self._archive or params.write_mode != "append" or params.changed_files:
+            return found
+        for file in files:
+            old = record.get(file.path)
+            digests = [digest for size, digest in old.earlier if size == file.size] if old else []
+            if digests and (digest := digest_of_file(self._place.lake, file)) in digests:
+                found[file.path] = LoadedFile(
+                    name=file.path,
+                    version=file.version,
+                    size=file.size,
+                    modified=file.modified,
+                    digest=digest,
+                    place=0,
+                    archive=self._archive_path(file.path),
+                )
+        return found
 
     def _without_resent(
         self, record: dict[str, LoadedFile], files: list[File]

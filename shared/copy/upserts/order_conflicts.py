@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from shared.copy.files.order_questions import (
     Doubt,
     ask_for_changed_files,
+    ask_for_date_order,
     ask_for_file_order,
     ask_if_renamed,
 )
@@ -25,8 +26,12 @@ def order_conflict(
     plan: Plan, params: CopyParameters, batches: Callable[[], Iterable[tuple[int, pa.RecordBatch]]]
 ) -> str | None:
     """Why the load can't go on, if it can't. `batches` are in order, each with its part's index."""
-    doubts = (plan.order_by_age, ask_for_file_order), (plan.order_if_new, ask_for_changed_files)
-    if plan.order_by_age or plan.order_if_new:
+    doubts = (
+        (plan.order_by_day, ask_for_date_order),
+        (plan.order_by_age, ask_for_file_order),
+        (plan.order_if_new, ask_for_changed_files),
+    )
+    if any(other for other, _ in doubts):
         with keyed_rows() as keyed:
             for part, rows in batches():
                 keyed.add(part, _keyed_digests(joined_keys(rows, params), visible(rows)))

@@ -1,0 +1,97 @@
+"""The days or months that files are named for, read in one way throughout each series."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache, lru_cache
+
+from shared.copy.files.series import deliveries_of
+from shared.data.dates import GivenOrder, parse_timestamp
+
+_Y, _M = r"(?P<year>20\d\d)", r"(?P<month>\d\d)"
+_WORD = r"(?<![a-z])(?P<month>(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
+_GAP, _SEP, _SAME = r"[-/_., ]{0,2}", r"(?P<sep>[-/_. ])", "(?P=sep)"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_FORMS = [  # The likeliest first.
+    re.compile(rf"(?<!\d){form}", re.IGNORECASE)
+    for form in (
+        rf"{_Y}(?P<sep>[-/_.]?){_M}{_SAME}(?P<day>\d\d)",
+        rf"{_Y}{_SEP}(?P<month>\d\d?){_SAME}{_DAY}(?!\d)",
+        rf"(?P<first>\d\d?){_SEP}(?P<other>\d\d?){_SAME}{_Y}(?!\d)",
+        rf"(?P<first>\d\d)(?P<other>\d\d){_Y}(?!\d)",
+        rf"{_DAY}{_GAP}{_WORD}{_GAP}{_Y}(?!\d)",
+        rf"{_WORD}{_GAP}{_DAY}{_GAP}{_Y}(?!\d)",
+        rf"{_Y}{_GAP}{_WORD}{_GAP}{_DAY}(?!\d)",
+        rf"{_DAY}{_GAP}{_WORD}{_GAP}(?P<year>\d\d)(?!\d)",
+        rf"(?P<first>\d\d){_SEP}(?P<other>\d\d){_SAME}(?P<year>\d\d)(?!\d)",
+        rf"{_Y}(?P<sep>[-/_.]?){_M}(?!\d|[-.]\d)",
+        rf"(?<!\d[-.]){_M}{_SEP}{_Y}(?!\d)",
+        rf"{_WORD}{_GAP}{_Y}(?!\d)",
+        rf"{_Y}{_GAP}{_WORD}",
+    )
+]
+_LAST_RIVAL = 2
+"""The forms up to this one all fit 14-12-2026-06-30. The date is the part that varies."""
+_ORDERS: tuple[GivenOrder, ...] = ("mdy", "dmy", "ymd")
+Reading = tuple[re.Pattern[str], GivenOrder]
+
+
+class DatedNames:
+    """One name such as 13-01-2026 settles how its whole series is read. Failing that, `given`."""
+
+    def __init__(self, paths: Iterable[str], given: GivenOrder | None) -> None:
+        series = defaultdict[str, list[str]](list)
+        for path in paths:
+            series[deliveries_of(path)].append(path)
+        self._readings = cache(lambda name: _best_readings(series[name], given))
+
+    def is_earlier(self, path: str, other: str) -> set[bool]:
+        """The answer by each likely reading. There is none unless they are of one dated series."""
+        series = deliveries_of(path)
+        readings = self._readings(series) if series == deliveries_of(other) else []
+        return {() < _days(path, *each) < _days(other, *each) for each in readings}
+
+    def sortable(self, path: str, reading: int = 0) -> str:
+        """With its dates year first."""
+        if not (readings := self._readings(deliveries_of(path))):
+            return path
+        form, order = readings[min(reading, len(readings) - 1)]
+
+        def year_first(found: re.Match[str]) -> str:
+            day = _day(found, order)
+            is_so = day.replace("-", "").startswith(re.sub(r"[\W_]", "", found[0]))
+            return day if day and not is_so else found[0]
+
+        return form.sub(year_first, path)
+
+
+def _best_readings(paths: list[str], given: GivenOrder | None) -> list[Reading]:
+    """Those that fit most names. Of 14-12-26 and 15-12-26, the year is the part that stays."""
+    scores: dict[Reading, tuple[int, ...]] = {}
+    for rank, form in enumerate(_FORMS):
+        for order in _ORDERS if "first" in form.groupindex else _ORDERS[:1]:
+            days = [found[0] for path in paths if (found := _days(path, form, order))]
+            if len(days) * 2 > len(paths):
+                span = int(max(days)[:4]) - int(min(days)[:4])
+                fit = len(days), -max(rank, _LAST_RIVAL), len(set(days))
+                scores[form, order] = *fit, -rank, -span, order == given
+        if rank >= _LAST_RIVAL and any(score[0] == len(paths) for score in scores.values()):
+            break
+    return [reading for reading, score in scores.items() if score == max(scores.values())]
+
+
+@lru_cache(maxsize=65_536)  # Each new file is compared with every loaded one.
+def _days(path: str, form: re.Pattern[str], order: GivenOrder) -> tuple[str, ...]:
+    return tuple(sorted({_day(found, order) for found in form.finditer(path)} - {""}))
+
+
+def _day(found: re.Match[str], order: GivenOrder) -> str:
+    """As YYYY-MM-DD, or empty if there is no such day. A month gives its first."""
+    parts = found.groupdict()
+    year, month, day = parts["year"], parts.get("month"), parts.get("day", "1")
+    if month is None:
+        first, other = parts["first"], parts["other"]
+        month, day = (first, other) if order == "mdy" else (other, first)
+        if order == "ymd":
+            year, day = day, year
+    return (parse_timestamp(f"{day}-{month}-{year}", "dmy") or "")[:10]
