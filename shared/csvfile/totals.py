@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 from typing import Literal
 
@@ -24,7 +24,7 @@ _LABEL = re.compile(rf"(?:{LABEL_WORDS})\s*(?::\s*\d*|\(.*\))?", re.IGNORECASE)
 _GROUP_LABEL = re.compile(
     rf".{{1,60}} (?:{LABEL_WORDS}):?|(?:{LABEL_WORDS}) .{{1,60}}", re.IGNORECASE
 )
-_NO_NAME = re.compile(r"(?:grand |sub[- ]?|sous-)total|gesamtergebnis|.*:", re.IGNORECASE)
+_PLACES = ("sum", "suma")  # Towns have these names.
 _STATISTIC = re.compile(r"(?:average|avg|mean|median|count|min(?:imum)?|max(?:imum)?):?", re.I)
 _SAMPLE = 3
 _FEWEST_ADDENDS = 3  # Of a sum with no label. Fewer add up by chance, as the ids 1, 2 and 3 do.
@@ -145,10 +145,11 @@ def judge_totals(cells: Cells, above: Sequence[ColumnSums]) -> Verdict:
         return "totals if last"  # Its other numbers are averages or rates.
     if not is_bare:
         return "data"
-    if not gaps:
-        is_stale = any(_is_stale_sum(numbers[at], at, above[0]) for at in numbers if at > label_at)
-        is_no_name = numbers and _NO_NAME.fullmatch(cells[label_at] or "")
-        return "doubtful if last" if is_stale or is_no_name else "data"
+    if not gaps:  # Its formula may miss some rows, or a filter may have hidden them.
+        is_a_name = str(cells[label_at]).lower() in _PLACES
+        after = (at for at in numbers if at > label_at)
+        is_in_doubt = any(not is_a_name or _is_outsized(numbers[at], at, above[0]) for at in after)
+        return "doubtful if last" if is_in_doubt else "data"
     return "doubtful if last" if unexplained or gaps == 1 else "totals if last"
 
 
@@ -270,14 +271,6 @@ def _judge_claims(cells: Cells, above: ColumnSums) -> Verdict:
 
 def _has_addends(at: int, above: ColumnSums) -> bool:
     return above.filled[at] - above.zeros[at] >= _FEWEST_ADDENDS
-
-
-def _is_stale_sum(cell: str, at: int, above: ColumnSums) -> bool:
-    """As a formula gives that misses the last row or some others, or counts hidden ones."""
-    last = column_sums([above.last]).sums
-    sums = {key: total - last.get(key, 0) for key, total in above.sums.items()}
-    misses_last = _has_addends(at, above) and _is_sum(cell, at, replace(above, sums=sums))
-    return misses_last or _is_outsized(cell, at, above)
 
 
 def _is_outsized(cell: str, at: int, above: ColumnSums) -> bool:

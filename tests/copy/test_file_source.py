@@ -433,12 +433,18 @@ def test_padding_and_empty_rows_that_lay_out_a_table_are_not_data(copied, text):
         ("N,10.33,1.5\nS,10.33,1.5\nW,10.33,1.5\nTotal,31.00,4.4", 3),
         ("N,33.3,\nS,33.3,\nW,33.3,\nGrand Total,100.0,", 3),
         # A company called Total.
-        ("Shell,100,10%\nBP,200,20%\nEni,50,5%\nTotal,251,15%", 4),
         ("Shell,100,2.5\nBP,200,3.5\nEni,50,4\nTotal,350,3.3\nOMV,1,1", 5),
         ("Shell,100,2.5\nBP,200,3.5\nEni,50,4\nTotal SA,350,3.3", 4),
-        ("Shell,100,2.5\nBP,200,-3.5\nEni,50,1.2\nTotal,70,0.3", 4),
     ],
 )
 def test_a_totals_row_may_hold_rates_and_rounded_sums(copied, text, rows):
     put("raw/a.csv", f"name,sales,rate\n{text}\n")
     assert len(copied("raw/a.csv")) == rows
+
+
+@pytest.mark.parametrize("last", ["Total,251,15%", "Total,70,3%"])
+def test_a_last_company_called_total_may_be_a_filtered_total(scratch, copied, last):
+    put("raw/a.csv", f"name,sales,rate\nShell,100,10%\nBP,200,20%\nEni,50,5%\n{last}\n")
+    refused = scratch.run("copy", source="lake:raw/a.csv", target="sql:dw/t")
+    assert "every_row=true" in refused.error
+    assert len(copied("raw/a.csv", every_row=True)) == 4

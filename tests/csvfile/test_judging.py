@@ -186,7 +186,6 @@ def test_subtotals_and_repeated_headers_are_not_data_in_a_long_file():
         HEADER + ASHA + "7,Total,,,,99\n" + DEV,
         "id,name\n1,Shell\n2,BP\n3,Total\n",
         "name,lat,lon\nPune,18.5,73.8\nSum,46.3,18.5\n",
-        "name,lat,lon\nA,10,20\nB,20,30\nTotal,30,7\n",
         "name\nShell\nTotal\n",
     ],
 )
@@ -224,6 +223,8 @@ ITEMS = "item,kind,amount\na,1,10.50\nb,2,20.00\nc,1,15.00\nd,2,12.00\n"
     "text",
     [
         ITEMS + "Total,4,45.50\n",
+        ITEMS + "Total,4,15.5\n",
+        "name,lat,lon\nA,10,20\nB,20,30\nTotal,30,7\n",
         ITEMS + "Total,9,80.00\n,,\nSource: ERP,,\n",
         ITEMS + ",,45.50\n",
         "item,amount\na,10\nb,-25\nc,20\nd,7\nTotal,5\n",
