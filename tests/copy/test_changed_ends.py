@@ -2,6 +2,7 @@
 
 import csv
 import io
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -45,20 +46,22 @@ def change(scratch):
     return execute
 
 
-def test_a_reseeded_table_asks_but_a_purged_one_does_not(db, load):
+@pytest.mark.parametrize("query", [None, "SELECT id, v FROM s WHERE v <> 'z'"])
+def test_a_reseeded_table_asks_but_a_purged_one_does_not(db, load, query):
+    load = partial(load, f"sql:{db.name}" if query else db.at("s"), query=query)
     column, reseed = COUNTED[db.dialect]
     db.script(f"CREATE TABLE s (id {column}, v varchar(9))")
     db.script("INSERT INTO s (v) VALUES ('a'), ('b'), ('c'), ('d')")
-    load(db.at("s"))
+    load()
     db.script("DELETE FROM s WHERE id > 1; UPDATE s SET v = 'x'")
-    assert load(db.at("s")) == "abcd"
+    assert load() == "abcd"
     db.script(reseed)
     db.script("INSERT INTO s (v) VALUES ('e')")
-    assert "--reset" in load(db.at("s"))
+    assert "--reset" in load()
     db.script("INSERT INTO s (v) VALUES ('f'), ('g'), ('h'), ('i')")
-    assert "--reset" in load(db.at("s"))
+    assert "--reset" in load()
     answer("reset")
-    assert load(db.at("s")) == "efghi"
+    assert load() == "efghi"
 
 
 def test_with_no_counter_another_row_at_the_top_asks_once(change, load):

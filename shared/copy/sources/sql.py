@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 from shared import sql
 from shared.copy.incremental import watermark_columns
 from shared.copy.incremental.watermark import rank
-from shared.copy.model import Batch, Copy, Fallen, Part, Plan, Rejected, Window
+from shared.copy.model import Batch, Copy, Part, Plan, Rejected, Window
 from shared.copy.selection import chosen_columns
 from shared.copy.sources import sql_ranges
 from shared.copy.sources.picked_days import shares_watermark
+from shared.copy.sources.sql_counters import fallen_query, fallen_table
 from shared.copy.sources.sql_query import WATERMARK_MARK, bound_query, can_be_filtered, sort_columns
 from shared.copy.sources.sql_ranges import Condition, KeyRanges, where
 from shared.copy.sources.sql_transactions import uncommitted
@@ -66,7 +67,11 @@ class SqlSource:
             columns, watermark = self._columns(database) if is_described else ([], None)
             spec = {"highest": self._highest(database, watermark) if self._table else None}
             if watermark and params.write_mode != "replace":
-                plan.fallen = self._fallen(database, watermark, window, spec["highest"])
+                plan.fallen = (
+                    fallen_table(database, self._table, watermark, window, spec["highest"])
+                    if self._table
+                    else fallen_query(database, self._query.text, watermark, window)
+                )
                 # After the highest, so that a later transaction's numbers are above it.
                 plan.uncommitted = uncommitted(
                     database, self._table, self._query.text, watermark, window, params
@@ -138,19 +143,6 @@ class SqlSource:
         highest = database.bulk.highest(self._table, watermark)
         is_number = isinstance(highest, int | Decimal) and Decimal(highest).is_finite()
         return f"{Decimal(highest):f}" if is_number else None
-
-    def _fallen(
-        self, database: sql.Database, watermark: Column, window: Window, highest: str | None
-    ) -> Fallen | None:
-        is_numbered = self._table and sql_ranges.is_numbered(watermark, database.dialect)
-        if not (is_numbered and window.reached):
-            return None
-        if highest and Decimal(highest) >= rank(window.reached)[1]:
-            return None
-        counter = database.bulk.counter(self._table, watermark)
-        # One that is behind the rows did not number them, as in a replica.
-        is_behind = highest and counter is not None and counter < Decimal(highest)
-        return Fallen(highest=highest, counter=None if is_behind else counter)
 
     def _conditions(
         self, database: sql.Database, watermark: Column | None, window: Window, spec: dict[str, Any]
