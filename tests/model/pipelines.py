@@ -202,6 +202,7 @@ class PublishingSteps(Pipeline):
 
 class FolderOfADay(PlainFolder):
     place = f"raw/{DAY}"
+    reads_again_if_changed = False  # Not if a file has only gone.
 
     def remedy(self, error):
         if "Empty that table" in error:
