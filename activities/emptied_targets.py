@@ -98,11 +98,13 @@ class EmptiedTarget:
             if self._refills_unasked(load) or not is_needed:
                 return False
         # An archived file's rows are asked about by its name, when the load goes back.
-        is_in_doubt = unread.read_by or not by_the_pipeline
+        is_in_doubt = unread.read_by or unread.cut_off or not by_the_pipeline
         if is_in_doubt and (params.watermark or not params.archive):
             cause = "a step failed before its rows were merged"
             if unread.read_by:
                 cause = f"{unread.read_by} read the rows, but another step that needs them failed"
+            elif unread.cut_off:
+                cause = f"{unread.cut_off} was cut off, and may or may not have inserted the rows"
             question = f"{params.target} has been emptied, although in run {last.run_id} {cause}."
             if not self._wants_refill(question, "To stage those rows again", "without them"):
                 return True

@@ -4,9 +4,11 @@ import pytest
 
 from lakefeed import Parameters, Run, copy, pipeline, sql
 from local.host import embedded_host
-from shared.errors import UsageError
+from shared.errors import TransientError, UsageError
+from shared.monitor.watermarks import WatermarkChange, change_watermarks
 from shared.parameters import RunDate
 from shared.runs.requests import checked_request
+from shared.sql.running import run_script
 from tests.built_ins.test_everyday_jobs import CLEAR, FOLDER, GATE, MERGE, NEW_ROWS, TIDY, ids
 from tests.sql.test_event_versions import move
 
@@ -66,6 +68,24 @@ def test_only_the_rows_that_were_lost_are_staged_again(scratch, night, lakefeed,
     lakefeed("watermark", "job", "--refill")
     assert (night(steps).error, night(steps, 41).error) == (None, None)
     assert ids(scratch, "final") == [10, 11, 20, 21, 30, 41]
+
+
+@pytest.mark.parametrize("only", ["", " EXCEPT SELECT id FROM final"])
+def test_an_insert_that_was_cut_off_may_have_had_them(scratch, night, monkeypatch, only):
+    def loses_its_answer(database, script, *rest):
+        results = run_script(database, script, *rest)
+        if "INSERT" in script:
+            raise TransientError("The connection was lost.")
+        return results
+
+    steps = [CLEAR, NEW_ROWS, MERGE.replace("FROM t", f"FROM t{only}")]
+    with monkeypatch.context() as patched:
+        patched.setattr("activities.sql_step.run_script", loses_its_answer)
+        assert "Outcome unknown" in night(steps, 1).error
+    if not only:
+        assert "--keep" in str(night(steps).error)
+        change_watermarks("job", WatermarkChange(keep=True))
+    assert (night(steps, 2).error, ids(scratch, "final")) == (None, [1, 2])
 
 
 @pytest.mark.parametrize("load", [FOLDER, NEW_ROWS, HALVES])

@@ -1,7 +1,9 @@
 """The cases that are more than one copy: `events`, `institutes`, TOML steps and a factory."""
 
+import re
 from functools import partial
 
+from shared.monitor.watermarks import WatermarkChange, change_watermarks
 from tests.model import targets
 from tests.model.cases import COPIES, PIPELINE, write_pipeline
 from tests.model.folders import Folder
@@ -191,11 +193,23 @@ class PublishingSteps(Pipeline):
         self.model = Append(is_atomic=True)
         self.source = kind(world, dice, self.model, "append")
         self.empties_first = kind is PlainTable and dice.random() < 0.5
+        self.source.remedy = self.answer
         world.execute("dw", *(f"CREATE TABLE {t} ({COLUMNS})" for t in ("stage", "landed")))
+        world.execute("dw", "CREATE TABLE published (run varchar(99))")
+
+    def answer(self, error):
+        """A run was killed in its insert. The operator looks whether that had committed."""
+        if not (killed := re.search(r"in run (\S+) .*--refill", error)):
+            return None
+        runs = targets.in_table(table="published", query="SELECT run FROM published")
+        word = "keep" if killed[1] in [row["run"] for row in runs] else "refill"
+        change_watermarks(PIPELINE, WatermarkChange(**{word: True}))
+        return {}
 
     def configure(self):
         load = self.source.parameters | {"uses": "copy", "target": "sql:dw/stage", "mode": "append"}
         script = PUBLISH[1] if self.empties_first else f"{PUBLISH[1]}; {EMPTYING['query']}"
+        script += "; INSERT INTO published VALUES ({run_id})"
         steps = {"load": load, "publish": publishing() | {"script": script}}
         return write_pipeline(steps=({"empty": EMPTYING} if self.empties_first else {}) | steps)
 
