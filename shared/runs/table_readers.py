@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from shared.runs.ledger import Item
+from shared.runs.ledger import Item, Status
 from shared.runs.ledger.model import OUTCOME_UNKNOWN
 from shared.sql.called_code import with_procedures
 from shared.tsql.row_flow import statements_in, table_at
@@ -32,7 +32,8 @@ def reads(step: Item, address: str) -> bool:
 
 def may_have_inserted(step: Item, address: str) -> bool:
     """Whether it was cut off in SQL that would add that table's rows a second time."""
-    if not (step.about_to or (step.error or "").startswith(OUTCOME_UNKNOWN)):
+    never_ended = step.about_to and step.status != Status.FAILED  # A refusal was rolled back.
+    if not (never_ended or (step.error or "").startswith(OUTCOME_UNKNOWN)):
         return False
     table, found = table_at(address), statements_in(_database(step), code_of(step.input))
     changed = {each.target for each in found if each.verb != "insert"}
