@@ -62,8 +62,12 @@ def batch_for(records: Sequence[Any], params: CopyParameters) -> pa.RecordBatch:
     paths = {WATERMARK: params.watermark} if params.watermark else {}
     paths |= key_paths(params)
     hidden = {name: _finder(path, params.columns) for name, path in paths.items()}
-    whole = [name for name, text in params.types.items() if parse_column(name, text).kind == "json"]
+    whole = json_columns(params)
     return batch_of(records, params.columns, flatten=params.flatten, hidden=hidden, whole=whole)
+
+
+def json_columns(params: CopyParameters) -> list[str]:
+    return [name for name, text in params.types.items() if parse_column(name, text).kind == "json"]
 
 
 def with_json_columns(copy: Copy, names: list[str]) -> Copy:

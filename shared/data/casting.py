@@ -9,12 +9,11 @@ from collections.abc import Collection, Container, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.data.batches import origin_of, text_field, typed_field
-from shared.data.column_texts import cell_texts, json_texts, plain_array, rewrite_where
+from shared.data.column_texts import cell_texts, json_texts, plain_array
 from shared.data.column_types import arrow_type, column_of, type_text
 from shared.data.columns import Column, Value
 from shared.data.dates import GivenOrder
@@ -38,7 +37,6 @@ from shared.data.value_format import AS_PROGRAMS_WRITE, ValueFormat
 from shared.errors import PermanentError
 
 _TINY = re.compile(r"-?\d(?:\.\d+)?[eE]-3\d\d", re.ASCII)
-_QUOTED_DOCUMENT = r'^"(?: |\\[nrt])*[\[{]'
 _NUMBERS = ("integer", "decimal", "float")
 
 
@@ -159,7 +157,6 @@ def fit_array(
         return FittedArray(cast, {}, [])
     if column.kind == "json" and (origin in ("string", "literal") or source.kind != "text"):
         texts = json_texts(field, values)
-        texts = rewrite_where(texts, pc.match_substring_regex(texts, _QUOTED_DOCUMENT), _document)
         if not column.dialect:
             return FittedArray(texts, {}, [])
         return _from_texts(texts, column, value_format, allow_rounding=False)
@@ -183,16 +180,6 @@ def fit_array(
             bits = pa.array(["0", "1"]).take(pc.index_in(texts, pa.array(["false", "true"])))
             texts = _either(bits, texts)
     return _from_texts(texts, column, value_format, allow_rounding=allow_rounding)
-
-
-def _document(string: str) -> str:
-    """The object or array in a JSON string, as a store with no type for JSON gives one back."""
-    text: str = msgspec.json.decode(string)
-    try:
-        msgspec.json.decode(text, type=msgspec.Raw)
-    except (ValueError, RecursionError):
-        return string
-    return text.strip()
 
 
 def _from_texts(

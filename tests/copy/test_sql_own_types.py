@@ -107,7 +107,8 @@ def test_jsonb_comes_back_as_it_left(scratch, new_connection, between):
     db = new_connection("postgres")
     db.script(
         "CREATE TABLE s (id int, doc jsonb); CREATE TABLE t (LIKE s);"
-        f"INSERT INTO s VALUES (1, '{DOCUMENT}'), (2, '[1, \"a\"]'), (3, NULL)"
+        f"INSERT INTO s VALUES (1, '{DOCUMENT}'), (2, '[1, \"a\"]'), (3, NULL),"
+        "(4, '12'), (5, '1.50'), (6, 'true'), (7, '\"12\"'), (8, '\"[1]\"'), (9, '\"a\"')"
     )
     copy(scratch, db.at("s"), between, **({"key": "id"} if between == "table:docs" else {}))
     copy(scratch, between, db.at("t"), columns="id,doc")
@@ -116,13 +117,21 @@ def test_jsonb_comes_back_as_it_left(scratch, new_connection, between):
 
 
 @pytest.mark.parametrize("beside", [None, 5])
-def test_only_a_string_that_holds_an_object_or_an_array_is_unquoted(scratch, beside):
+def test_a_json_string_stays_a_string_whatever_it_holds(scratch, beside):
     scratch.execute("d", "CREATE TABLE t (id INT, doc json_text)")
-    values = enumerate(['\n{"a": 1.0}', "[draft] one", "12", beside])
-    scratch.write("raw/in.jsonl", "\n".join(json.dumps({"id": n, "doc": v}) for n, v in values))
+    values = ['{"a": 1.0}', "[draft] one", "12", beside]
+    lines = (json.dumps({"id": n, "doc": v}) for n, v in enumerate(values))
+    scratch.write("raw/in.jsonl", "\n".join(lines))
     copy(scratch, "lake:raw/in.jsonl", "sql:d/t")
-    landed = column(scratch, "SELECT doc FROM t WHERE id < 3")
-    assert landed == ['{"a": 1.0}', '"[draft] one"', '"12"']
+    assert list(map(json.loads, column(scratch, "SELECT doc FROM t WHERE id < 3"))) == values[:3]
+
+
+def test_an_entitys_text_is_json_only_for_a_json_column_and_only_if_it_parses(scratch):
+    scratch.write("raw/in.csv", 'id,a,b\n1,"[1, 2]","[1, 2]"\n2,[draft],[draft]\n')
+    copy(scratch, "lake:raw/in.csv", "table:docs", key="id")
+    copy(scratch, "table:docs", "sql:d/t", columns="doc=a,b", types="doc=json")
+    rows = [tuple(row.values()) for row in scratch.query("d", "SELECT doc, b FROM t")]
+    assert rows == [("[1,2]", "[1, 2]"), ('"[draft]"', "[draft]")]
 
 
 def test_a_json_array_fills_an_array_in_postgresql(scratch, new_connection):

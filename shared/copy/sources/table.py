@@ -3,7 +3,7 @@
 import base64
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -12,8 +12,8 @@ from shared import stores
 from shared.batching import in_batches
 from shared.copy.model import Batch, Copy, Part, Plan, Window
 from shared.data.column_types import plain_column
-from shared.data.json_values import Number
-from shared.data.names import loose
+from shared.data.json_values import Number, is_json, parse
+from shared.data.names import loose, matching
 from shared.errors import NotFoundError
 from shared.tables import (
     EdmValue,
@@ -83,11 +83,13 @@ class TableSource:
         return chain(rest, scan(after_partition=partition))
 
     def _batch(self, page: list[Entity]) -> Batch:
-        from shared.copy.selection import batch_for
+        from shared.copy.selection import batch_for, json_columns
 
         rows = list(map(self._row, page))
         records = [{name: _as_json(value) for name, value in row.items()} for row in rows]
-        batch, params = batch_for(records, self._params), self._params
+        params = self._params
+        _parse_documents(records, json_columns(params), params.columns)
+        batch = batch_for(records, params)
         sources = params.columns or {name: name for name in batch.schema.names}
         for name, source in sources.items() if params.flatten else ():
             if name in batch.schema.names:
@@ -108,6 +110,17 @@ class TableSource:
 def _decoded(key: str) -> str:
     """Another program's key may hold a % that is no encoding of ours."""
     return text if encode_key(text := decode_key(key)) == key else key
+
+
+def _parse_documents(
+    records: list[dict[str, Any]], wanted: list[str], columns: Mapping[str, str]
+) -> None:
+    """Azure has no type for JSON, so the text of a property that is `wanted` as JSON is parsed."""
+    sources = columns or {name: name for name in (set().union(*records) if wanted else ())}
+    for source in {source for name, source in sources.items() if matching(name, wanted)}:
+        for record in records:
+            if isinstance(text := record.get(source), str) and is_json(text.encode()):
+                record[source] = parse(text.encode())
 
 
 def _as_json(value: Value) -> Any:
