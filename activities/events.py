@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
 
-from activities.file_items import add_files
+from activities.file_items import listed_paths
 from activities.job import Job, Outcome
 from activities.steps import step
 from shared import sql
 from shared.convert import read_records
+from shared.copy.files.dated_names import DatedNames
 from shared.copy.files.loaded_files import ChangedFiles
 from shared.copy.files.source_files import FileOrder, FileSource
 from shared.data.counts import Counts
@@ -32,9 +33,14 @@ from shared.wording import count_of
 
 @step
 def list_event_files(
-    job: Job, files: FileSource, order: FileOrder, date_order: GivenOrder | None = None
+    job: Job, files: FileSource, order: FileOrder | None, date_order: GivenOrder | None = None
 ) -> int:
-    return add_files(job, files, order=order, date_order=date_order, marks_late=True)
+    paths = listed_paths(job, files, order=order or "modified", date_order=date_order)
+    late = DatedNames(paths, date_order).late_among(paths, order)
+    return job.add_items(
+        (path, {"path": path} | ({"is_listed_late": True} if path in late else {}))
+        for path in paths
+    )
 
 
 @step

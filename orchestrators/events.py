@@ -63,7 +63,7 @@ def events(run: Run, params: EventsParameters) -> Flow[None]:
     files = yield from run.list(
         list_event_files,
         files=params.file_source(),
-        order=params.file_order or "modified",
+        order=params.file_order,
         date_order=params.date_order,
     )
     yield from run.for_each(

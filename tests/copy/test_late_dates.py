@@ -267,12 +267,41 @@ def test_a_backfill_s_dates_take_turns_if_they_share_a_target(scratch, name, at_
         ("Q1_2026", "Q4_2025", 1),
         ("20260301_1800", "20260302_0600", 2),
         ("20260301_1200PM", "20260301_0100PM", 2),
+        ("20260301_0100PM", "20260301_1200PM", 1),
+        ("2026-03-01 at 1.05 PM", "2026-03-01 at 11.30 AM", 1),
+        ("2026-03-01_1am", "2026-03-01_12am", 1),
+        ("20260301_PM", "20260301_AM", 1),
+        ("1772344801", "1772344800", 1),
+        ("1772344800002", "1772344800001", 1),
+        ("1772344800", "1772344801", 2),
+        ("2026", "2025", 1),
+        ("2026_west_2", "2026_west_1", 2),
         ("20260301_12", "20260301_07", 2),
         ("20260301_4711", "20260301_0815", 2),
     ],
 )
-def test_a_file_named_for_an_earlier_time_week_or_quarter_yields(scratch, first, second, winner):
+def test_a_file_named_for_an_earlier_time_or_period_yields(scratch, first, second, winner):
     for v, name in enumerate((first, second), 1):
         scratch.write(f"raw/in/s_{name}.csv", f"id,v\n1,{v}\n")
         assert scratch.run("copy", **DAILY | {"source": "lake:raw/in"}).error is None
     assert values(scratch) == [winner]
+
+
+@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("part10", "part9"),
+        ("v1.10", "v1.9"),
+        ("01-03-2026_10", "28-02-2026_9"),
+        ("20260301_0100PM", "20260301_1100AM"),
+        ("01H2AZ", "01H19Z"),
+    ],
+)
+def test_the_order_by_name_reads_numbers_and_hours_as_people_do(scratch, names, together):
+    given = DAILY | {"source": "lake:raw/in", "file_order": "name"}
+    for v, name in enumerate(names, 1):
+        scratch.write(f"raw/in/s_{name}.csv", f"id,v\n1,{v}\n")
+        if v == 2 or not together:
+            assert scratch.run("copy", **given).error is None
+    assert values(scratch) == [1]

@@ -176,7 +176,7 @@ target = "sql:dw/t"
         assert (scratch.run("p").error, values(scratch)) == (None, rows)
 
 
-@either
+@pytest.mark.parametrize("taker", [MOVE, DELETE, ONWARD], ids=["move", "delete", "onward"])
 def test_in_institutes_too_the_same_bytes_win_again(scratch, new_database, taker):
     staging, north = new_database("bookkeeping", "staging").name, new_database("institute")
     with sql.connect(staging) as database:

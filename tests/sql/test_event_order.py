@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import pytest
 
@@ -270,6 +271,19 @@ def test_names_are_in_order_of_their_dates(shipped, names, together):
     together or shipped.load(file_order="name")
     late = f"raw/events/{names[0]}.json"
     assert shipped.load("a1", path=late, file_order="name") == ("Succeeded", ["a2"])
+
+
+@pytest.mark.parametrize(
+    "taker", ['uses = "delete"', 'uses = "move"\ntarget = "lake:raw/done/{run_id}/"']
+)
+def test_a_file_that_follows_one_which_a_step_took_wins_all_its_keys(shipped, scratch, taker):
+    Path("pipelines.toml").write_text(f'[tidy.steps.it]\nsource = "lake:raw/events"\n{taker}')
+    for path, events in [(FILE, "a1 b1 c1 d1"), (LATER, "a2"), (FILE, "a1 b1 c1 d1")] * 2:
+        assert shipped.load(*events.split(), path=path)[1][0] == events[:2]
+        assert (shipped.load()[0], shipped.ended.rows_written) == ("Succeeded", 0)
+        assert scratch.run("tidy").error is None
+    shipped.load("a3", path=LATER)
+    assert shipped.load("a1", "b1", "c1", "d2") == ("Succeeded", ["a1", "b1", "c1", "d2"])
 
 
 def test_names_whose_dates_read_two_ways_need_date_order(shipped):

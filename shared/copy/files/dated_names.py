@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import cache, lru_cache
 from itertools import compress
 from posixpath import dirname
@@ -20,9 +20,16 @@ _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _PART = r"(?<![a-z])(?:q(?P<quarter>[1-4])|w(?:k|eek)?[-_ =]?(?P<week>[0-4]?\d|5[0-3]))(?!\d)"
 _TIME = re.compile(  # Two digits alone may as well be a shop's number, so an hour needs a sign.
     r"(?:[-_. t/]|[-_ ]at[-_ ]|/h(?:our)?=)?(?:[01]\d|2[0-3])"
-    r"(?:(?:[-_.:h/]?[0-5]\d){1,2}(?:[._]?\d{3,9})?|(?<=[t/=]\d\d)|h)(?![-_.:\d ]*[ap]m\b|\d)",
+    r"(?:(?:[-_.:h/]?[0-5]\d){1,2}(?:[._]?\d{3,9})?|(?<=[t/=]\d\d)|h)(?!\d)",
     re.IGNORECASE,
 )
+_TWELVE_HOURS = re.compile(
+    r"(?:[-_. t/]|[-_ ]at[-_ ])?"
+    r"(?:(?P<hour>1[0-2]|0?[1-9])(?P<rest>(?:[-_.:]?[0-5]\d){0,2})[-_\s]?)?"
+    r"(?P<half>[ap])m(?![a-z])",
+    re.IGNORECASE,
+)
+_NUMBER = re.compile(r"\d+")
 _FORMS = [  # The likeliest first.
     re.compile(rf"(?<!\d){form}", re.IGNORECASE)
     for form in (
@@ -41,10 +48,12 @@ _FORMS = [  # The likeliest first.
         rf"{_Y}{_GAP}{_WORD}",
         rf"{_Y}{_GAP}{_PART}",
         rf"{_PART}{_GAP}{_Y}(?!\d)",
+        r"(?P<unix>1[6-9]\d{8})(?P<fraction>(?:\d{3}){0,3})(?!\d)",
         r"(?P<first>\d\d)(?P<other>\d\d)(?P<year>\d\d)(?!\d)",
+        r"(?P<year>20[1-3]\d)(?!\d)",
     )
 ]
-YEAR_FIRST, _SIX_DIGITS = _FORMS[0], _FORMS[-1]
+YEAR_FIRST, *_, _SIX_DIGITS, _ONLY_YEAR = _FORMS
 _SIX_DIGIT_YEARS = range(2020, 2040)  # With others, it is more likely a time or a serial number.
 _LAST_RIVAL = 2
 """The forms up to this one all fit 14-12-2026-06-30. The date is the part that varies."""
@@ -61,6 +70,7 @@ class DatedNames:
             series[deliveries_of(path)].append(path)
         self._readings = cache(lambda name: _best_readings(series[name], given))
         self._has_times = cache(lambda name, form: all(_time(p, form) for p in series[name]))
+        self._widths = cache(lambda name: _widths([self._dated(p, 0) for p in series[name]]))
 
     def is_before(self, path: str, other: str) -> set[bool]:
         """Whether it sorts first, by each likely reading."""
@@ -107,8 +117,10 @@ class DatedNames:
                 order.insert(place, at)
         return orders
 
-    def late_among(self, paths: Sequence[str]) -> set[str]:
-        """Those that follow a later date of their series, by any reading."""
+    def late_among(self, paths: Sequence[str], order: str | None) -> set[str]:
+        """Those for which `is_late` may hold of an earlier one, as `order` has listed them."""
+        if order:
+            return set(paths if order == "name" and self.other_order(paths) else ())
         return {p for n in range(len(_ORDERS)) for p in compress(paths, self._are_late(paths, n))}
 
     def _are_late(self, paths: Iterable[str], reading: int) -> Iterator[bool]:
@@ -127,7 +139,11 @@ class DatedNames:
         return (*days, _time(path, form)) if days and self._has_times(series, form) else days
 
     def sortable(self, path: str, reading: int = 0) -> str:
-        """With its dates year first."""
+        """With its dates year first, and its numbers padded so that 9 comes before 10."""
+        name, widths = self._dated(path, reading), iter(self._widths(deliveries_of(path)))
+        return _NUMBER.sub(lambda number: number[0].zfill(next(widths, 0)), name)
+
+    def _dated(self, path: str, reading: int) -> str:
         readings = self._readings(deliveries_of(path))
         return _year_first(path, *readings[min(reading, len(readings) - 1)]) if readings else path
 
@@ -136,10 +152,19 @@ def has_date(path: str) -> bool:
     return bool(_best_readings([path], None))
 
 
+def _widths(names: list[str]) -> list[int]:
+    """Of each number in names that differ only in numbers. None if all are equally long."""
+    if len(set(map(len, names))) == 1 or len(set(map(series_of, names))) != 1:
+        return []
+    return [max(map(len, numbers)) for numbers in zip(*map(_NUMBER.findall, names), strict=True)]
+
+
 def _best_readings(paths: list[str], given: GivenOrder | None) -> list[Reading]:
     """Those that fit most names. Of 31-12-26 and 01-01-27, the year is what moves least."""
     scores: dict[Reading, tuple[int, ...]] = {}
     for rank, form in enumerate(_FORMS):
+        if form is _ONLY_YEAR and scores:  # It would fit even a name whose date is mistyped.
+            break
         for order in _ORDERS if "first" in form.groupindex else _ORDERS[:1]:
             days = [found[0] for path in paths if (found := _days(path, form, order))]
             if len(days) * 2 > len(paths):
@@ -161,9 +186,23 @@ def _days(path: str, form: re.Pattern[str], order: GivenOrder) -> tuple[str, ...
 @lru_cache(maxsize=65_536)
 def _time(path: str, form: re.Pattern[str]) -> str:
     """The digits of the time that follows each of its days."""
-    days = form.finditer(path) if form.groupindex.keys() & {"day", "first"} else ()
-    times = (_TIME.match(path, day.end()) for day in days)
+    path = _in_24_hours(path, form)
+    times = (_TIME.match(path, end) for end in _ends_of_days(path, form))
     return re.sub(r"\D", "", "".join(time[0] for time in times if time))
+
+
+def _in_24_hours(path: str, form: re.Pattern[str]) -> str:
+    for end in reversed(_ends_of_days(path, form)):
+        if time := _TWELVE_HOURS.match(path, end):
+            hour = int(time["hour"] or 0) % 12 + 12 * (time["half"] in "pP")
+            rest = "".join(_NUMBER.findall(time["rest"] or ""))
+            path = f"{path[:end]}T{hour:02}{rest:0<4}{path[time.end() :]}"
+    return path
+
+
+def _ends_of_days(path: str, form: re.Pattern[str]) -> list[int]:
+    has_days = "day" in form.groupindex or "first" in form.groupindex
+    return [day.end() for day in form.finditer(path)] if has_days else []
 
 
 @lru_cache(maxsize=65_536)
@@ -173,22 +212,29 @@ def _year_first(path: str, form: re.Pattern[str], order: GivenOrder) -> str:
         is_so = day.replace("-", "").startswith(re.sub(r"[\W_]", "", found[0]))
         return day if day and not is_so else found[0]
 
-    return form.sub(respelt, path)
+    return form.sub(respelt, _in_24_hours(path, form))
 
 
 def day_of(found: re.Match[str], order: GivenOrder = "ymd") -> str:
     """As YYYY-MM-DD, or empty if there is no such day. A longer period gives a day at its start."""
     parts = found.groupdict()
-    year, month, day = parts["year"], parts.get("month"), parts.get("day", "1")
+    if seconds := parts.get("unix"):  # Its time stays with it.
+        return f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%d-%H%M%S}{parts['fraction']}"
+    year, month, day = parts["year"], parts.get("month", "1"), parts.get("day", "1")
     if week := parts.get("week"):  # Only its order counts, however the sender numbers weeks.
         return str(date(int(year), 1, 1) + timedelta(max(7 * int(week) - 6, 0)))
     if quarter := parts.get("quarter"):
         month = str(3 * int(quarter) - 2)
-    if month is None:
+    if "first" in parts:
         first, other = parts["first"], parts["other"]
         month, day = (first, other) if order == "mdy" else (other, first)
         if order == "ymd":
             year, day = day, year
     if found.re is _SIX_DIGITS and 2000 + int(year) not in _SIX_DIGIT_YEARS:
         return ""
-    return (parse_timestamp(f"{day}-{month}-{year}", "dmy") or "")[:10]
+    return _iso_day(f"{day}-{month}-{year}")
+
+
+@lru_cache(maxsize=4096)  # Many files share a day.
+def _iso_day(text: str) -> str:
+    return (parse_timestamp(text, "dmy") or "")[:10]

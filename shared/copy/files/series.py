@@ -8,7 +8,8 @@ _ID = re.compile(
 )
 _DAY_OR_MONTH = re.compile(
     r"(?<![a-z])((mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|jan(uary)?|feb(ruary)?"
-    r"|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|nov|dec)(ember)?|oct(ober)?)(?![a-z])",
+    r"|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|nov|dec)(ember)?|oct(ober)?|[ap]m)"
+    r"(?![a-z])",
     re.IGNORECASE,
 )
 _COPY = re.compile(r"(?i)(?<![^/])copy of |( ?\(\d{1,2}\)|( -)? copy( \d+)?)+(?=(\.\w+)+$)")
@@ -21,7 +22,7 @@ def original_of(path: str) -> str:
 
 @lru_cache(maxsize=16_384)  # Each new file is compared with every file that has left.
 def deliveries_of(path: str) -> str:
-    """Equal for one feed's paths, which differ only in digits, ids, days and months."""
+    """Equal for one feed's paths, which differ only in digits, ids, days, months, AM and PM."""
     return series_of(_DAY_OR_MONTH.sub("0", _ID.sub("0", path)))
 
 

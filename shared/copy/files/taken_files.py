@@ -1,11 +1,11 @@
 """The files that `move` and `delete` have taken. One that follows at its path is no correction."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 
 from pydantic import BaseModel
 
-from shared.copy.files.file_stores import noted_place
+from shared.copy.files.file_stores import noted_file, noted_place
 from shared.copy.whole_files.transfers import full_path
 from shared.data.digests import fingerprint
 from shared.documents import Documents
@@ -31,10 +31,22 @@ def is_followed(lake: Lake, file: File, loaded_version: str) -> bool:
     """Whether `file` has come in the place of a version that was taken, and not put back."""
     if file.version == loaded_version:
         return False
-    if not (to := went_to(lake, file.path).get(loaded_version)):
-        return to == DELETED
-    there, path = noted_place(to)
-    return there.stat(path) is not None
+    found = stops(went_to(lake, file.path).get(loaded_version), {full_path(lake, file.path)})
+    return any(to == DELETED or noted_file(to) for to in found)
+
+
+def stops(to: str | None, source: Container[str]) -> Iterator[str]:
+    """Where one step after another has put a file, until that is one of these full paths."""
+    seen = set[str]()
+    while to and to not in seen:
+        lake, path = noted_place(to)
+        if full_path(lake, path) in source:
+            return
+        yield to
+        seen.add(to)
+        to = next(reversed(went_to(lake, path).values()), None)
+    if to == DELETED:
+        yield to
 
 
 @contextmanager

@@ -42,6 +42,7 @@ class Archive:
         self._copy, self._params, self._source = copy, copy.params, source
         self._address = copy.params.archive or copy.params.archived_to
         self._listed: set[str] = set()
+        self._found: dict[tuple[str | None, ...], tuple[Lake, File] | None] = {}
 
     @cached_property
     def _place(self) -> Place:
@@ -72,7 +73,7 @@ class Archive:
     def mark_taken(self, record: Record, files: list[File]) -> None:
         """Sets `taken_to`, given the source's files."""
         lake, versions = self._source.lake, {file.path: file.version for file in files}
-        self._listed = {full_path(lake, path) for path in versions}
+        self._listed, self._found = {full_path(lake, path) for path in versions}, {}
         unknown = [file for file in files if file.path not in record]
         for path, old in record.items():
             if versions.get(path) == old.version:
@@ -89,6 +90,12 @@ class Archive:
         return taken_files.DELETED in self._stops(loaded) or self.find(loaded) is not None
 
     def find(self, loaded: LoadedFile) -> tuple[Lake, File] | None:
+        """It reads the whole file, so the answer is kept until the source is listed again."""
+        if (key := (loaded.archive, loaded.taken_to, loaded.digest)) not in self._found:
+            self._found[key] = self._search(loaded)
+        return self._found[key]
+
+    def _search(self, loaded: LoadedFile) -> tuple[Lake, File] | None:
         if file := self._address and find_in_archive(self._place.lake, loaded):
             return self._place.lake, file
         for lake, path in map(noted_place, filter(None, self._stops(loaded))):
@@ -97,17 +104,7 @@ class Archive:
         return None
 
     def _stops(self, loaded: LoadedFile) -> Iterator[str]:
-        """Where one step after another has put it, for as long as that is outside the source."""
-        to, seen = loaded.taken_to, set[str]()
-        while to and to not in seen:
-            lake, path = noted_place(to)
-            if full_path(lake, path) in self._listed:
-                return
-            yield to
-            seen.add(to)
-            to = next(reversed(taken_files.went_to(lake, path).values()), None)
-        if to == taken_files.DELETED:
-            yield to
+        return taken_files.stops(loaded.taken_to, self._listed)
 
     def record_for(self, listing: Listing, record: Record) -> Record:
         """To compare the listing with."""

@@ -19,10 +19,13 @@ from shared import stores
 from shared.copy.files.dated_names import DatedNames, has_date
 from shared.copy.files.loaded_files import ChangedFiles
 from shared.copy.files.source_files import FileOrder
+from shared.copy.files.taken_files import is_followed, went_to
 from shared.data.dates import GivenOrder
 from shared.errors import PermanentError, TransientError
+from shared.samples.events import file_records
 from shared.samples.events.call_log import NOT_CALLED, CallLog, Head
 from shared.samples.events.changes import Marks, carried_over, is_in_order, kind_of_change
+from shared.samples.events.file_records import FileRecord
 from shared.samples.events.history import Bounds, History, Span, as_ranges
 from shared.samples.events.keys import CallKey
 from shared.samples.events.mapping import ElementMapper
@@ -74,11 +77,23 @@ class CallOrder:
         if not (by_name and self.across_files) or self.log.head != Head() or not self.key:
             return None
         # Else a first load of many files would cost their number squared.
-        is_in_order = not (order or self.is_listed_late)
-        others = self.log.other_files(of_this_run=False) if is_in_order else self._other_files
+        others = self.log.other_files(of_this_run=self.is_listed_late)
         later = (h for p, h in others.items() if self._names.is_late(path, p, order))
         since = min(filter(None, (history.spans[0].since for history in later)), default=None)
         return Span(0, since, since) if since else None
+
+    def follows_taken(self, version: FileVersion) -> bool:
+        """Whether it has come after a step took the loaded one away, and so wins all its keys."""
+        lake, log = stores.lake(), self.log
+        if self.file_order == "name" or self.changed_files or not any(log.called):
+            return False
+        if NOT_CALLED in log.called or not went_to(lake, log.path):
+            return False
+        with suppress(OvertakenError):  # Another run has recorded it.
+            row = file_records.row_of(log, log.hashes())
+            if row and is_followed(lake, version.file, FileRecord.of(row).file.version):
+                return bool(self.key and self.key.is_known)
+        return False
 
     def swapped(self, old: Sequence[bytes], called: Marks, version: FileVersion) -> list[int]:
         """The called elements that now stand after one for their key that was called later."""

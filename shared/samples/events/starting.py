@@ -30,9 +30,10 @@ def start_version(log: CallLog, version: FileVersion, order: CallOrder) -> list[
     Read the log before opening the version: then an older one can never replace a newer.
     """
     notes: list[str] = []
-    if log.head.fingerprint != version.fingerprint:
+    is_next = order.follows_taken(version)
+    if is_next or log.head.fingerprint != version.fingerprint:
         with suppress(OvertakenError):
-            notes = _record(log, version, order)
+            notes = _record(log, version, order, is_next)
         log.catch_up(version.fingerprint)
     elif log.head.history.failed:  # The unreadable version has been taken back.
         log.note_failure(0)
@@ -40,12 +41,12 @@ def start_version(log: CallLog, version: FileVersion, order: CallOrder) -> list[
     return notes
 
 
-def _record(log: CallLog, version: FileVersion, order: CallOrder) -> list[str]:
+def _record(log: CallLog, version: FileVersion, order: CallOrder, is_next: bool) -> list[str]:
     _wait_for_its_run(log)
-    old, new, given = log.hashes(), version.hashes, order.changed_files
-    kind = kind_of_change(old, log.called, new, given) or (
-        "new" if order.may_call_all(version, log.path, log.head.history) else None
-    )
+    old, new = log.hashes(), version.hashes
+    given = "new" if is_next else order.changed_files
+    kind = "new" if is_next else kind_of_change(old, log.called, new, given)
+    kind = kind or ("new" if order.may_call_all(version, log.path, log.head.history) else None)
     if kind == "corrected":
         called = carried_over(old, log.called, new)
     else:
