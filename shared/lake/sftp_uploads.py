@@ -67,9 +67,8 @@ class SetAsideFiles:
                     f"in {note} beside it. Move {file.path} away, run again to load the rest, and "
                     "then put it back."
                 )
-        self._notes.put(
-            self._key(remote), str(file.modified.timestamp())
-        )  # It has been sent again whole.
+        # It has been sent again whole.
+        self._notes.put(self._key(remote), str(file.modified.timestamp()))
         is_allowed(client, client.remove, hidden.path)
         return True
 

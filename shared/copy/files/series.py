@@ -20,7 +20,7 @@ def original_of(path: str) -> str:
     return _COPY.sub("", path)
 
 
-@lru_cache(maxsize=16_384)  # Each new file is compared with every file that has left.
+@lru_cache(maxsize=65_536)  # Each new file is compared with every file that has left.
 def deliveries_of(path: str) -> str:
     """Equal for one feed's paths, which differ only in digits, ids, days, months, AM and PM."""
     return series_of(_DAY_OR_MONTH.sub("0", _ID.sub("0", path)))
