@@ -8,6 +8,7 @@ from activities.arguments import checked_arguments
 from activities.job import Job
 from activities.steps import step
 from shared.copy.addresses import parse_address
+from shared.data.error_responses import reported_error
 from shared.data.json_values import text_of
 from shared.errors import UsageError
 from shared.graph.placeholders import without_references
@@ -74,7 +75,11 @@ def send_http_request(job: Job, row: dict[str, Any] | None = None, **parameters:
     url = links.url_of(api, path, values.in_json(params.query))
     response = send_request(api, params.method, url, body, headers, job.about_to)
     job.has_acted = params.method in ("POST", "PATCH")
-    return {"status_code": response.status, "body": body_of(response)}
+    answer = body_of(response)
+    # What a GET says of a failure, as of a job or a health check, is what it asked for.
+    if params.method != "GET" and reported_error([answer], (), has_records=True):
+        raise response.failure(f"it reports an error: {response.excerpt()}")
+    return {"status_code": response.status, "body": answer}
 
 
 http = send_http_request.options(name="http")

@@ -133,7 +133,7 @@ class Placeholders:
         if self.fields[name] in (None, "") and not self.allow_empty:
             if name.startswith("parent."):
                 raise UsageError(f"{name} is empty, so no request can be made for this parent.")
-            raise UsageError(f"This item's {name} is empty. Leave it out of the list of items.")
+            raise UsageError(f"{name} is empty. Leave this item out, or skip the step with `when`.")
         return self.fields[name]
 
 

@@ -51,6 +51,27 @@ def test_any_2xx_will_do(steps, hooks, reply, body):
     assert run.outputs["tell"] == {"status_code": reply.status_code, "body": body}
 
 
+@pytest.mark.parametrize(
+    ("method", "text", "fails"),
+    [
+        ("post", '{"ok": false, "error": "channel_not_found"}', True),
+        ("put", '{"success": false, "message": "channel_not_found"}', True),
+        ("post", '{"data": null, "errors": [{"message": "channel_not_found"}]}', True),
+        ("post", '{"success": true, "errors": []}', False),
+        (
+            "post",
+            '{"id": 7, "success": false, "status": "failed", "error": "ours"}',
+            False,
+        ),
+        ("get", '{"ok": false}', False),
+    ],
+)
+def test_a_refusal_with_status_200_fails_all_but_a_get(steps, hooks, method, text, fails):
+    hooks.replies["/done"] = [as_json(text)]
+    run = steps(POST.replace("post", method) + THEN)
+    assert ("channel_not_found" in (run.error or ""), len(hooks.requests)) == (fails, 2 - fails)
+
+
 def test_a_later_step_sends_the_body_on_as_it_came(steps, hooks):
     hooks.replies["/done"] = [as_json('{"a": [0.1, null], "b": "{run_id} {run_dat}"}')]
     assert steps(POST + THEN).error is None
