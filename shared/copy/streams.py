@@ -149,7 +149,8 @@ def pass_on(key: str, request: MoveRequest) -> None:
 
 
 def accept_change(key: str) -> None:
-    asked = {"accepts_change": True, "answer": "keep"}
+    """It also takes back a move or a reset that no load has carried out."""
+    asked = {"accepts_change": True, "answer": "keep", "request": None}
     _register.update(key, lambda old: old and old.model_copy(update=asked))
 
 

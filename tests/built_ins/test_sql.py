@@ -180,7 +180,8 @@ def test_a_list_after_in_is_one_value_for_each_element(steps, db, condition, lef
 
 
 @pytest.mark.parametrize(
-    ("ids", "error"), [("[]", "list is empty"), ("[{ id = 1, n = 2 }]", "one column")]
+    ("ids", "error"),
+    [("[]", "list is empty"), ("'1,2'", "as a list"), ("[{ id = 1, n = 2 }]", "one column")],
 )
 def test_a_list_that_in_cannot_take_deletes_nothing(step, db, ids, error):
     db.script("INSERT INTO notes (id) VALUES (1)")

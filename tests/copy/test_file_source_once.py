@@ -11,6 +11,7 @@ from shared import sql, stores
 from shared.copy.files import loaded_files
 from shared.copy.sources import file_archive, files
 from shared.errors import PermanentError
+from shared.monitor.watermarks import WatermarkChange, change_watermarks
 from tests.support.file_stores import contents, write
 from tests.support.helpers import items, paths, put, read
 from tests.test_watch import tick
@@ -384,6 +385,17 @@ def test_reload_would_not_drop_the_rows_of_archived_files(load):
     put("raw/in/b.csv", "n\n2\n")
     assert "Move them back" in load("Failed", archive="lake:raw/done", reload=True).error
     assert landed() == [1]
+
+
+def test_a_reset_that_would_drop_archived_rows_can_be_taken_back(load):
+    put("raw/in/a.csv", "n\n1\n")
+    load(archive="lake:raw/done")
+    change_watermarks("copy", WatermarkChange(reset=True))
+    put("raw/in/b.csv", "n\n2\n")
+    assert "--keep" in load("Failed", archive="lake:raw/done").error
+    change_watermarks("copy", WatermarkChange(keep=True))
+    load(archive="lake:raw/done")
+    assert landed() == [1, 2]
 
 
 def test_the_record_does_not_grow_with_files_that_have_gone(load, monkeypatch):

@@ -201,7 +201,8 @@ class FilesSource:
         if params.write_mode == "append" and (old := next(archived, None)):
             raise PermanentError(
                 "Loading everything again would drop the rows of the archived files, such as "
-                f"{old.archive}. Move them back to the source first."
+                f"{old.archive}. Move them back to the source first, or delete them to drop their "
+                "rows. To take back a reset, run `lakefeed watermark PIPELINE --keep`."
             )
         if params.reload and (path := self._archive.first_left_out(memory.files, listing.files)):
             raise PermanentError(

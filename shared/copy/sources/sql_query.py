@@ -13,6 +13,7 @@ from shared.sql.statements import code_of, pieces
 WATERMARK_MARK = "{watermark}"
 _IN_CODE = re.compile(r"\?|\{(?!(?:fn|d|t|ts|oj|escape)\s)\w[^{}]*\}")  # The others are ODBC's.
 _SURELY_OURS = re.compile(r"\{(?:(?:item|params|parent)\.[^{}]*|watermark(?::[^{}]*)?)\}")
+_NUMBERS = re.compile(r"\d+(?:, ?\d+)+")
 _MARKS_AND_BRACKETS = re.compile(r"\?\??|\)|(?:\bIN\s*)?\((?:\s*(?:SELECT|WITH)\b)?", re.I)
 _SORT_COLUMN = re.compile(
     r'\s*(?:\w+\.)?["\[`]?(\w[\w ]*?)["\]`]?(?:\s+(?:ASC|DESC))?(?:\s+NULLS\s+\w+)?[\s;]*', re.I
@@ -79,6 +80,11 @@ def _with_lists_spread(
             is_in_list = is_in_list[:-1] or [False]
         elif found[0] == "?" and (template := next(remaining, None)):
             value = placeholders.fields.get(template[1:-1])
+            if is_in_list[-1] and isinstance(value, str) and _NUMBERS.fullmatch(value):
+                raise UsageError(
+                    f"In IN ({template}), {value[:40]!r} is one text, which would match no number. "
+                    "Give it as a list, such as [1, 2]."
+                )
             if not (is_in_list[-1] and isinstance(value, list)):
                 spread.append(template)
                 continue
