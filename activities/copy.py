@@ -20,7 +20,7 @@ from activities.late_files import without_late_files
 from activities.shared_keys import why_keys_collide
 from activities.steps import step
 from shared import usage
-from shared.copy import checkpoints, connectors, dated_loads, staged_files, streams
+from shared.copy import checkpoints, connectors, dated_loads, rolling_windows, staged_files, streams
 from shared.copy.files import appended_files
 from shared.copy.files.file_stores import locate
 from shared.copy.incremental import legacy_watermarks
@@ -152,6 +152,15 @@ def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:
     else:
         report, state = result
     phase.report = report
+    _note_load(opened, report, state)
+    memory = (state or opened.state).memory
+    source.after_commit(without_late_files(job, copy, memory) if copy.params.archive else memory)
+    job.save(phase)
+
+
+def _note_load(opened: Opened, report: dict[str, Any], state: StreamState | None) -> None:
+    """`state` is None if there was nothing to commit, or the load was held back."""
+    copy = opened.copy_
     if state:
         streams.note_commit(opened.key, opened.stream, state)
         dated_loads.note_date(copy, opened.stream, state)
@@ -159,9 +168,8 @@ def _continue_load(job: Job, phase: Phase, opened: Opened) -> None:
         appended_files.note_loaded(copy, opened.stream, opened.plan, state.memory)
         if opened.old_key:
             legacy_watermarks.hand_over(opened.old_key, opened.key, state)
-    memory = (state or opened.state).memory
-    source.after_commit(without_late_files(job, copy, memory) if copy.params.archive else memory)
-    job.save(phase)
+    if not report.get("error") and (copy.params.allow_rejects or not report.get("rows_rejected")):
+        rolling_windows.note_read(copy, opened.stream)
 
 
 def _claim_if_replaced(job: Job, opened: Opened) -> None:

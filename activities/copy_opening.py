@@ -18,7 +18,7 @@ from activities.rows_left_behind import refuse_rows_left_behind
 from activities.snapshots import refuse_second_snapshot
 from activities.surrounding_steps import StepsAround, steps_around_copy
 from shared import usage
-from shared.copy import connectors, dated_loads, opening, streams
+from shared.copy import connectors, dated_loads, opening, rolling_windows, streams
 from shared.copy.files import appended_files
 from shared.copy.incremental import legacy_watermarks
 from shared.copy.model import Copy, Load, Receipt, Sink, Source
@@ -126,6 +126,8 @@ def _plan_load(
     )
     dated_loads.follow_last_date(copy, stream, load, state, sink)
     refuse_replacing_later_date(copy, around, stream, load, target)
+    if window.only_new and not job.run.backfill:
+        rolling_windows.refuse_gap(copy, stream)
     must_commit = emptied.begin(load.began)
     if _knows_files(copy):
         window.memory = state.memory

@@ -59,7 +59,7 @@ def note_date(copy: Copy, stream: Stream, state: StreamState) -> None:
         last.learn(state)
         last.column_names = [column.name for column in state.columns[:_NAMES_KEPT]]
         last.loaded_by = LoadingStep.of(copy)
-        params, delivered, in_target = copy.params, state.delivered, _name_in_target(copy, stream)
+        params, delivered, in_target = copy.params, state.delivered, name_in_target(copy, stream)
         if mode == "append" and params.source_address.holds_files and in_target:
             ranked = (row for row in delivered.rows if row[0])
             rows = nlargest(_ROWS_KEPT, ranked, key=lambda row: Decimal(row[0] or 0))
@@ -76,14 +76,14 @@ def other_date(copy: Copy, stream: Stream) -> DatedLoad | None:
 
 def last_in_target(copy: Copy, stream: Stream) -> DatedLoad | None:
     """Of the dates that share this one's target."""
-    return _last_loads.get(name) if (name := _name_in_target(copy, stream)) else None
+    return _last_loads.get(name) if (name := name_in_target(copy, stream)) else None
 
 
 def _last_load(copy: Copy, stream: Stream) -> DatedLoad | None:
     return _last_loads.get(name) if (name := _name(copy, stream)) else None
 
 
-def _name_in_target(copy: Copy, stream: Stream) -> str | None:
+def name_in_target(copy: Copy, stream: Stream) -> str | None:
     target, day = copy.params.target, copy.params.run_date
     return _name(copy, stream, *period_of(target, day)) if is_shared_by_dates(target) else None
 

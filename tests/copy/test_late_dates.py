@@ -1,10 +1,12 @@
 """An upsert of one date's files undoes nothing that a later date has loaded."""
 
+from datetime import date
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from shared import stores
+from shared import settings, stores
 from shared.copy.sinks.sql import SqlSink
 from shared.errors import PermanentError
 from shared.scheduling.backfill import BackfillRequest, plan_backfill
@@ -275,6 +277,10 @@ def test_a_backfill_s_dates_take_turns_if_they_share_a_target(scratch, name, at_
         ("1772344800002", "1772344800001", 1),
         ("1772344800", "1772344801", 2),
         ("2026", "2025", 1),
+        ("0003", "0002", 1),
+        ("100", "099", 1),
+        ("0457", "0001", 2),
+        ("4712", "4711", 2),
         ("2026_west_2", "2026_west_1", 2),
         ("20260301_12", "20260301_07", 2),
         ("20260301_4711", "20260301_0815", 2),
@@ -305,3 +311,54 @@ def test_the_order_by_name_reads_numbers_and_hours_as_people_do(scratch, names, 
         if v == 2 or not together:
             assert scratch.run("copy", **given).error is None
     assert values(scratch) == [1]
+
+
+@pytest.mark.parametrize("upper", ["", " AND day <= {run_date}"])
+def test_a_rolling_window_does_not_pass_over_the_days_of_an_outage(scratch, monkeypatch, upper):
+    scratch.execute("s", "CREATE TABLE t (id INT, day DATE, v INT)")
+    query = f"SELECT * FROM t WHERE day >= {{run_date-7}}{upper}"
+
+    def load(today, changed=(), **more):
+        monkeypatch.setattr(settings, "today", lambda: date(2025, 3, today))
+        for day in changed:
+            scratch.execute("s", f"INSERT INTO t VALUES ({day}, '2025-03-{day:02}', {day})")
+        given = DAILY | {"source": "sql:s", "query": query, "run_date": f"2025-03-{today:02}"}
+        return scratch.run("copy", **given | more).error
+
+    assert [load(1, [1]), load(8), load(15)] == [None] * 3
+    assert "run_date=2025-03-22" in load(26, [16, 25])
+    assert values(scratch) == [1]
+    assert [load(26, run_date="2025-03-22"), load(26)] == [None] * 2
+    assert values(scratch) == [1, 16, 25]
+
+
+@pytest.mark.parametrize(
+    ("where", "given"),
+    [
+        ("day >= {run_date}", {}),
+        ("day = {run_date}", {}),
+        ("day >= {run_date-7}", {"reload": True}),
+        ("day >= {run_date-7}", {"key": [], "mode": "append"}),
+    ],
+)
+def test_days_may_be_left_out_on_purpose(scratch, monkeypatch, where, given):
+    scratch.execute("s", "CREATE TABLE t (id INT, day DATE, v INT)")
+    source = {"source": "sql:s", "query": f"SELECT * FROM t WHERE {where}"}
+    for day in (2, 26):
+        monkeypatch.setattr(settings, "today", partial(date, 2025, 3, day))
+        scratch.execute("s", f"INSERT INTO t VALUES ({day}, '2025-03-{day:02}', 1)")
+        assert (
+            scratch.run("copy", run_date=f"2025-03-{day:02}", **DAILY | source | given).error
+            is None
+        )
+    assert len(values(scratch)) == 2
+
+
+def test_a_plus_in_an_address_picks_its_day(scratch):
+    scratch.api("shop", bodies := {})
+    source = "api:shop/rows?from={run_date}&to={run_date+1}"
+    for day in (10, 2):
+        bodies["rows"] = [{"id": 1, "v": day}]
+        given = DAILY | {"source": source, "run_date": f"2025-03-{day:02}"}
+        assert scratch.run("copy", **given).error is None
+    assert values(scratch) == [10]

@@ -51,9 +51,10 @@ _FORMS = [  # The likeliest first.
         r"(?P<unix>1[6-9]\d{8})(?P<fraction>(?:\d{3}){0,3})(?!\d)",
         r"(?P<first>\d\d)(?P<other>\d\d)(?P<year>\d\d)(?!\d)",
         r"(?P<year>20[1-3]\d)(?!\d)",
+        r"(?P<counter>\d{3,})(?=\D*$)",
     )
 ]
-YEAR_FIRST, *_, _SIX_DIGITS, _ONLY_YEAR = _FORMS
+YEAR_FIRST, *_, _SIX_DIGITS, _ONLY_YEAR, _COUNTER = _FORMS
 _SIX_DIGIT_YEARS = range(2020, 2040)  # With others, it is more likely a time or a serial number.
 _LAST_RIVAL = 2
 """The forms up to this one all fit 14-12-2026-06-30. The date is the part that varies."""
@@ -165,6 +166,8 @@ def _best_readings(paths: list[str], given: GivenOrder | None) -> list[Reading]:
     for rank, form in enumerate(_FORMS):
         if form is _ONLY_YEAR and scores:  # It would fit even a name whose date is mistyped.
             break
+        if form is _COUNTER and (scores or not _are_numbered(paths)):
+            break
         for order in _ORDERS if "first" in form.groupindex else _ORDERS[:1]:
             days = [found[0] for path in paths if (found := _days(path, form, order))]
             if len(days) * 2 > len(paths):
@@ -176,6 +179,16 @@ def _best_readings(paths: list[str], given: GivenOrder | None) -> list[Reading]:
         if rank >= _LAST_RIVAL and any(score[0] == len(paths) for score in scores.values()):
             break
     return [reading for reading, score in scores.items() if score == max(scores.values())]
+
+
+def _are_numbered(paths: list[str]) -> bool:
+    """Whether they differ only in a padded number with few gaps, as 008, 009 and 011 do."""
+    numbers = [found[0] for found in map(_COUNTER.search, paths) if found]
+    shapes = {(_COUNTER.sub("", path), len(path)) for path in paths}
+    if len(numbers) < len(paths) or len(shapes) != 1:
+        return False
+    missing = int(max(numbers)) - int(min(numbers)) + 1 - len(numbers)
+    return len(paths) == 1 or (min(numbers)[0] == "0" and missing <= 3 + len(numbers) // 10)
 
 
 @lru_cache(maxsize=65_536)  # Each new file is compared with every loaded one.
@@ -218,6 +231,8 @@ def _year_first(path: str, form: re.Pattern[str], order: GivenOrder) -> str:
 def day_of(found: re.Match[str], order: GivenOrder = "ymd") -> str:
     """As YYYY-MM-DD, or empty if there is no such day. A longer period gives a day at its start."""
     parts = found.groupdict()
+    if number := parts.get("counter"):  # It is no day, but it orders its series as one does.
+        return number
     if seconds := parts.get("unix"):  # Its time stays with it.
         return f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%d-%H%M%S}{parts['fraction']}"
     year, month, day = parts["year"], parts.get("month", "1"), parts.get("day", "1")

@@ -16,6 +16,7 @@ from shared.rest.source import query_of
 from shared.rest.styles import parameter
 
 _DAY = re.compile(r"%-?[dejsxDF]")
+_PLUS_AS_SPACE = re.compile(r"(?<=\{run_date) +(?=\d)")  # As a URL's query is decoded.
 _SIZE_IN_A_QUERY = re.compile(r"\b(first|limit)\s*:\s*\d+")  # GraphQL's.
 _WHOSE_DATA = re.compile(r"tenant|account|org|company|store|shop|realm|workspace", re.IGNORECASE)
 _WORD = re.compile(r"[<>]|\.\.|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -95,7 +96,7 @@ def _filters(template: Any, left_out: str) -> Iterator[tuple[str, str]]:
 def dates_in(request: ApiRequest) -> Iterator[tuple[str | None, re.Match[str]]]:
     """Each {run_date}, and whether the words before it make it the lower or the upper bound."""
     for name, value in [("", request.path.partition("?")[0]), *_values(_parameters(request))]:
-        text, start = str(value), 0
+        text, start = _PLUS_AS_SPACE.sub("+", str(value)), 0
         for day in RUN_DATE.finditer(text):
             before = _WORD.findall(f"{name * (not start)} {text[start : day.start()]}")
             yield _bound([word.lower() for word in before], text, day), day

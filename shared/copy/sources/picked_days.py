@@ -18,12 +18,16 @@ _BOUNDS = {"<": "upper", ">": "lower", "=": None}
 
 def days_picked(params: CopyParameters) -> list[str]:
     """The placeholders that choose the day."""
-    if params.source_address.kind == "api":
-        dates = list(dates_in(ApiRequest(params)))
-    else:
-        dates = [(None, day) for day in RUN_DATE.finditer(params.source)]
-        dates += [(bound, day) for bound, day, _ in _in_query(params) if bound != "column"]
+    dates = bounds_of(params)
     return [day[0] for bound, day in dates if not bound or spans_one_day(dates)]
+
+
+def bounds_of(params: CopyParameters) -> list[tuple[str | None, re.Match[str]]]:
+    """Each {run_date} that chooses rows, and whether it is their lower or their upper bound."""
+    if params.source_address.kind == "api":
+        return list(dates_in(ApiRequest(params)))
+    in_query = [(bound, day) for bound, day, _ in _in_query(params) if bound != "column"]
+    return [*((None, day) for day in RUN_DATE.finditer(params.source)), *in_query]
 
 
 def shares_watermark(params: CopyParameters) -> bool:
