@@ -26,6 +26,7 @@ _THING_NAME = re.compile(
 # These have an amount as well as a number, so only the values can tell.
 _DOCUMENT_NAME = re.compile(r".*\b(?:order|invoice|po)")
 _LONG_ID_DIGITS = 5
+_FEWEST_IN_ORDER = 4
 _AMOUNT_NAME = re.compile(
     r"\b(?:amount|amt|(?:sub)?total|sum|value|price|cost|fee|charge|freight|shipping|postage|tax"
     r"|vat|discount|paid|payment|balance|budget|revenue|profit|salary|rent|qty|quantity|count"
@@ -89,7 +90,7 @@ class MergedDown:
         return is_first or bool(_THING_NAME.fullmatch(words))
 
     def _holds_serials(self, at: int, numbers: list[int], rows: Iterable[CsvRow]) -> bool:
-        """Serial numbers lie close together or are long, where amounts are scattered or round."""
+        """Serial numbers count up or are long, where amounts are scattered or round."""
         by_line = {line: cells for line, cells, _ in rows}
         groups = [
             (str(by_line[top][at]), column_sums([by_line.get(n, ()) for n in range(top, last + 1)]))
@@ -97,13 +98,11 @@ class MergedDown:
             for left, last in starts
             if left == at and top in by_line
         ]
-        least, most = min(numbers), max(numbers)
-        others = set(range(len(self._header))) - {at} if most > 9 else ()  # 1 + 1 is 2 by chance.
+        others = set(range(len(self._header))) - {at} if max(numbers) > 9 else ()  # 1 + 1 is 2.
         if any(all(sums.is_sum(cell, other) for cell, sums in groups) for other in others):
             return False  # Each is the total of its own rows.
-        is_close = most - least <= max(10 * len(numbers), least // 10)
-        is_long = len(str(least)) >= _LONG_ID_DIGITS and len(str(least)) == len(str(most))
-        if (is_close or is_long) and any(number % 10 for number in numbers):
+        is_each_once = len(dict(groups)) == len(groups)
+        if _are_long_serials(numbers) or (is_each_once and _count_up(list(dict.fromkeys(numbers)))):
             return True
         name = self._header[at]
         raise PermanentError(
@@ -111,6 +110,21 @@ class MergedDown:
             f"several rows. If they are ids, set `types` to {name}=text, and each row gets one. If "
             f"they are amounts, set it to {name}=decimal(18,2), and only the first row does."
         )
+
+
+def _are_long_serials(numbers: list[int]) -> bool:
+    least, most = min(numbers), max(numbers)
+    if len(str(least)) >= _LONG_ID_DIGITS and len(str(least)) == len(str(most)):
+        return any(number % 10 for number in numbers)
+    is_close = most - least <= max(10 * len(numbers), least // 10)
+    return least > 1000 and is_close and any(number % 5 for number in numbers)
+
+
+def _count_up(numbers: list[int]) -> bool:
+    """Small amounts lie close together too, but seldom in a run with few gaps, or in order."""
+    span, count = max(numbers) - min(numbers) + 1, len(numbers)
+    is_in_order = count >= _FEWEST_IN_ORDER and numbers == sorted(numbers)
+    return 1 < span <= (10 * count if is_in_order else count + count // 3)
 
 
 def _is_number(cell: str) -> bool:

@@ -183,10 +183,10 @@ def merged_in_pairs(columns):
 
     def merge(sheet):
         for at, name in enumerate(columns, 1):
-            for top in (2, 4) if name != "Line" else ():
+            for top in range(2, len(rows), 2) if name != "Line" else ():
                 sheet.merge_cells(None, top, at, top + 1, at)
 
-    rows = [list(columns), *([pair[n // 2] for pair in columns.values()] for n in range(4))]
+    rows = [list(columns), *(row for row in zip(*columns.values(), strict=True) for _ in "12")]
     return changed(workbook(rows), merge)
 
 
@@ -210,7 +210,13 @@ def test_a_merged_column_is_all_ids_or_all_amounts(copied, first, is_id):
     [
         ((1041, 1057), {}, True),
         ((48213, 91877), {}, True),
+        ((101, 102, 104), {}, True),
+        ((12, 17, 23, 31, 40), {}, True),
         ((42, 48), {}, False),
+        ((45, 52), {"Invoice": "decimal(18,2)"}, False),
+        ((15, 16, 15), {"Invoice": "decimal(18,2)"}, False),
+        ((125,), {"Invoice": "decimal(18,2)"}, False),
+        ((1250, 1275), {"Invoice": "decimal(18,2)"}, False),
         ((1500, 980), {"Invoice": "decimal(18,2)"}, False),
         ((7, 120), {"invoice": "text"}, True),
     ],
@@ -218,7 +224,7 @@ def test_a_merged_column_is_all_ids_or_all_amounts(copied, first, is_id):
 def test_merged_numbers_under_a_document_s_name_are_judged_by_value(
     copy, copied, numbers, types, is_id
 ):
-    book = merged_in_pairs({"Invoice": numbers, "Line": (21, 24)})
+    book = merged_in_pairs({"Invoice": numbers, "Line": range(21, 99, 3)[: len(numbers)]})
     if types:
         assert "Invoice=decimal(18,2)" in copy(book).error
     loaded = [cell and float(cell) for cell, _ in copied(book, types=types)]
