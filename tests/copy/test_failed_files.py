@@ -31,6 +31,16 @@ def test_a_corrected_file_goes_before_those_that_came_while_it_was_broken(load, 
     assert load("march", "b,3 a,3") == [4, 3]
 
 
+@pytest.mark.parametrize("emptying", ["DROP TABLE", "DELETE FROM"])
+def test_a_file_that_failed_stays_after_the_loaded_ones_when_all_load_again(
+    scratch, load, emptying
+):
+    load("1", "a,1")
+    load("2", 'a,"2')
+    scratch.execute("dw", f"{emptying} landed")
+    assert load("2", "a,2") == [2]
+
+
 @pytest.mark.parametrize(("meaning", "first"), [("corrected", 4), ("new", 3)])
 def test_a_broken_file_that_was_taken_away_and_comes_back_asks(load, meaning, first):
     load("march", 'a,"3')

@@ -16,13 +16,15 @@ _waiting = Documents("copy-waiting", _Waiting)
 
 
 def still_waiting(copy: Copy, stream: str, window: Window) -> dict[str, WaitingFile]:
-    """By path. It forgets those that have been loaded since."""
+    """By path. It forgets those loaded since, and those whose earlier files must load again."""
     if not (_applies(copy) and (stored := _waiting.get(stream))):
         return {}
     loaded = files_in(window.memory)
+    end = next_place(loaded)
     files = {
         path: file
         for path, file in stored.files.items()
+        if file.place <= end
         if path not in loaded or (loaded[path].has_left and loaded[path].place < file.place)
     }
     if files != stored.files:
