@@ -40,8 +40,8 @@ class LoadColumns:
         known = target.columns if target else remembered
         self._settled = [*self._params.types, *(c.name for c in known if c.kind != "null")]
         self._reads_files = copy.params.source_address.holds_files and not copy.extension
-        is_table = copy.params.target_address.kind == "sql"
-        self._upserts_files = self._reads_files and is_table and load.mode == "upsert"
+        self._is_sql = copy.params.target_address.kind == "sql" and not copy.extension
+        self._upserts_files = self._reads_files and self._is_sql and load.mode == "upsert"
         found = self._found(known)
         self.columns = [c for each in found if (c := self._placed(each, known))]
         formats.settle(self.columns)
@@ -265,7 +265,7 @@ class LoadColumns:
 
     def inferred_fractional_keys(self) -> list[Column]:
         """Those that only their values make numbers."""
-        is_inferred = self._is_ours and self._upserts_files
+        is_inferred = self._is_ours and self._is_sql and self._params.exact_keys is not False
         return [
             column
             for column in self.columns

@@ -210,6 +210,23 @@ def test_keys_that_are_equal_only_as_numbers_are_not_merged_unasked(load, db, fi
     assert db.rows("SELECT id, n FROM t ORDER BY n") == [("1.1", 1), ("1.10", 2)]
 
 
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("given", [{"types": {"id": "text"}}, {"exact_keys": False}])
+def test_json_numbers_that_are_equal_keys_are_not_merged_unasked(load, db, scratch, given):
+    scratch.write("raw/in/a.json", '[{"id": 1.1, "n": 1}]')
+    assert load().error is None
+    scratch.write("raw/in/b.json", '[{"id": 1.10, "n": 2}]')
+    assert "set types to id=text" in load().error
+    db.script("DROP TABLE t")
+    assert load(**given).error is None
+    assert db.rows("SELECT n FROM t ORDER BY n") == [(1,)] * ("types" in given) + [(2,)]
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+def test_two_keys_do_not_become_one_number_in_a_table_that_is_replaced(load):
+    assert "set types to id=text" in load("id,n\n1.1,1\n1.10,2\n", mode="replace").error
+
+
 @pytest.mark.parametrize("keys", ["1.10 1.25 3", "1.1 1.25 3.0"])
 def test_a_key_of_ordinary_fractions_needs_no_type(load, db, keys):
     assert load("id,n\n" + "".join(f"{key},1\n" for key in keys.split())).error is None

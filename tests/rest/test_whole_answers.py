@@ -543,3 +543,12 @@ def test_a_field_that_the_api_renames_does_not_empty_its_column(api, scratch):
     assert "have total in place of amount" in scratch.run("copy", **given).error
     assert scratch.run("copy", **given | {"columns": "id,amount=total"}).error is None
     assert scratch.query("dw", "SELECT DISTINCT amount FROM t") == [{"amount": 6}]
+
+
+def test_a_later_key_is_not_merged_with_one_that_is_equal_only_as_a_number(api, scratch):
+    given = {"source": "api:shop/o", "target": "sql:dw/t", "key": "id"}
+    api.before = lambda _: reply(b'[{"id": 1.1, "n": 1}]')
+    assert scratch.run("copy", **given).error is None
+    api.before = lambda _: reply(b'[{"id": 1.10, "n": 2}]')
+    assert "set types to id=text" in scratch.run("copy", **given).error
+    assert scratch.query("dw", "SELECT n FROM t") == [{"n": 1}]

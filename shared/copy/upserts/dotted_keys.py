@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.data.batches import origin_of
+from shared.data.column_texts import cell_texts
 from shared.data.column_types import type_text
 from shared.data.columns import Column
 from shared.errors import PermanentError
@@ -22,8 +23,8 @@ def refuse_dotted_key(
     """
     examples = list(known)
     for rows in batches:
-        for field in (f for f in rows.schema if f.name in spellings and origin_of(f) == "csv"):
-            texts = rows.column(field.name)
+        for field in (f for f in rows.schema if f.name in spellings and origin_of(f) != "typed"):
+            texts = pc.ascii_trim_whitespace(cell_texts(field, rows.column(field.name)))
             texts = texts.filter(pc.match_substring_regex(texts, _FRACTION))
             lengths = pc.binary_length(pc.extract_regex(texts, _FRACTION).field("decimals"))
             texts = texts.take(pc.sort_indices(lengths))
