@@ -123,7 +123,7 @@ def _next_state(
     state.mode, state.columns = checked.load.mode, _remembered_columns(opened, checked)
     state = state.model_copy(update=dict(checked.proofs))
     state.key_examples = checked.key_examples
-    renamed_fields.note_steady_fields(state, checked.reads)
+    state.steady_fields = renamed_fields.steady_after(opened, checked.reads, state.columns)
     if not advances:  # The next load reads it all again, and must not take any of it for done.
         partial_upserts.forget(state, partial_upserts.overwritten_files(opened, checked))
         return state

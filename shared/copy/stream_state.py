@@ -10,9 +10,6 @@ from shared.copy.model import Copy, Receipt
 from shared.copy.proofs import Proofs
 from shared.data.columns import Column
 
-TELLING_RECORDS = 3
-"""Fewer say nothing about which of their fields are optional."""
-
 Readings = dict[str, tuple[str, str | None]]
 """For each column of a file that is not text: a type that holds it, and its mark or date order."""
 
@@ -84,9 +81,7 @@ class StreamState(Proofs):
     memory: dict[str, Any] = {}
     columns: list[Column] = []
     steady_fields: set[str] | None = None
-    """The paths that every JSON record has had, so that none of them is an optional field."""
-    steady_records: int = TELLING_RECORDS
-    """How many records those were, counted only as far as it matters."""
+    """The paths that every JSON record has had since they came, and so are not optional."""
     key_examples: dict[str, list[str]] = {}
     """For each key of fractions, values that show how its decimals are spelt."""
     recent_rows: list[int] = []

@@ -188,11 +188,19 @@ def test_a_renamed_field_does_not_empty_its_column(load, rows, given):
     assert load(key="id", **given | {"new_columns": "add"}) is None
 
 
-@pytest.mark.parametrize(("shipped", "cancelled"), [(2, 3), (3, 2)])
-def test_two_records_do_not_show_that_a_field_was_renamed(load, rows, shipped, cancelled):
-    assert load([{"id": n, "shipped_by": "air"} for n in range(shipped)], key="id") is None
-    assert load([{"id": 9 - n, "reason": "late"} for n in range(cancelled)], key="id") is None
-    assert len(rows()) == 5
+@pytest.mark.parametrize("given", [{}, {"columns": "id,price"}])
+@pytest.mark.parametrize("key", [1, 2])
+def test_one_record_with_a_new_name_and_a_new_value_empties_nothing(load, rows, key, given):
+    assert load([{"id": 1, "price": 5}], key="id", **given) is None
+    assert "have cost in place of price," in load([{"id": key, "cost": 6}], key="id", **given)
+    assert rows() == [{"id": 1, "price": 5}]
+
+
+def test_a_field_that_came_later_may_be_renamed_too_and_in_only_some_records(load, rows):
+    assert load([{"id": 1}], key="id") is None
+    assert load([{"id": 1, "price": 5}], key="id") is None
+    assert "have cost in place of price," in load([{"id": 1, "cost": 6}, {"id": 2}], key="id")
+    assert rows() == [{"id": 1, "price": 5}]
 
 
 def test_one_record_shows_a_rename_if_its_row_has_that_value(scratch, load, db):
@@ -222,9 +230,10 @@ def test_an_optional_field_may_have_a_new_ones_value_by_chance(load, rows, secon
     assert rows()[0] == {"id": 1, "discount": None, "rating": 5}
 
 
-def test_a_row_may_lose_one_field_and_gain_another(load, rows):
-    assert load([{"id": 1, "shipped_by": "air", "open": 1}], key="id") is None
-    later = [{"id": 1, "reason": "late", "closed": 1}, {"id": 2, "reason": "air"}]
+def test_a_row_may_lose_a_field_that_has_come_and_gone_and_gain_another(load, rows):
+    for fields in ({"shipped_by": "air"}, {}, {"shipped_by": "air", "open": 1}):
+        assert load([{"id": 1} | fields, {"id": 2, "open": 1}], key="id") is None
+    later = [{"id": 1, "reason": "late", "closed": 1}, {"id": 3, "reason": "air"}]
     assert load(later, key="id") is None
     assert (rows()[0]["shipped_by"], rows()[0]["reason"]) == (None, "late")
 
@@ -237,7 +246,7 @@ def test_optional_fields_come_and_go(load, rows):
         ],
         [{"id": 1, "v": 2, "coupon": "y", "ship": {"zone": 1}}],
         [{"id": 2, "v": 2, "ship": None}],
-        [{"id": 1, "gift": True}, {"id": 3}],
+        [{"id": 1, "v": 3, "gift": True}, {"id": 3}],
     ):
         assert load(records, key="id") is None
     assert len(rows()) == 3

@@ -1,7 +1,7 @@
 """Telling a JSON field that was renamed from one that is optional.
 
 An absent field is a null, so an upsert would empty the old column. A field counts as renamed if a
-new one has its rows' values, or if every record had it and now every record has a new one instead.
+new one has its rows' values, or if it goes for the first time just as a new one comes.
 """
 
 from collections import Counter
@@ -20,10 +20,10 @@ from shared.copy.reading import PartRead
 from shared.copy.selection import copied_as
 from shared.copy.spool import read_chunk
 from shared.copy.sql_addresses import database_and_table
-from shared.copy.stream_state import TELLING_RECORDS, StreamState
 from shared.data.column_texts import cell_texts
 from shared.data.columns import Column
-from shared.data.names import column_key, matching
+from shared.data.names import matching
+from shared.data.wrappers import is_from_wrapper
 from shared.errors import PermanentError
 
 _ROWS_LOOKED_UP = 500
@@ -35,7 +35,7 @@ Rename = tuple[list[str], list[str]]
 
 def refuse_renamed_fields(opened: Opened, reads: list[PartRead], table: list[Column]) -> None:
     params, in_table = opened.copy_.params, [column.name for column in table]
-    filled = [column.name for column in opened.state.columns if column.kind != "null"]
+    filled = _filled(opened.state.columns)
     steady = {
         path: column
         for path in sorted(opened.state.steady_fields or ())
@@ -47,7 +47,7 @@ def refuse_renamed_fields(opened: Opened, reads: list[PartRead], table: list[Col
         return
     others = (column for name in filled if (column := matching(name, in_table)))
     fields = steady | {column: column for column in others if column not in steady.values()}
-    found = _in_every_record(opened, reads, steady, in_table)
+    found = _gone_as_one_came(opened, reads, steady, in_table)
     if found := found or _with_the_old_value(opened, reads, fields, in_table):
         lost, gained = map(", ".join, found)
         remedy = "give it in `columns`" if params.columns else "rename the column there too"
@@ -58,29 +58,25 @@ def refuse_renamed_fields(opened: Opened, reads: list[PartRead], table: list[Col
         )
 
 
-def _in_every_record(
+def _gone_as_one_came(
     opened: Opened, reads: list[PartRead], steady: dict[str, str], in_table: list[str]
 ) -> Rename | None:
-    """No record has the old field, and all have the new one. One or two records show neither."""
+    """No record has the old field. The value may have changed too, so it is not compared."""
     params, before = opened.copy_.params, opened.state.steady_fields or set()
-    for group in [*([read] for read in reads), reads]:  # Small files may tell together.
-        if min(opened.state.steady_records, sum(read.rows for read in group)) < TELLING_RECORDS:
-            continue
-        fields = set.intersection(*(read.steady_fields or set() for read in group))
-        if steady.keys() <= fields:
-            continue
-        columns = [column for read in group for column in read.profile.columns()]
-        with_values = {column_key(c.name) for c in columns if c.kind != "null"}
+    for read in (read for read in reads if read.rows):
+        fields, filled = read.steady_fields or set(), _filled(read.profile.columns())
         lost = [
             path
             for path, column in steady.items()
-            if path not in fields and column_key(column) not in with_values
-            if params.columns or all(path not in read.origins for read in group)
+            if path not in fields and not matching(column, filled)
+            if params.columns or path not in read.origins
         ]
+        # Where fields are left out, one that only some records have may have been there all along.
+        in_some = [] if params.columns or params.new_columns else filled
         gained = [
             path
-            for path in sorted(fields - before)
-            if not matching(copied_as(path, params) or "", in_table)
+            for path in sorted({*fields, *in_some} - before - params.add_columns.keys())
+            if not (matching(copied_as(path, params) or "", in_table) or is_from_wrapper(path))
             if not any(old.startswith(f"{path}.") for old in before)  # An object that is null.
         ]
         if lost and gained:
@@ -122,7 +118,7 @@ def _suspects(
     for read in reads:
         if not (new := [n for n in read.origins if not matching(n, in_table) and n not in steady]):
             continue
-        in_use = [column.name for column in read.profile.columns() if column.kind != "null"]
+        in_use = _filled(read.profile.columns())
         absent = [path for path in fields if path not in (read.steady_fields or ())]
         absent = [path for path in absent if path in steady or not matching(path, in_use)]
         for chunk in read.chunks if absent else ():
@@ -155,11 +151,18 @@ def _comparable(value: Any) -> Any:
     return text
 
 
-def note_steady_fields(state: StreamState, reads: list[PartRead]) -> None:
-    for read in reads:
-        if read.steady_fields is None:
-            continue
-        if state.steady_fields is None:
-            state.steady_fields, state.steady_records = read.steady_fields, 0
-        state.steady_fields = state.steady_fields & read.steady_fields
-        state.steady_records = min(state.steady_records + read.rows, TELLING_RECORDS)
+def _filled(columns: list[Column]) -> list[str]:
+    return [column.name for column in columns if column.kind != "null"]
+
+
+def steady_after(opened: Opened, reads: list[PartRead], columns: list[Column]) -> set[str] | None:
+    """The fields that no load has lacked since they first had a value."""
+    before, params = opened.state.steady_fields, opened.copy_.params
+    if not (each := [read.steady_fields for read in reads if read.steady_fields is not None]):
+        return before
+    new = list({*_filled(columns)} - {*_filled(opened.state.columns)})
+    return {
+        path
+        for path in set.intersection(*each)
+        if before is None or path in before or matching(copied_as(path, params) or "", new)
+    }
