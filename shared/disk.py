@@ -93,6 +93,17 @@ def disk_errors(action: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def damage_as(fault: type[Exception], message: str, *kinds: type[Exception]) -> Iterator[None]:
+    """`message` has {why}. A damaged file raises OSError too, but only a disk's has an errno."""
+    try:
+        yield
+    except (OSError, *kinds) as error:  # type: ignore[misc]
+        if getattr(error, "errno", None):
+            raise
+        raise fault(message.replace("{why}", str(error).rstrip("."))) from None
+
+
 def _remedy(error: OSError) -> str:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return " Free some disk space, then run again."

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from shared.data.names import loose
 from shared.data.numbers import FLOAT_DIGITS
+from shared.disk import damage_as
 from shared.errors import PermanentError
 from shared.extras import need
 from shared.formats.excel_binary import WORKBOOK, xls_formats, xlsb_formats
@@ -19,6 +20,10 @@ from shared.formats.ods_xml import CONTENT, formats_and_spans
 from shared.formats.packed import UnpackingLimit, open_zip
 
 _NOTES = ("readme", "notes", "info", "about", "instructions", "cover")
+_UNREADABLE = (
+    "It is not a workbook that can be read ({why}). If it is text, set `format`. If it has a "
+    "password, save it without one."
+)
 
 
 class NumberCell(str):
@@ -88,23 +93,18 @@ def read_sheet(stream: IO[bytes], name: str | int | None, limit: UnpackingLimit)
 def _values_and_spans(stream: IO[bytes], name: str | int | None) -> tuple[Any, list[Span]]:
     calamine = need("excel", "python_calamine")
     stream.seek(0)
-    try:
-        with calamine.CalamineWorkbook.from_filelike(stream) as book:
-            if isinstance(name, int):
-                name = book.sheet_names[name] if 0 <= name < len(book.sheet_names) else f"#{name}"
-            name = _named(book, name) if name else _only_one(book, calamine)
-            try:
-                sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-                merged = sheet.merged_cell_ranges
-            except calamine.MergedCellsNotSupported:
-                sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
-    except (calamine.CalamineError, OSError) as error:
-        if getattr(error, "errno", None):  # The disk's fault, and not the file's.
-            raise
-        raise PermanentError(
-            f"It is not a workbook that can be read ({error}). If it is text, set `format`. If it "
-            "has a password, save it without one."
-        ) from None
+    with (
+        damage_as(PermanentError, _UNREADABLE, calamine.CalamineError),
+        calamine.CalamineWorkbook.from_filelike(stream) as book,
+    ):
+        if isinstance(name, int):
+            name = book.sheet_names[name] if 0 <= name < len(book.sheet_names) else f"#{name}"
+        name = _named(book, name) if name else _only_one(book, calamine)
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges
+        except calamine.MergedCellsNotSupported:
+            sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     return sheet, merged
 
 

@@ -11,6 +11,7 @@ from shared.data.arrow_types import cast_exactly
 from shared.data.batches import shown_name, typed_field
 from shared.data.column_texts import plain_array
 from shared.data.column_types import column_of
+from shared.disk import damage_as
 from shared.errors import PermanentError
 
 ROW_GROUP_BYTES = 16_000_000
@@ -124,9 +125,5 @@ def _as_stored(values: pa.Array, field: pa.Field) -> pa.Array:
 
 @contextmanager
 def _opened(file: IO[bytes], name: str, **options: Any) -> Iterator[pq.ParquetFile]:
-    try:
+    with damage_as(NotParquetError, f"Can't read {name} as Parquet: {{why}}.", pa.ArrowException):
         yield pq.ParquetFile(file, pre_buffer=False, **options)
-    except (pa.ArrowException, OSError) as error:
-        if getattr(error, "errno", None):  # The disk's fault, and not the file's.
-            raise
-        raise NotParquetError(f"Can't read {name} as Parquet: {str(error).rstrip('.')}.") from None

@@ -7,12 +7,13 @@ import tarfile
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from posixpath import basename, dirname, join, normpath
 from typing import IO, Any
 
 from shared.adf.copying.spec import ARCHIVES, COMPRESSIONS, FileFormat
+from shared.disk import damage_as
 from shared.errors import PermanentError
 from shared.formats import packed
 
@@ -103,13 +104,6 @@ def _inflated(stream: IO[bytes]) -> Iterator[bytes]:
         yield block
 
 
-@contextmanager
-def _damage(compression: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, zlib.error, tarfile.TarError) as error:
-        if getattr(error, "errno", None):  # The disk's fault, and not the file's.
-            raise
-        raise PermanentError(
-            f"It is not {compression}, as its dataset says, or is cut short ({error})."
-        ) from None
+def _damage(compression: str) -> AbstractContextManager[None]:
+    message = f"It is not {compression}, as its dataset says, or is cut short ({{why}})."
+    return damage_as(PermanentError, message, EOFError, zlib.error, tarfile.TarError)
