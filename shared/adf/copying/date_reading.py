@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Callable
 
 from shared.data.date_formats import CULTURES, Token, tokens_of
-from shared.data.dates import full_year
+from shared.data.dates import date_parts, full_year
 from shared.errors import UsageError
 
 _FIELDS = {"y": "year", "M": "month", "d": "day", "H": "hour", "h": "hour", "m": "minute"}
 _WORD = r"[^\W\d]{1,20}\.?"
-_NUMERIC_DATE = re.compile(r"\s*(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)((?:[T ].*)?)")
 
 
 def date_reader(pattern: str, culture: str) -> Callable[[str], str | None]:
@@ -50,10 +49,11 @@ def date_reader(pattern: str, culture: str) -> Callable[[str], str | None]:
 def _in_order_of(fields: list[str], text: str) -> str | None:
     """A date that misses its format, as 3/4/2025 misses dd/MM/yyyy, still has the same order."""
     order = [name for name in fields if name in ("day", "month", "year")]
-    if order[2:] != ["year"] or not (found := _NUMERIC_DATE.fullmatch(text)):
+    if order[2:] != ["year"] or not (found := date_parts(text)) or "first" not in found.groupdict():
         return None
-    day, month = found.group(1, 2) if order[0] == "day" else found.group(2, 1)
-    return f"{full_year(found[3]):04}-{month.zfill(2)}-{day.zfill(2)}{found[4]}"
+    day, month = found.group("first", "other")[:: 1 if order[0] == "day" else -1]
+    time = found.string[found.end("year") :].upper()
+    return f"{full_year(found['year']):04}-{month.zfill(2)}-{day.zfill(2)}{time}"
 
 
 def _piece(token: Token) -> tuple[str, str]:
