@@ -157,13 +157,11 @@ def _say_how_keys_are_spelt(opened: Opened, load: Load, reads: list[PartRead]) -
     )
 
 
-def _new_files(opened: Opened, checked: CheckedLoad) -> dict[int, str]:
-    """Unlike a file that is exported again, a new one may have old rows that were never loaded."""
-    if not opened.copy_.params.source_address.holds_files:
-        return {}
-    loaded = opened.window.memory.get("files", {})
-    paths = {c.number: opened.plan.parts[c.part].spec.get("path") for c in checked.chunks}
-    return {number: path for number, path in paths.items() if path and path not in loaded}
+def _files(opened: Opened, checked: CheckedLoad, names: list[set[str]]) -> list[FileOfChunk]:
+    loaded, added = opened.window.memory.get("files", {}), opened.copy_.params.add_columns.keys()
+    own = [frozenset(each - added) for each in names]
+    new = [None if (path := p.spec.get("path")) in loaded else path for p in opened.plan.parts]
+    return [FileOfChunk(c.part, own[c.part], new[c.part]) for c in checked.chunks]
 
 
 def _watermark_column(params: CopyParameters, layout: LoadColumns) -> str | None:
@@ -183,7 +181,6 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
     params = opened.copy_.params
     flat = {name for read in checked.reads for name, kind in read.origins.items() if kind != "json"}
     names = [set(filterfalse(varies_by_delivery, read.origins)) for read in checked.reads]
-    own = [frozenset(each - params.add_columns.keys()) for each in names]
     before = opened.state.delivered
     rule = IncrementalFilter(
         copy=opened.copy_,
@@ -199,12 +196,7 @@ def _filter_rows(opened: Opened, checked: CheckedLoad, source: Source) -> str | 
         lag=(settings.now() - opened.load.began).total_seconds(),
         uncommitted=opened.plan.uncommitted,
         advances=not opened.backfill,
-        files=[
-            FileOfChunk(c.part, own[c.part])
-            for c in checked.chunks
-            if params.source_address.holds_files
-        ],
-        new_files=_new_files(opened, checked),
+        files=_files(opened, checked, names) if params.source_address.holds_files else [],
         target_keeps_newer=opened.keeps_newer_rows
         and bool(copied_as(params.watermark or "", params)),
         is_order_sure=not (

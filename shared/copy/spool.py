@@ -7,7 +7,7 @@ activity may run on another machine, so the rows can't wait on local disk.
 import json
 import struct
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
@@ -25,6 +25,8 @@ CHUNK_BYTES = 48_000_000
 _LENGTHS = struct.Struct("<II")
 
 T = TypeVar("T")
+Batches = Callable[[], Iterator[tuple[int, int, pa.RecordBatch]]]
+"""Each call reads them again, as `numbered_batches` gives them."""
 
 
 class Spooled(BaseModel):

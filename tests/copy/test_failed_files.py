@@ -32,9 +32,7 @@ def test_a_corrected_file_goes_before_those_that_came_while_it_was_broken(load, 
 
 
 @pytest.mark.parametrize("emptying", ["DROP TABLE", "DELETE FROM"])
-def test_a_file_that_failed_stays_after_the_loaded_ones_when_all_load_again(
-    scratch, load, emptying
-):
+def test_a_failed_file_stays_after_the_loaded_ones_when_all_load_again(scratch, load, emptying):
     load("1", "a,1")
     load("2", 'a,"2')
     scratch.execute("dw", f"{emptying} landed")

@@ -54,6 +54,7 @@ class KnownRows:
         self._params, self._left = copy.params, Counter(map(_bare, before.rows))
         self._stored = {_bare(row): row for row in before.rows}
         self._is_append = copy.params.write_mode != "upsert"
+        self._is_of_files = copy.params.source_address.holds_files
         self._ranks = {rank for rank, _ in before.rows}
         last, now = set(before.layouts[-1] if before.layouts else []), set(columns)
         self._has_changed = shape != before.shape
@@ -61,6 +62,7 @@ class KnownRows:
         latest = sorted(now if self._has_changed else now | last)
         self._earlier = [layout for layout in before.layouts if layout != latest]
         self.layouts = [*self._earlier, latest][-_LAYOUTS_REMEMBERED:]
+        self._decode = field_checksums.decoder([*self._earlier, latest])
         self._is_respelt = self._is_append and self._is_of_files
         self.last_reading = before.readings[-1] if before.readings else {}
         reading = readings_of(profiles, copy.params, self.last_reading) if self._is_respelt else {}
@@ -113,7 +115,10 @@ class KnownRows:
 
     def fields(self, rows: pa.RecordBatch, reading: Readings) -> list[dict[str, int]]:
         texts = field_checksums.encode(self._values(rows, reading), self.layouts[-1], len(rows))
-        return list(map(field_checksums.decoder(self.layouts[-1:]), texts))
+        return list(map(self._decode, texts))
+
+    def stored_fields(self, row: Row) -> dict[str, int]:
+        return self._decode(self._stored[_bare(row)][1].partition(":")[2])
 
     def delivered(self) -> list[Position]:
         """Once every row has been looked up."""
@@ -157,10 +162,8 @@ class KnownRows:
         name = matching("id", self.layouts[-1])
         if not (new and name and _shows_rows_as_they_are(self._params)):
             return Counter()
-        decode = field_checksums.decoder([*self._earlier, self.layouts[-1]])
-        ids = {(r, decode(self._checksums[at][0]).get(name)) for r in new for at in new[r]}
-        old = {row: self._stored[row][1].partition(":")[2] for row in self._stored if row[0] in new}
-        keys = {row: (row[0], decode(text).get(name)) for row, text in old.items()}
+        ids = {(r, self._decode(self._checksums[at][0]).get(name)) for r in new for at in new[r]}
+        keys = {r: (r[0], self.stored_fields(r).get(name)) for r in self._stored if r[0] in new}
         counts = Counter(keys.values())  # An order's lines may share its id.
         replaced = {key for key in ids if key[1] and counts[key] == 1}
         return Counter(row for row in self._left.elements() if keys.get(row) in replaced)
@@ -186,9 +189,7 @@ class KnownRows:
         """
         if not self._checksums:
             return set()
-        decode = field_checksums.decoder([*self._earlier, self.layouts[-1]])
-        left = [row for row in self._left.elements() if row[0] in self._unknown]
-        old = [(row, decode(self._stored[row][1].partition(":")[2])) for row in left]
+        old = [(r, self.stored_fields(r)) for r in self._left.elements() if r[0] in self._unknown]
         shared = sorted(self._filled & {name for _, fields in old for name in fields})
         waiting = defaultdict[tuple[Any, ...], list[Row]](list)
         for row, fields in old:
@@ -197,7 +198,7 @@ class KnownRows:
         for rank, places in list(self._unknown.items()) if waiting else ():
             self._unknown[rank] = []
             for place in places:
-                keys = ((rank, *map(decode(text).get, shared)) for text in self._checksums[place])
+                keys = ((rank, *map(self._decode(t).get, shared)) for t in self._checksums[place])
                 if alike := next(filter(None, map(waiting.get, keys)), None):
                     self._with_lost_fields[alike[-1]] += 1
                     self._take(alike.pop(), place)
@@ -205,10 +206,6 @@ class KnownRows:
                     self._unknown[rank].append(place)
         # One shared field is the watermark itself, which tells nothing.
         return {row for row, fields in old if fields and self._has_changed and len(shared) > 1}
-
-    @property
-    def _is_of_files(self) -> bool:
-        return self._params.source_address.holds_files
 
     def _take(self, row: Row, place: Position) -> bool:
         if not self._left[row]:

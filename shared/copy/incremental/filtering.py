@@ -7,33 +7,38 @@ not lost. It knows the rows that it reads again by their digests.
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared import settings
-from shared.copy.incremental import field_checksums, watermark
+from shared.copy.incremental import watermark
 from shared.copy.incremental.deduplication import KnownRows, Row, without_checksums
-from shared.copy.incremental.overlapping_files import FileOfChunk, alike_by_chance, repeated_rows
-from shared.copy.incremental.stamped_exports import restamped, stamp_columns
+from shared.copy.incremental.overlapping_files import (
+    FileOfChunk,
+    SpooledFiles,
+    refuse_chance_repeats,
+    repeated_rows,
+)
+from shared.copy.incremental.stamped_exports import refuse_restamped_rows
 from shared.copy.incremental.watermark_columns import (
     RANK,
-    highest_text,
+    at_least,
+    at_most,
+    highest_texts,
     ranks_of,
-    scalar,
+    refuse_local_dates,
+    row_ranks,
     watermarks,
 )
 from shared.copy.keys import joined_keys
 from shared.copy.model import Copy, Uncommitted
 from shared.copy.row_ranges import ranges_of
-from shared.copy.selection import copied_as
 from shared.copy.spool import numbered_batches
 from shared.copy.stream_state import Delivered
 from shared.copy.upserts.older_versions import older_versions
 from shared.data.names import matching
 from shared.data.profiles import Profile
-from shared.data.settling import any_timestamp
 from shared.errors import PermanentError
 
 ROWS_REMEMBERED = 5000
@@ -67,8 +72,6 @@ class IncrementalFilter:
     advances: bool
     files: list[FileOfChunk]
     """Empty unless the source is files."""
-    new_files: dict[int, str]
-    """For each chunk of a file that was never loaded, its path."""
     target_keeps_newer: bool
     """Then all the rows of a new file go to the target, however old they are."""
     is_order_sure: bool
@@ -87,9 +90,12 @@ class IncrementalFilter:
             floor = min(floor, watermark.rank(start)[1])
         floor = _highest(floor, _number(self.before.floor), self._lowest_wanted)
         known = KnownRows(self.copy, self.before, self.shape, self.columns, self.profiles)
-        self._refuse_restamped_rows(known)
-        skipped, seen = self._compare(known, floor)
-        self._refuse_chance_repeats(skipped)
+        files = SpooledFiles(self._batches, self.files * self._is_append)
+        refuse_restamped_rows(files, known, self.before.rows, self.copy.params)
+        skipped, seen = self._compare(known, floor, repeated_rows(files, known.digests))
+        # Rows that agree in an id too are one row.
+        if self.copy.params.overlap == "0" and not matching("id", self.columns):
+            refuse_chance_repeats(files, skipped, self._loaded_ranks())
         after.rows, after.floor = self._remembered(known, seen, floor), _text(floor)
         if self.source_applies_since and start is not None:
             after.rows = without_checksums(after.rows, watermark.rank(start)[1], known.layouts[-1])
@@ -125,8 +131,8 @@ class IncrementalFilter:
         return held if self.advances else held | before.held
 
     def _lowest_from(self, limit: Decimal) -> Decimal | None:
-        ranks = (ranks_of(watermarks(rows))[0] for *_, rows in self._batches())
-        lowest = (pc.min(each.filter(_at_least(each, limit))).as_py() for each in ranks)
+        ranks = (row_ranks(rows) for *_, rows in self._batches())
+        lowest = (pc.min(each.filter(at_least(each, limit))).as_py() for each in ranks)
         return min((number for number in lowest if number is not None), default=None)
 
     @property
@@ -157,11 +163,11 @@ class IncrementalFilter:
                     f"{name} holds both numbers and times. Choose another watermark."
                 )
             if found:
-                candidates += _highest_texts(texts, ranks, self.copy)
+                candidates += highest_texts(texts, ranks, self.copy.started)
                 top = pa.concat_arrays([top, ranks.drop_null()])
                 top = top.take(pc.top_k_unstable(top, ROWS_REMEMBERED + 1))
             elif self.files and self._is_append:
-                _refuse_local_dates(texts, name)
+                refuse_local_dates(texts, name)
         is_first = not (mark or self.before.shape)  # A backfill loads rows, and leaves no mark.
         if self.chunks and not candidates and is_first:
             raise PermanentError(
@@ -173,30 +179,27 @@ class IncrementalFilter:
         return watermark.highest_believed(candidates, mark, self.copy.started), newest, lowest
 
     def _compare(
-        self, known: KnownRows, floor: Decimal | None
+        self, known: KnownRows, floor: Decimal | None, repeats: dict[int, list[int]]
     ) -> tuple[list[list[int]], list[Row]]:
         """Each chunk's rows that were delivered before, and the rows for the next load to know."""
-        known_ranks = {_number(rank) for rank, _ in self.before.rows}
         through, old_floor = _number(self.before.through), _number(self.before.floor)
-        top = _highest(through, *known_ranks)
+        top = _highest(through, *(_number(rank) for rank, _ in self.before.rows))
         skipped: list[list[int]] = [[] for _ in self.chunks]
         seen, late_files = [], []
-        sent_whole = self.new_files if self.target_keeps_newer else {}
-        repeats = repeated_rows(self._batches, self.files * self._is_append, known.digests)
+        new_files = {at: file.new_path for at, file in enumerate(self.files) if file.new_path}
+        sent_whole = new_files if self.target_keeps_newer else {}
         for number, offset, rows in self._batches():
-            ranks, _ = ranks_of(watermarks(rows))
+            ranks = row_ranks(rows)
             too_old = self._too_old(ranks, None if number in sent_whole else old_floor)
-            if number in self.new_files and too_old != self._too_old(ranks, None):
-                late_files.append(self.new_files[number])
+            if number in new_files and too_old != self._too_old(ranks, None):
+                late_files.append(new_files[number])
             if number in repeats:
-                is_repeat = pc.is_in(
-                    pa.arange(offset, offset + rows.num_rows), pa.array(repeats[number])
-                )
-                too_old = pc.or_(too_old, is_repeat)
+                numbers = pa.arange(offset, offset + rows.num_rows)
+                too_old = pc.or_(too_old, pc.is_in(numbers, pa.array(repeats[number])))
             skipped[number] += (offset + at for at in pc.indices_nonzero(too_old).to_pylist())
-            matters = pc.or_(_at_least(ranks, floor), pc.invert(_above(ranks, top)))
+            matters = pc.or_(at_least(ranks, floor), at_most(ranks, top))
             if old_floor is not None and not self._is_append:
-                matters = pc.and_(matters, _at_least(ranks, old_floor))
+                matters = pc.and_(matters, at_least(ranks, old_floor))
             chosen = pc.indices_nonzero(pc.and_not(matters, too_old))
             values = ranks.take(chosen).to_pylist()
             places = [(number, offset + at) for at in chosen.to_pylist()]
@@ -215,41 +218,6 @@ class IncrementalFilter:
             skipped[number] += [at] * (number not in sent_whole)
         return skipped, seen
 
-    def _refuse_chance_repeats(self, skipped: list[list[int]]) -> None:
-        """Rows that agree in an id too are one row."""
-        if not (self._is_append and self.new_files):
-            return
-        if self.copy.params.overlap != "0" or matching("id", self.columns):
-            return
-        if path := alike_by_chance(self._batches, skipped, self.new_files, self._loaded_ranks()):
-            raise PermanentError(
-                f"{path} shares a few rows with earlier files, but not the rows around them. If "
-                "each file's rows are its own, as with two tills, remove `watermark`: a file is "
-                "loaded once without it. If the files repeat each other, set `overlap`."
-            )
-
-    def _refuse_restamped_rows(self, known: KnownRows) -> None:
-        params, reading = self.copy.params, known.readings[-1]
-        if not (self._is_append and self.files and (self.before.rows or len(set(self.files)) > 1)):
-            return
-        mark = matching(copied_as(params.watermark or "", params) or "", self.columns)
-        own = [name for name in self.columns if name != mark and name not in params.add_columns]
-        times = [name for name in own if name in reading and "timestamp" in reading[name][0]]
-        if not (stamps := stamp_columns(self._batches, own, times)):
-            return
-        decode = field_checksums.decoder(self.before.layouts)
-        loaded = [(Decimal(r), decode(text.partition(":")[2])) for r, text in self.before.rows if r]
-        was_read_otherwise = loaded and known.last_reading != reading
-        for each in [reading, known.last_reading] if was_read_otherwise else [reading]:
-            fields_of = partial(known.fields, reading=each)
-            if found := restamped(self._batches, self.files, stamps, loaded, fields_of):
-                raise PermanentError(
-                    f"{self.new_files.get(found[0], 'A file')} repeats earlier rows but for "
-                    f"{', '.join(map(repr, found[1]))}, so they would be doubled. If that only "
-                    "stamps or numbers the export, list the other columns in `columns`. If each "
-                    "file's rows are its own, remove `watermark`: a file is loaded once without it."
-                )
-
     def _loaded_ranks(self) -> pa.Array:
         return pa.array([_number(rank) for rank, _ in self.before.rows], RANK).drop_null()
 
@@ -261,12 +229,12 @@ class IncrementalFilter:
         )
         if self.source_applies_since and self._is_append and limit is not None and self.since:
             asked = min(limit, watermark.rank(self.since)[1])
-            if not pc.all(_at_least(ranks, asked)).as_py():
+            if not pc.all(at_least(ranks, asked)).as_py():
                 raise PermanentError(
                     f"The source sent rows from before {self.since}, and they may have been loaded "
                     "already. Does it filter on this column? Check watermark and watermark_param."
                 )
-        return pc.invert(_at_least(ranks, limit))
+        return pc.invert(at_least(ranks, limit))
 
     def _remembered(self, known: KnownRows, seen: list[Row], floor: Decimal | None) -> list[Row]:
         """An append never takes a row back. An upsert must forget a version that was replaced."""
@@ -300,36 +268,6 @@ class IncrementalFilter:
             safe = pc.and_not(is_skipped, pc.is_in(texts, contested))
             kept[number] += numbers.filter(safe).to_pylist()
         return kept
-
-
-def _refuse_local_dates(texts: pa.Array, name: str | None) -> None:
-    """Excel saves ISO dates so. With no rank, the loaded rows among them would pass for new."""
-    if len(dates := texts.drop_null()) > 1 and any_timestamp(date := dates[0].as_py()):
-        raise PermanentError(
-            f"A file has dates like {date} at {name}, so its new rows can't be told from loaded "
-            "ones. Write them like 2026-03-01. If each file has only new rows, remove `watermark`."
-        )
-
-
-def _highest_texts(texts: pa.Array, ranks: pa.Array, copy: Copy) -> list[str]:
-    """The batch's highest value, and its highest that is not in the future."""
-    found = [highest_text(texts, ranks)]
-    if (ceiling := watermark.ceiling(found[0], copy.started)) is not None:
-        believed = pc.if_else(_above(ranks, ceiling), None, ranks)
-        if believed.null_count < len(believed):
-            found.append(highest_text(texts, believed))
-    return found
-
-
-def _at_least(ranks: pa.Array, limit: Decimal | None) -> pa.Array:
-    """True for a row with no watermark too."""
-    if limit is None:
-        return pa.repeat(True, len(ranks))
-    return pc.greater_equal(ranks, scalar(limit)).fill_null(True)
-
-
-def _above(ranks: pa.Array, limit: Decimal | None) -> pa.Array:
-    return ranks.is_valid() if limit is None else pc.greater(ranks, scalar(limit)).fill_null(False)
 
 
 def _highest(*numbers: Decimal | None) -> Decimal | None:

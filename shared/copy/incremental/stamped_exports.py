@@ -4,16 +4,21 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.copy.incremental.overlapping_files import FileOfChunk, outside, own_ranks
-from shared.copy.incremental.watermark_columns import ranks_of, watermarks
-from shared.copy.upserts.older_versions import Batches
-from shared.data.names import words_of
+from shared.copy.incremental.deduplication import KnownRows, Row
+from shared.copy.incremental.overlapping_files import ENDLESS, FileOfChunk, SpooledFiles
+from shared.copy.incremental.watermark_columns import row_ranks, watermarks
+from shared.copy.parameters import CopyParameters
+from shared.copy.selection import copied_as
+from shared.copy.spool import Batches
+from shared.data.names import matching, words_of
+from shared.errors import PermanentError
 
 _UNNAMED = ("column 1", "unnamed 0")
 _NUMBERING = re.compile(r"index|idx|row ?(n|no|nr|num|number|index)")
@@ -31,13 +36,36 @@ Fields = dict[str, int]
 _Stamps = tuple[int | None, ...]
 
 
-class _Row(NamedTuple):
+class _Key(NamedTuple):
     rank: Decimal
     others: int
     """A hash of its fields other than the stamps."""
 
 
-def stamp_columns(batches: Batches, columns: list[str], times: list[str]) -> list[str]:
+def refuse_restamped_rows(
+    files: SpooledFiles, known: KnownRows, before: list[Row], params: CopyParameters
+) -> None:
+    if not (files.of_chunk and (before or len(set(files.of_chunk)) > 1)):
+        return
+    columns = sorted({name for file in set(files.of_chunk) for name in file.columns})
+    mark = matching(copied_as(params.watermark or "", params) or "", columns)
+    own, reading = [name for name in columns if name != mark], known.readings[-1]
+    times = [name for name in own if name in reading and "timestamp" in reading[name][0]]
+    if not (stamps := _stamp_columns(files.batches, own, times)):
+        return
+    loaded = [(Decimal(row[0]), known.stored_fields(row)) for row in before if row[0]]
+    was_read_otherwise = loaded and known.last_reading != reading
+    for each in [reading, known.last_reading] if was_read_otherwise else [reading]:
+        if found := _restamped(files, stamps, loaded, partial(known.fields, reading=each)):
+            raise PermanentError(
+                f"{found[0].new_path or 'A file'} repeats earlier rows but for "
+                f"{', '.join(map(repr, found[1]))}, so they would be doubled. If that only stamps "
+                "or numbers the export, list the other columns in `columns`. If each file's rows "
+                "are its own, remove `watermark`: a file is loaded once without it."
+            )
+
+
+def _stamp_columns(batches: Batches, columns: list[str], times: list[str]) -> list[str]:
     """Those named so, and those of `times` that stay the same while the watermark moves."""
     steady, has_moved = set(times), False
     for _, _, rows in batches() if steady else ():
@@ -59,27 +87,25 @@ def _numbers_rows(name: str, batches: Batches) -> bool:
     return words_of(name) in _UNNAMED or str(first[name][0].as_py()) in ("0", "1")
 
 
-def restamped(
-    batches: Batches,
-    files: list[FileOfChunk],
+def _restamped(
+    files: SpooledFiles,
     stamps: list[str],
     loaded: list[tuple[Decimal, Fields]],
     fields_of: Callable[[pa.RecordBatch], list[Fields]],
-) -> tuple[int, list[str]] | None:
-    """The first chunk of a file that has earlier rows again, and the stamps that hide that."""
-    limits = own_ranks(batches, files)
-    top = max((rank for rank, _ in loaded), default=Decimal("-Infinity"))
+) -> tuple[FileOfChunk, list[str]] | None:
+    """The first file that has earlier rows again, and the stamps that hide that."""
+    top = max((rank for rank, _ in loaded), default=-ENDLESS)
 
-    def shared_rows(file: FileOfChunk, rows: pa.RecordBatch) -> Iterator[tuple[Decimal, Fields]]:
-        (ranks, _), (above, below) = ranks_of(watermarks(rows)), limits[file]
-        chosen = pc.and_(outside(ranks, max(above, top), below), ranks.is_valid())
+    def shared_rows(chunk: int, rows: pa.RecordBatch) -> Iterator[tuple[Decimal, Fields]]:
+        ranks = row_ranks(rows)
+        chosen = pc.and_(files.may_repeat(chunk, ranks, top), ranks.is_valid())
         return zip(ranks.filter(chosen).to_pylist(), fields_of(rows.filter(chosen)), strict=True)
 
     earlier = _stamps_by_row(loaded, stamps)
-    for file, group in groupby(batches(), lambda batch: files[batch[0]]):
-        own = _stamps_by_row((row for *_, rows in group for row in shared_rows(file, rows)), stamps)
+    for file, group in groupby(files.batches(), lambda batch: files.of_chunk[batch[0]]):
+        own = _stamps_by_row((row for n, _, rows in group for row in shared_rows(n, rows)), stamps)
         if differing := _hiding_stamps(own, earlier, stamps):
-            return files.index(file), differing
+            return file, differing
         for row, values in own.items():
             earlier.setdefault(row, []).extend(_unmatched(values, earlier.get(row, [])))
     return None
@@ -87,16 +113,16 @@ def restamped(
 
 def _stamps_by_row(
     rows: Iterable[tuple[Decimal, Fields]], stamps: list[str]
-) -> dict[_Row, list[_Stamps]]:
-    found: dict[_Row, list[_Stamps]] = {}
+) -> dict[_Key, list[_Stamps]]:
+    found: dict[_Key, list[_Stamps]] = {}
     for rank, fields in rows:
         others = hash(frozenset(pair for pair in fields.items() if pair[0] not in stamps))
-        found.setdefault(_Row(rank, others), []).append(tuple(map(fields.get, stamps)))
+        found.setdefault(_Key(rank, others), []).append(tuple(map(fields.get, stamps)))
     return found
 
 
 def _hiding_stamps(
-    own: dict[_Row, list[_Stamps]], earlier: dict[_Row, list[_Stamps]], stamps: list[str]
+    own: dict[_Key, list[_Stamps]], earlier: dict[_Key, list[_Stamps]], stamps: list[str]
 ) -> list[str]:
     alike = [(values, earlier[row]) for row, values in own.items() if row in earlier]
     hidden = [

@@ -8,11 +8,10 @@ from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shared.copy.api_request import ApiRequest, has_parents_watermark, parent_fields
-from shared.copy.incremental import watermark_columns
 from shared.copy.incremental.watermark import rank
+from shared.copy.incremental.watermark_columns import at_least, row_ranks
 from shared.copy.model import Batch, Copy, Part, Plan, Window
 from shared.copy.selection import (
     batch_for,
@@ -183,10 +182,7 @@ class ApiSource:
                 for field, values in zip(own.schema, own.columns, strict=True):
                     rows = with_column(rows, field, values)
             if window.since and self.applies_since:
-                found, _ = watermark_columns.ranks_of(watermark_columns.watermarks(rows))
-                tally.below_since += pc.less(
-                    found, watermark_columns.scalar(rank(window.since)[1])
-                ).true_count
+                tally.below_since += at_least(row_ranks(rows), rank(window.since)[1]).false_count
             yield Batch(rows, fields=steady_fields(some, self._params))
         skipped, tally.repeats = tally.repeats, 0
         yield Batch(_NO_ROWS, rejected=rejected, skipped=skipped)

@@ -5,8 +5,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.copy.incremental import watermark_columns
 from shared.copy.incremental.watermark import rank
+from shared.copy.incremental.watermark_columns import at_least, row_ranks
 from shared.copy.model import Batch, Rejected
 from shared.copy.parameters import CopyParameters
 from shared.copy.selection import chosen_columns
@@ -33,8 +33,7 @@ def checked_batch(
         rows = _with_numbered_versions(rows)
     wanted = pa.repeat(True, rows.num_rows)
     if watermark and since is not None:
-        found, _ = watermark_columns.ranks_of(watermark_columns.watermarks(rows))
-        wanted = pc.greater_equal(found, watermark_columns.scalar(rank(since)[1])).fill_null(True)
+        wanted = at_least(row_ranks(rows), rank(since)[1])
     misfits = {at: n for n, each in reversed(list(enumerate(read))) for at in each.misfits}
     rejected = [
         _rejected(columns, read, at, n) for at, n in sorted(misfits.items()) if wanted[at].as_py()

@@ -8,26 +8,19 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shared.copy.incremental.watermark_columns import ranks_of, watermarks
+from shared.copy.incremental.watermark_columns import row_ranks
 from shared.copy.keys import joined_keys
 from shared.copy.parameters import CopyParameters
+from shared.copy.spool import Batches
 from shared.copy.upserts.repeated_keys import repeated, rises
-
-Batches = Callable[[], Iterator[tuple[int, int, pa.RecordBatch]]]
-"""Each with its chunk's number, and its offset in the chunk."""
 
 
 def older_versions(
     batches: Batches, params: CopyParameters, is_order_sure: bool
 ) -> Iterator[tuple[int, int]]:
     """Each one's chunk, and its index there. Only the keys that are repeated are held in memory."""
-
-    def ranks(rows: pa.RecordBatch) -> pa.Array:
-        return ranks_of(watermarks(rows))[0]
-
-    if is_order_sure and rises((ranks(rows) for *_, rows in batches()), pc.less_equal):
-        return
-    yield from outranked(batches, params, lambda _, rows: ranks(rows))
+    if not (is_order_sure and rises((row_ranks(rows) for *_, rows in batches()), pc.less_equal)):
+        yield from outranked(batches, params, lambda _, rows: row_ranks(rows))
 
 
 def outranked(
