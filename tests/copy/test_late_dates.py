@@ -277,6 +277,15 @@ def test_a_backfill_s_dates_take_turns_if_they_share_a_target(scratch, name, at_
         ("1772344800002", "1772344800001", 1),
         ("1772344800", "1772344801", 2),
         ("2026", "2025", 1),
+        ("year=2026/month=12/day=3/a", "year=2026/month=12/day=2/a", 1),
+        ("year=2026/month=10/a", "year=2026/month=9/a", 1),
+        ("dt=2026-12-30/hour=10/a", "dt=2026-12-30/hour=8/a", 1),
+        ("2026123009", "2026123008", 1),
+        ("2026-12-30", "2026-12-29_resend", 1),
+        ("2026-12-30", "2026-12-29 (1)", 1),
+        ("2026-12-30_final", "2026-12-29_v2", 1),
+        ("2026-12-30", "2026-12-30_resend", 2),
+        ("0003", "0002_resend", 1),
         ("0003", "0002", 1),
         ("100", "099", 1),
         ("0457", "0001", 2),
@@ -291,6 +300,22 @@ def test_a_file_named_for_an_earlier_time_or_period_yields(scratch, first, secon
         scratch.write(f"raw/in/s_{name}.csv", f"id,v\n1,{v}\n")
         assert scratch.run("copy", **DAILY | {"source": "lake:raw/in"}).error is None
     assert values(scratch) == [winner]
+
+
+def test_a_late_file_yields_where_the_watermarks_tie(scratch):
+    given = DAILY | {"source": "lake:raw/in", "watermark": "day"}
+    for hour in (7, 9, 8):
+        scratch.write(f"raw/in/s_2025-03-01T0{hour}.csv", f"id,v,day\n1,{hour},2025-03-01\n")
+        assert scratch.run("copy", **given).error is None
+    assert values(scratch) == [9]
+
+
+def test_a_region_may_lag_behind_another_whose_file_has_been_deleted(scratch):
+    for key, name in enumerate(["02_south", "01_north"]):
+        scratch.write(path := f"raw/in/s_2025-03-{name}.csv", f"id,v\n{key},{key}\n")
+        assert scratch.run("copy", **DAILY | {"source": "lake:raw/in"}).error is None
+        stores.lake().delete(path)
+    assert values(scratch) == [0, 1]
 
 
 @pytest.mark.parametrize("together", [False, True])

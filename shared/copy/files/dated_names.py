@@ -9,7 +9,7 @@ from itertools import compress
 from posixpath import dirname
 
 from shared.copy.files.order_questions import ask_for_date_order
-from shared.copy.files.series import deliveries_of, series_of
+from shared.copy.files.series import feed_of, series_of
 from shared.data.dates import GivenOrder, parse_timestamp
 from shared.errors import PermanentError
 
@@ -20,7 +20,7 @@ _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _PART = r"(?<![a-z])(?:q(?P<quarter>[1-4])|w(?:k|eek)?[-_ =]?(?P<week>[0-4]?\d|5[0-3]))(?!\d)"
 _TIME = re.compile(  # Two digits alone may as well be a shop's number, so an hour needs a sign.
     r"(?:[-_. t/]|[-_ ]at[-_ ]|/h(?:our)?=)?(?:[01]\d|2[0-3])"
-    r"(?:(?:[-_.:h/]?[0-5]\d){1,2}(?:[._]?\d{3,9})?|(?<=[t/=]\d\d)|h)(?!\d)",
+    r"(?:(?:[-_.:h/]?[0-5]\d){1,2}(?:[._]?\d{3,9})?|(?<=[t/=\d]\d\d)|h)(?!\d)",
     re.IGNORECASE,
 )
 _TWELVE_HOURS = re.compile(
@@ -34,7 +34,7 @@ _FORMS = [  # The likeliest first.
     re.compile(rf"(?<!\d){form}", re.IGNORECASE)
     for form in (
         rf"{_Y}(?P<sep>[-/_.]?){_M}{_SAME}(?P<day>\d\d)",
-        rf"{_Y}{_SEP}(?P<month>\d\d?){_SAME}{_DAY}(?!\d)",
+        rf"{_Y}(?:{_SEP}|/m[a-z]*=)(?P<month>\d\d?)(?(sep){_SAME}|/d[a-z]*=){_DAY}(?!\d)",
         rf"(?P<first>\d\d?){_SEP}(?P<other>\d\d?){_SAME}{_Y}(?!\d)",
         rf"(?P<first>\d\d)(?P<other>\d\d){_Y}(?!\d)",
         rf"{_DAY}{_GAP}{_WORD}{_GAP}{_Y}(?!\d)",
@@ -43,6 +43,7 @@ _FORMS = [  # The likeliest first.
         rf"{_DAY}{_GAP}{_WORD}{_GAP}(?P<year>\d\d)(?!\d)",
         rf"(?P<first>\d\d){_SEP}(?P<other>\d\d){_SAME}(?P<year>\d\d)(?!\d)",
         rf"{_Y}(?P<sep>[-/_.]?){_M}(?!\d|[-.]\d)",
+        rf"{_Y}/m[a-z]*=(?P<month>\d\d?)(?!\d)",
         rf"(?<!\d[-.]){_M}{_SEP}{_Y}(?!\d)",
         rf"{_WORD}{_GAP}{_Y}(?!\d)",
         rf"{_Y}{_GAP}{_WORD}",
@@ -66,12 +67,13 @@ class DatedNames:
     """One name such as 13-01-2026 settles how its whole series is read. Failing that, `given`."""
 
     def __init__(self, paths: Iterable[str], given: GivenOrder | None) -> None:
-        series = defaultdict[str, list[str]](list)
+        series, alike = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
         for path in paths:
-            series[deliveries_of(path)].append(path)
+            series[feed_of(path)].append(path)
+            alike[series_of(path)].append(path)
         self._readings = cache(lambda name: _best_readings(series[name], given))
         self._has_times = cache(lambda name, form: all(_time(p, form) for p in series[name]))
-        self._widths = cache(lambda name: _widths([self._dated(p, 0) for p in series[name]]))
+        self._widths = cache(lambda name: _widths([self._dated(p, 0) for p in alike[name]]))
 
     def is_before(self, path: str, other: str) -> set[bool]:
         """Whether it sorts first, by each likely reading."""
@@ -90,8 +92,8 @@ class DatedNames:
 
     def is_earlier(self, path: str, other: str) -> set[bool]:
         """The answer by each likely reading. There is none unless they are of one dated series."""
-        series = deliveries_of(path)
-        readings = range(len(self._readings(series)) if series == deliveries_of(other) else 0)
+        series = feed_of(path)
+        readings = range(len(self._readings(series)) if series == feed_of(other) else 0)
         return {() < self._moment(path, n) < self._moment(other, n) for n in readings}
 
     def is_late(self, path: str, other: str, order: str | None) -> bool:
@@ -111,10 +113,10 @@ class DatedNames:
         for n, order in enumerate(orders):
             moments = [self._moment(path, n) for path in paths]
             for at, is_late in enumerate(self._are_late(paths, n)):
-                place, series = len(order), deliveries_of(paths[at])
+                place, series = len(order), feed_of(paths[at])
                 if is_late and paths[at] in new:
                     later = (i for i in order if moments[i] > moments[at])
-                    place = order.index(next(i for i in later if deliveries_of(paths[i]) == series))
+                    place = order.index(next(i for i in later if feed_of(paths[i]) == series))
                 order.insert(place, at)
         return orders
 
@@ -127,13 +129,13 @@ class DatedNames:
     def _are_late(self, paths: Iterable[str], reading: int) -> Iterator[bool]:
         latest = defaultdict[str, tuple[str, ...]](tuple)
         for path in paths:
-            series, moment = deliveries_of(path), self._moment(path, reading)
+            series, moment = feed_of(path), self._moment(path, reading)
             yield () < moment < latest[series]
             latest[series] = max(latest[series], moment)
 
     def _moment(self, path: str, reading: int) -> tuple[str, ...]:
         """Its days, and then its time if that is a time in every name of the series."""
-        if not (readings := self._readings(series := deliveries_of(path))):
+        if not (readings := self._readings(series := feed_of(path))):
             return ()
         form, order = readings[min(reading, len(readings) - 1)]
         days = _days(path, form, order)
@@ -141,11 +143,11 @@ class DatedNames:
 
     def sortable(self, path: str, reading: int = 0) -> str:
         """With its dates year first, and its numbers padded so that 9 comes before 10."""
-        name, widths = self._dated(path, reading), iter(self._widths(deliveries_of(path)))
+        name, widths = self._dated(path, reading), iter(self._widths(series_of(path)))
         return _NUMBER.sub(lambda number: number[0].zfill(next(widths, 0)), name)
 
     def _dated(self, path: str, reading: int) -> str:
-        readings = self._readings(deliveries_of(path))
+        readings = self._readings(feed_of(path))
         return _year_first(path, *readings[min(reading, len(readings) - 1)]) if readings else path
 
 
@@ -183,12 +185,12 @@ def _best_readings(paths: list[str], given: GivenOrder | None) -> list[Reading]:
 
 def _are_numbered(paths: list[str]) -> bool:
     """Whether they differ only in a padded number with few gaps, as 008, 009 and 011 do."""
-    numbers = [found[0] for found in map(_COUNTER.search, paths) if found]
-    shapes = {(_COUNTER.sub("", path), len(path)) for path in paths}
-    if len(numbers) < len(paths) or len(shapes) != 1:
+    found = list(filter(None, map(_COUNTER.search, paths)))
+    if len({(each.string[: each.start()], each.end()) for each in found}) != 1:
         return False
+    numbers = {each[0] for each in found}
     missing = int(max(numbers)) - int(min(numbers)) + 1 - len(numbers)
-    return len(paths) == 1 or (min(numbers)[0] == "0" and missing <= 3 + len(numbers) // 10)
+    return len(paths) == 1 or (min(numbers).startswith("0") and missing <= 3 + len(numbers) // 10)
 
 
 @lru_cache(maxsize=65_536)  # Each new file is compared with every loaded one.
@@ -205,6 +207,7 @@ def _time(path: str, form: re.Pattern[str]) -> str:
 
 
 def _in_24_hours(path: str, form: re.Pattern[str]) -> str:
+    path = re.sub(r"(?i)(/h(?:our)?=)(?=\d/)", r"\g<1>0", path)
     for end in reversed(_ends_of_days(path, form)):
         if time := _TWELVE_HOURS.match(path, end):
             hour = int(time["hour"] or 0) % 12 + 12 * (time["half"] in "pP")

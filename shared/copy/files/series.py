@@ -13,6 +13,7 @@ _DAY_OR_MONTH = re.compile(
     re.IGNORECASE,
 )
 _COPY = re.compile(r"(?i)(?<![^/])copy of |( ?\(\d{1,2}\)|( -)? copy( \d+)?)+(?=(\.\w+)+$)")
+_AFTER_NUMBERS = re.compile(r"(?<=0)[^\w/]*_*[^\W\d_][^/]*$")
 
 
 def original_of(path: str) -> str:
@@ -26,7 +27,13 @@ def deliveries_of(path: str) -> str:
     return series_of(_DAY_OR_MONTH.sub("0", _ID.sub("0", path)))
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=65_536)
+def feed_of(path: str) -> str:
+    """As `deliveries_of`, but without what follows the name's numbers, such as _resend or _v2."""
+    return _AFTER_NUMBERS.sub("", deliveries_of(original_of(path)))
+
+
+@lru_cache(maxsize=65_536)
 def series_of(name: str, number: str = "0") -> str:
     """Equal for names that differ only in digits. With `number` empty, one may also have none."""
     return re.sub(r"\d+", number, name)

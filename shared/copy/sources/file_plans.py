@@ -300,7 +300,8 @@ class FilePlanner:
             return True
         if new.modified < old.modified and self._sortable(new.path) < self._sortable(old.path):
             return True
-        if self._params.watermark or new.path in self._record:
+        # With a watermark the order only breaks ties, which is no cause to ask for a file back.
+        if new.path in self._record or (self._params.watermark and self._record[old.path].has_left):
             return False
         return self._yields_a_key(new, old, self._dated.is_earlier(new.path, old.path))
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from shared.copy.files.file_digests import digest_of_file
 from shared.copy.files.loaded_files import LoadedFile
+from shared.copy.files.series import deliveries_of
 from shared.copy.keys import joined_keys
 from shared.copy.model import Copy
 from shared.copy.selection import with_added_columns
@@ -75,12 +76,12 @@ class FileRows:
         return "few"
 
     def may_share_a_key(self, file: File, path: str, old: LoadedFile) -> bool:
-        """True too if the loaded file is neither at its `path` nor in the archive."""
+        """If the loaded file is neither at its `path` nor in the archive, their names must tell."""
         lake, loaded = self.lake, None if old.is_gone else self.lake.stat(path)
         if loaded and loaded.version != old.version and digest_of_file(lake, loaded) != old.digest:
             loaded = None
         if not (found := (lake, loaded) if loaded else self.archive.find(old)):
-            return True
+            return deliveries_of(file.path) == deliveries_of(path)
         with suppress(PermanentError, NotFoundError):
             keys = Digests()
             for key in self._read(self.lake, file, file.path, self._keys):
