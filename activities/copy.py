@@ -76,6 +76,7 @@ def run_copy(
 ) -> Outcome:
     """`old_key` names the watermark that format 1 kept for this copy."""
     about = {"run_id": job.run.id, "pipeline": job.run.pipeline, "started": job.run.started}
+    about["first_run_id"] = job.first_run_id
     copy = Copy(params=params, step=job.path, fields=fields, extension=extension, **about)
     if not extension and is_binary(params, copy.placeholders):
         return copy_whole_files(job, copy)

@@ -71,7 +71,7 @@ def list_addressed_files(job: Job, row: dict[str, Any] | None = None, **paramete
         params.source,
         file_order=params.file_order,
         allow_empty=params.allow_empty,
-        placeholders=Placeholders(job.run.id, params.run_date, fields),
+        placeholders=Placeholders(job.first_run_id, params.run_date, fields),
     )
     if not job.is_listing:
         return rows_output(RowLimit(params.source).admit(files))
@@ -82,7 +82,7 @@ def list_addressed_files(job: Job, row: dict[str, Any] | None = None, **paramete
 def move_addressed_files(job: Job, row: dict[str, Any] | None = None, **parameters: Any) -> Outcome:
     params, fields = _checked(job, "move", MoveParameters, parameters, row)
     return run_file_work(
-        job, FileWork(action="move", run_id=job.run.id, fields=fields, **dict(params))
+        job, FileWork(action="move", run_id=job.first_run_id, fields=fields, **dict(params))
     )
 
 
@@ -92,7 +92,7 @@ def delete_addressed_files(
 ) -> Outcome:
     params, fields = _checked(job, "delete", DeleteParameters, parameters, row)
     return run_file_work(
-        job, FileWork(action="delete", run_id=job.run.id, fields=fields, **dict(params))
+        job, FileWork(action="delete", run_id=job.first_run_id, fields=fields, **dict(params))
     )
 
 

@@ -36,7 +36,7 @@ Planner = Callable[[FileWork], FilePlan]
 def copy_whole_files(job: Job, copy: Copy) -> Outcome:
     given = copy.params.model_dump(include=set(FileWork.model_fields))
     return run_file_work(
-        job, FileWork(action="copy", run_id=job.run.id, fields=copy.fields, **given)
+        job, FileWork(action="copy", run_id=job.first_run_id, fields=copy.fields, **given)
     )
 
 

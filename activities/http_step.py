@@ -63,8 +63,8 @@ def send_http_request(job: Job, row: dict[str, Any] | None = None, **parameters:
     params = checked_arguments(job, "http", HttpParameters, parameters)
     address = parse_address(params.url)
     api, fields = named_api(address.name), row or {}
-    path = Placeholders(job.run.id, params.run_date, fields).in_path(address.path)
-    values = Placeholders(job.run.id, params.run_date, fields, allow_empty=True)
+    path = Placeholders(job.first_run_id, params.run_date, fields).in_path(address.path)
+    values = Placeholders(job.first_run_id, params.run_date, fields, allow_empty=True)
     headers = {name: text_of(value) or "" for name, value in values.in_json(params.headers).items()}
     sent = {name.lower(): value.lower() for name, value in {**api.headers, **headers}.items()}
     body = values.in_body(params.body, sent.get("content-type", ""))

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from itertools import islice
 from typing import Any, Self
 
@@ -82,6 +83,11 @@ class Job:
         self._next_look = 0.0
         self._listed: dict[str, int] = {}
         self._rejects: list[rejects.Rejects] = []
+
+    @cached_property
+    def first_run_id(self) -> str:
+        """What {run_id} stands for. A rerun must find the rows that a reused step marked so."""
+        return [self.run.id, *(run.id for run in ledger.rerun_chain(self.run.rerun_of))][-1]
 
     def add_items(self, items: Iterable[tuple[str | int, dict[str, Any]]]) -> int:
         """Store a list of items, each a key and its step's arguments, and return the count."""

@@ -9,6 +9,7 @@ from shared.copy.model import Copy
 from shared.copy.parameters import NO_TARGET, CopyParameters
 from shared.copy.whole_files.plans import with_listed_address
 from shared.parameters import fields_of, validate
+from shared.runs import ledger
 from shared.runs.ledger import RunRecord
 
 _OF_READING = (
@@ -42,4 +43,4 @@ def rows_at(run: RunRecord, parameters: dict[str, Any], fields: dict[str, Any]) 
     """`parameters` are a lookup's, and `fields` fill their placeholders."""
     from shared.copy.lookups import look_up
 
-    return look_up(reading(run.id, {"run_date": run.day} | parameters, fields))
+    return look_up(reading(ledger.first_run(run).id, {"run_date": run.day} | parameters, fields))

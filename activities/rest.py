@@ -31,7 +31,7 @@ def land_response(
     """One request for one item, whose `row` fills the templates. The response lands unchanged."""
     refuse_credentials(api, path, query or {}, body)
     day = run_date or date.fromisoformat(ledger.get_run(job.run.id).day)
-    fill, service = Placeholders(job.run.id, day, row or {}), named_api(api)
+    fill, service = Placeholders(job.first_run_id, day, row or {}), named_api(api)
     file = fill.in_target(target)
     url = links.url_of(service, fill.in_path(path), fill.in_json(query or {}, strict=True))
     response = client.request_checked(service, method, url, fill.in_json(body))

@@ -60,8 +60,8 @@ class SqlStepParameters(Parameters):
 def run_sql_step(job: Job, row: dict[str, Any] | None = None, **parameters: Any) -> dict[str, Any]:
     """Gives the last result's `rows`, `first` and `count`, with `outputs` and `rows_affected`."""
     params = checked_arguments(job, "sql", SqlStepParameters, with_script_read(parameters))
-    names = Placeholders(job.run.id, params.run_date, row or {})
-    values = Placeholders(job.run.id, params.run_date, row or {}, allow_empty=True)
+    names = Placeholders(job.first_run_id, params.run_date, row or {})
+    values = Placeholders(job.first_run_id, params.run_date, row or {}, allow_empty=True)
     database, procedure = database_and_table(
         Address("sql", params.database, params.procedure or ""), names
     )

@@ -1,7 +1,6 @@
 """A pipeline that has `steps` in pipelines.toml: its parameters, its graph and its values."""
 
 import inspect
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
@@ -145,33 +144,24 @@ def _pipeline_names(entries: dict[str, Any]) -> list[str]:
 def _arguments(node: Node, state: State) -> Evaluated:
     built_in = built_in_of(node)
     templates, data = (built_in.templates, built_in.data) if built_in else ((), ())
-
-    def evaluated(run_id: str) -> dict[str, Any]:
-        arguments: dict[str, Any] = {}
-        fields: dict[str, Any] = {}
-        for name, template in node.arguments.items():
-            is_whole = _is_whole(template)
-            if (
-                is_whole
-                and name == "source"
-                and name in templates
-                and template.endswith(".address}")
-            ):
-                # A listed file's name may hold a brace or a star.
-                arguments[name], fields["address"] = "{address}", filled(template, state, run_id)
-            elif name in data or (name in templates and not is_whole):
-                wanted = (each for each in references(template) if not each.startswith(OF_A_COPY))
-                fields |= {each: value_of(each, state) for each in wanted}
-                arguments[name] = template
-            else:
-                arguments[name] = filled(template, state, run_id)
-        if built_in:  # A null in a control table's column leaves the parameter at its default.
-            arguments = {name: value for name, value in arguments.items() if value is not None}
-        return arguments | ({_FIELDS: fields} if fields else {})
-
-    arguments = evaluated(state.run_id)
-    has_run_id = "{run_id}" in json.dumps(node.arguments)
-    return Evaluated(arguments, evaluated("") if has_run_id else arguments)
+    arguments: dict[str, Any] = {}
+    fields: dict[str, Any] = {}
+    for name, template in node.arguments.items():
+        is_whole = _is_whole(template)
+        if is_whole and name == "source" and name in templates and template.endswith(".address}"):
+            # A listed file's name may hold a brace or a star.
+            arguments[name], fields["address"] = "{address}", filled(template, state)
+        elif name in data or (name in templates and not is_whole):
+            wanted = (each for each in references(template) if not each.startswith(OF_A_COPY))
+            fields |= {each: value_of(each, state) for each in wanted}
+            arguments[name] = template
+        else:
+            value = filled(template, state)
+            # An empty cell of a control table leaves the parameter at its default.
+            if not (built_in and is_whole and value in (None, "")):
+                arguments[name] = value
+    arguments |= {_FIELDS: fields} if fields else {}
+    return Evaluated(arguments, arguments)
 
 
 def _items(node: Node, state: State) -> list[tuple[str, Any]]:
@@ -180,7 +170,7 @@ def _items(node: Node, state: State) -> list[tuple[str, Any]]:
         fields = {name: value_of(name, state) for name in references(subject)}
         items = rows_at(state.run, {"source": subject}, fields)
     else:
-        items = filled(subject, state, state.run_id)
+        items = filled(subject, state)
     if not isinstance(items, list):
         raise PermanentError(f"for_each needs a list, and {subject} is {text_of(items)!r:.80}.")
     listed = list(zip(item_keys(node, items), items, strict=True))

@@ -36,6 +36,8 @@ class Copy(BaseModel):
 
     params: CopyParameters
     run_id: str
+    first_run_id: str = ""
+    """Of a rerun: it fills {run_id}."""
     pipeline: str
     step: str = ""
     started: datetime
@@ -46,7 +48,7 @@ class Copy(BaseModel):
 
     @property
     def placeholders(self) -> Placeholders:
-        return Placeholders(self.run_id, self.params.run_date, self.fields)
+        return Placeholders(self.first_run_id or self.run_id, self.params.run_date, self.fields)
 
     def with_fields(self, template: str) -> str:
         """An item's fields make another stream. The date and the run's id don't."""

@@ -13,6 +13,7 @@ from shared.data.paths import keys_of, value_at
 from shared.errors import PermanentError, UsageError
 from shared.graph.state import State
 from shared.rest.placeholders import MAX_TEXT, Placeholders, substituted
+from shared.runs import ledger
 from shared.runs.ledger import Status
 from shared.wording import nearest
 
@@ -59,13 +60,13 @@ def _names(template: Any) -> Iterator[str]:
     return (name for text in strings_in(template) for name in PLACEHOLDER.findall(text))
 
 
-def filled(template: Any, state: State, run_id: str) -> Any:
+def filled(template: Any, state: State) -> Any:
     """One that is a whole value keeps its type. What is filled in is never read for braces."""
 
     def value(found: re.Match[str]) -> Any:
         if _is_of_the_run(found[1]):
             day = date.fromisoformat(state.parameters["run_date"])
-            return Placeholders(run_id, day).in_json(found[0])
+            return Placeholders(ledger.first_run(state.run).id, day).in_json(found[0])
         return value_of(found[1], state)
 
     def fill(text: str) -> Any:
@@ -113,7 +114,7 @@ def value_within(value: Any, path: Sequence[str], reference: str) -> Any:
 
 
 def is_true(condition: Any, state: State) -> bool:
-    value = filled(condition, state, state.run_id)
+    value = filled(condition, state)
     if isinstance(value, str):
         return not _FALSE.fullmatch(value.strip())
     return bool(value)

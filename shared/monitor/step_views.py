@@ -59,7 +59,7 @@ def _filled(run: RunRecord, input: dict[str, Any]) -> dict[str, Any]:
     fields = input["row"] if isinstance(input.get("row"), dict) else {}
     try:
         day = date.fromisoformat(str(input.get("run_date") or run.day))
-        placeholders = Placeholders(run.id, day, fields, allow_empty=True)
+        placeholders = Placeholders(ledger.first_run(run).id, day, fields, allow_empty=True)
         return input | {n: placeholders.in_json(input[n]) for n in _ADDRESSES if n in input}
     except ValueError:  # It is masked, or the step has failed over the same mistake.
         return input

@@ -10,6 +10,7 @@ from shared import sql, stores
 from shared.copy import streams
 from shared.errors import NotFoundError, PermanentError, TransientError
 from shared.monitor.rerun_plan import rerun_plan
+from shared.runs.requests import rerun_request
 from tests.built_ins.test_everyday_jobs import CLEAR, EACH, FOLDER, GATE, MERGE, ids
 
 LS = 'ls = { uses = "list_files", source = "lake:raw/in/" }'
@@ -313,3 +314,23 @@ def test_a_step_that_only_adds_rows_is_not_repeated(scratch, job):
     failed = job(IN_TURN, f'fill = {{ uses = "own_sql", statements = ["{INSERT}"] }}', CHECK)
     scratch.execute("dw", "DELETE FROM gate")
     assert (scratch.rerun(failed).error, ids(scratch)) == (None, [1, 2])
+
+
+def test_a_rerun_finds_the_rows_that_its_first_run_marked_with_its_id(scratch, night, host):
+    copy = 'uses = "copy", source = "sql:dw/src", target = "sql:dw/marked", watermark = "id"'
+    merge = "INSERT INTO final SELECT id FROM marked WHERE batch = {run_id}"
+    steps = [
+        f'load = {{ {copy}, add_columns = {{ batch = "{{run_id}}" }} }}',
+        f'merge = {{ uses = "sql", database = "dw", query = "{merge}" }}',
+    ]
+    night(steps, 1)
+    failed = night(steps, 2, without="final")
+    assert host.run(rerun_request(failed.id)).error is None
+    night(steps, 3)
+    assert [row["id"] for row in scratch.query("dw", "SELECT id FROM final")] == [1, 2, 3]
+
+
+def test_an_empty_cell_of_a_control_table_leaves_a_parameter_unset(scratch, night):
+    copy = 'uses = "copy", source = "sql:dw/src", target = "sql:dw/copied", watermark = "{item.w}"'
+    assert night([f'each = {{ {copy}, for_each = [{{ name = "a", w = "" }}] }}'], 1).error is None
+    assert scratch.query("dw", "SELECT id FROM copied") == [{"id": 1}]

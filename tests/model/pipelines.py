@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from shared.monitor.watermarks import WatermarkChange, change_watermarks
+from shared.runs import ledger
 from tests.model import targets
 from tests.model.cases import COPIES, PIPELINE, toml, write_pipeline
 from tests.model.folders import Folder
@@ -223,7 +224,10 @@ class PublishingSteps(Pipeline):
         if not (killed := re.search(r"in run (\S+) .*--refill", error)):
             return None
         runs = targets.in_table(table="published", query="SELECT run FROM published")
-        word = "keep" if killed[1] in [row["run"] for row in runs] else "refill"
+        chain = ledger.whole_chain(ledger.get_run(killed[1]))  # Its runs share their {run_id}.
+        steps = [s for run in chain if run.id != killed[1] for s in ledger.list_steps(run.id)]
+        others = [s for s in steps if (s.path, s.listed_as) == ("publish", "Succeeded")]
+        word = "keep" if runs.count({"run": chain[0].id}) > len(others) else "refill"
         change_watermarks(PIPELINE, WatermarkChange(**{word: True}))
         return {}
 
