@@ -55,7 +55,7 @@ def parsed_statements(database: str, code: str, having: str) -> Iterator[RowFlow
         code = re.sub(pattern, spelling, code, flags=re.IGNORECASE)
     for text in filter(re.compile(having).search, flat_statements(code)):
         found = None if _CALL.match(text) else _WITH_ROWS.search(text)
-        if found and (tree := _tree(_TOP.sub("", found[0]))):
+        if found and (tree := tree_of(_TOP.sub("", found[0]))):
             for each in _of_tree(database, tree):
                 each.empties &= not _TOP.search(text)
                 yield each
@@ -73,7 +73,7 @@ def _unparsed(database: str, text: str, *, is_query: bool) -> RowFlow:
 
 
 @lru_cache(256)
-def _tree(text: str) -> exp.Expr | None:
+def tree_of(text: str) -> exp.Expr | None:
     for dialect in ("tsql", "postgres", "sqlite"):
         with suppress(SqlglotError, RecursionError):
             return sqlglot.parse_one(text, read=dialect)

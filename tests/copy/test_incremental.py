@@ -205,3 +205,46 @@ def test_a_file_is_not_appended_again_under_another_pattern(scratch):
     assert [row["id"] for row in scratch.query("dw", "SELECT id FROM t")] == [1, 2]
     scratch.execute("dw", "DROP TABLE t")
     assert scratch.run("copy", source="lake:raw/in/*.csv", **given).rows_written == 2
+
+
+def appended(scratch, **given):
+    ended = scratch.run("copy", target="sql:dw/t", **given)
+    assert ended.status == "Succeeded", ended.error
+    return [row["id"] for row in scratch.query("dw", "SELECT id FROM t ORDER BY id")]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        "strftime('%f', 'now') || random() AS etl",
+        "coalesce(NULL, random()) [Some Number]",
+        "row_number() OVER (ORDER BY id DESC) AS n",
+        "(SELECT count(*) FROM t) AS loaded_at",
+    ],
+)
+def test_a_column_that_differs_at_each_reading_doubles_no_row(scratch, column):
+    scratch.execute("s", "CREATE TABLE t (id INT, day DATE, v INT)")
+    given = {"source": "sql:s", "query": f"SELECT *, {column} FROM t", "watermark": "day"}
+    for n in (1, 2, 3):
+        scratch.execute("s", f"INSERT INTO t VALUES ({n}, '2026-03-01', 0)")
+        assert appended(scratch, **given) == [1, 2, 3][:n]
+    scratch.execute("s", "UPDATE t SET v = 1 WHERE id = 2; INSERT INTO t SELECT * FROM t LIMIT 1")
+    assert appended(scratch, **given) == [1, 1, 2, 2, 3]
+
+
+def test_a_link_that_expires_doubles_no_record(scratch):
+    scratch.api("shop", bodies := {})
+    for n in (1, 2, 3):
+        link = f"https://files.example/a.pdf?X-Amz-Signature={n}"
+        bodies["rows"] = [{"id": k, "at": "2026-03-01", "pdf": link} for k in range(n)]
+        assert appended(scratch, source="api:shop/rows", watermark="at") == [0, 1, 2][:n]
+
+
+def test_with_an_id_for_a_watermark_an_edited_row_is_not_added_again(scratch):
+    scratch.execute("s", "CREATE TABLE t (id INTEGER PRIMARY KEY, amount INT, status TEXT)")
+    given = {"source": "sql:s/t", "watermark": "id"}
+    for n in (1, 2, 3):
+        scratch.execute("s", f"UPDATE t SET status = 's{n}'; INSERT INTO t VALUES ({n}, 10, 'new')")
+        assert appended(scratch, **given) == [1, 2, 3][:n]
+    scratch.execute("s", "DELETE FROM t WHERE id = 3; INSERT INTO t VALUES (NULL, 99, 'another')")
+    assert appended(scratch, **given) == [1, 2, 3, 3]

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from itertools import product
 from typing import Any
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.copy.api_request import parent_fields
-from shared.copy.incremental import field_checksums
+from shared.copy.incremental import field_checksums, idle_changes
 from shared.copy.incremental.spellings import readings_of, respelt
 from shared.copy.model import Copy
 from shared.copy.parameters import CopyParameters
@@ -51,8 +51,8 @@ class KnownRows:
         columns: list[str],
         profiles: Sequence[Profile] = (),
     ) -> None:
-        self._params, self._left = copy.params, Counter(map(_bare, before.rows))
-        self._stored = {_bare(row): row for row in before.rows}
+        self._params, self._left = copy.params, Counter(map(bare, before.rows))
+        self._stored = {bare(row): row for row in before.rows}
         self._is_append = copy.params.write_mode != "upsert"
         self._is_of_files = copy.params.source_address.holds_files
         self._ranks = {rank for rank, _ in before.rows}
@@ -74,6 +74,7 @@ class KnownRows:
         """In each spelling that an earlier load may have stored, the latest first."""
         self._with_lost_fields = Counter[Row]()
         """Found, but still remembered as they were, since the fields may return."""
+        self._passing: set[str] = set()
         self._found: list[Position] = []
         self._has_other_ranks = False
         self._unknown = defaultdict[str | None, list[Position]](list)
@@ -105,6 +106,8 @@ class KnownRows:
         if not self._is_append:
             return seen
         self._filled |= {name for name, each in values.items() if each.count(None) < len(each)}
+        if rest and not self._is_of_files:
+            self._passing |= idle_changes.passing_columns(self._params, values)
         checksums = [field_checksums.encode(v, self.layouts[-1], len(rows)) for v in spellings]
         self._checksums |= {places[n]: [each[n] for each in checksums] for n in rest}
         pairs_seen = zip(seen, checksums[0], strict=True)
@@ -118,11 +121,12 @@ class KnownRows:
         return list(map(self._decode, texts))
 
     def stored_fields(self, row: Row) -> dict[str, int]:
-        return self._decode(self._stored[_bare(row)][1].partition(":")[2])
+        return self._decode(self._stored[bare(row)][1].partition(":")[2])
 
     def delivered(self) -> list[Position]:
         """Once every row has been looked up."""
         compared = self._match_without_lost_fields()
+        self._match_despite_idle_changes()
         self._refuse_if_unsure()
         vague = defaultdict[str | None, list[Row]](list)
         for row in self._left.elements():
@@ -144,7 +148,7 @@ class KnownRows:
         if self._has_changed and not self._is_append:
             return []
         is_known = self._is_comparable or self._is_of_files
-        return [row if is_known or row != _bare(row) else (row[0], "") for row in rows]
+        return [row if is_known or row != bare(row) else (row[0], "") for row in rows]
 
     def _replaced(self) -> Counter[Row]:
         """The rows that have given way to another version, and so are new if they come back.
@@ -207,6 +211,34 @@ class KnownRows:
         # One shared field is the watermark itself, which tells nothing.
         return {row for row, fields in old if fields and self._has_changed and len(shared) > 1}
 
+    def _match_despite_idle_changes(self) -> None:
+        """A row of a table or an API that comes again, and only seems to be a new version."""
+        if self._is_of_files or not self._checksums:
+            return
+        is_by_id = len(self._ranks) == len(self._stored)
+        is_by_id &= idle_changes.is_an_id(self._params.watermark or "")
+        if not (is_by_id or self._passing):
+            return
+
+        def lasting(fields: dict[str, int]) -> dict[str, int]:
+            return {name: each for name, each in fields.items() if name not in self._passing}
+
+        def key(rank: str | None, fields: dict[str, int]) -> Hashable:
+            return rank if is_by_id and rank else (rank, frozenset(fields.items()))
+
+        waiting = defaultdict[Hashable, list[Row]](list)
+        for row in (row for row in self._left.elements() if row[0] in self._unknown):
+            waiting[key(row[0], lasting(self.stored_fields(row)))].append(row)
+        for rank, places in list(self._unknown.items()):
+            self._unknown[rank] = []
+            for place in places:
+                new = lasting(self._decode(self._checksums[place][0]))
+                alike = waiting[key(rank, new)]
+                if alike and idle_changes.is_edited(lasting(self.stored_fields(alike[-1])), new):
+                    self._take(alike.pop(), place)
+                else:
+                    self._unknown[rank].append(place)
+
     def _take(self, row: Row, place: Position) -> bool:
         if not self._left[row]:
             return False
@@ -242,11 +274,11 @@ def without_checksums(rows: list[Row], below: Decimal, layout: list[str]) -> lis
     """
     mark = f":{field_checksums.id_of(layout)}"
     return [
-        _bare(row) if row[0] and Decimal(row[0]) < below and mark in row[1] else row for row in rows
+        bare(row) if row[0] and Decimal(row[0]) < below and mark in row[1] else row for row in rows
     ]
 
 
-def _bare(row: Row) -> Row:
+def bare(row: Row) -> Row:
     return row[0], row[1].partition(":")[0]
 
 

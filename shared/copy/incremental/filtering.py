@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 
 from shared import settings
 from shared.copy.incremental import watermark
-from shared.copy.incremental.deduplication import KnownRows, Row, without_checksums
+from shared.copy.incremental.deduplication import KnownRows, Row, bare, without_checksums
+from shared.copy.incremental.idle_changes import is_an_id
 from shared.copy.incremental.overlapping_files import (
     FileOfChunk,
     SpooledFiles,
@@ -245,6 +246,9 @@ class IncrementalFilter:
 
         # With no digest, a row that has left the source would be taken for the next of its rank.
         old = [r for r in known.unseen() if is_unread(r[0]) or (r[1] and self._is_append)]
+        if is_an_id(self.copy.params.watermark or "") and not self.files:
+            # Its row has gone, so the next that has its id is no edit of it.
+            old = [row if is_unread(row[0]) else bare(row) for row in old]
         rows = [*old, *seen]
         return [row for row in rows if floor is None or row[0] is None or Decimal(row[0]) >= floor]
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.copy.incremental.deduplication import KnownRows, Row
+from shared.copy.incremental.idle_changes import STAMP, Fields
 from shared.copy.incremental.overlapping_files import ENDLESS, FileOfChunk, SpooledFiles
 from shared.copy.incremental.watermark_columns import row_ranks, watermarks
 from shared.copy.parameters import CopyParameters
@@ -22,17 +23,9 @@ from shared.errors import PermanentError
 
 _UNNAMED = ("column 1", "unnamed 0")
 _NUMBERING = re.compile(r"index|idx|row ?(n|no|nr|num|number|index)")
-_STAMP = re.compile(
-    r"(.* )?((export|extract|download|fetch|ingest)(ed|ion)?|generated|retrieved|synced|snapshot"
-    r"|as ?of|loaded) ?(at|on|date|time|datetime|timestamp|ts|dt)( utc)?"
-    r"|(date )?(exported|extracted|generated)|as ?of|(export|extract|snapshot) id"
-    r"|(run|report|load) ?date"
-)
 _REPEATED_SHARE = 0.75
 """A rolling export repeats a whole stretch, but for its edited rows. Two tills share a few."""
 
-Fields = dict[str, int]
-"""A row's checksums."""
 _Stamps = tuple[int | None, ...]
 
 
@@ -74,7 +67,7 @@ def _stamp_columns(batches: Batches, columns: list[str], times: list[str]) -> li
             steady -= {n for n in rows.schema.names if n in steady and len(rows[n].unique()) > 1}
         if not steady:
             break
-    named = {name for name in columns if _STAMP.fullmatch(words_of(name))}
+    named = {name for name in columns if STAMP.fullmatch(words_of(name))}
     indexes = {name for name in filter(_is_index, columns) if _numbers_rows(name, batches)}
     return sorted(named | indexes | (steady if has_moved else set()))
 
