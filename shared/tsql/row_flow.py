@@ -74,6 +74,10 @@ class RowFlow:
     """Whether it adds to its target's values, as with `total = total + s.amount`."""
     computed: set[str] = field(default_factory=set)
     """In lower case, the columns that it updates, other than from a column of the same name."""
+    values: set[str] = field(default_factory=set)
+    """In lower case, the columns and variables that go into what it writes, or `*`."""
+    conditions: set[str] = field(default_factory=set)
+    """The text of each by which it picks rows. To pair them, as with `t.id = s.id`, is none."""
     goes_by_age: bool = False
     """Whether it compares something with the clock, as with `day < GETDATE() - 90`."""
     matched: set[str] = field(default_factory=set)

@@ -1,5 +1,6 @@
 """How a statement picks the rows of its target, and what it does to them. This imports sqlglot."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -37,6 +38,24 @@ def note_matching(found: RowFlow, tree: exp.Expr, target: exp.Table) -> None:
     found.computed = _assigned([each for each in assignments if not _passes_value_on(each)])
     found.adds_up = any(_adds_up(each, own) for each in assignments)
     found.overwrites = _removes_rows(tree) or _forgets_values(assignments, own)
+    found.conditions = set(_conditions(tree))
+    found.values = {
+        each.name.lower()
+        for each in tree.find_all(exp.Column, exp.Star, exp.Parameter)
+        if not each.find_ancestor(exp.Where, exp.Count)
+        if found.verb != "update" or id(each) not in own
+    }
+
+
+def _conditions(tree: exp.Expr) -> Iterator[str]:
+    joins = (each.args.get("on") for each in tree.find_all(exp.Join) if not each.side)
+    filters = (each.this for each in tree.find_all(exp.Where, exp.Having))
+    for clause in (each.unnest() for each in (*joins, *filters) if each):
+        for each in clause.flatten() if isinstance(clause, exp.And) else [clause]:
+            names = [column.name.lower() for column in each.find_all(exp.Column)]
+            is_pairing = isinstance(each, exp.EQ | exp.In) and not each.find(exp.Func, exp.Limit)
+            if not (isinstance(each, exp.Exists) or (is_pairing and set(names[1:]) == {*names})):
+                yield re.sub(r"\w+\.", "", each.sql().lower())
 
 
 def _assignments(tree: exp.Expr) -> list[exp.EQ]:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from shared.sql.base import Database, Dialect
-from shared.sql.called_code import with_definitions
+from shared.sql.called_code import OBJECT_NAME, with_definitions
 from shared.sql.names import split_table_address, table_address
 from shared.sql.statements import without_text
 from shared.tsql.row_flow import FETCHED, RowFlow, Table, has_condition, statements_in, table_at
@@ -16,6 +16,12 @@ _HEADING_ENDS = {
 }
 _SETS_ANY_COLUMN = re.compile(r"(?i)\b(?:moddatetime|\w*populate_record|TD)\b|#=")
 """PostgreSQL's ways to set a column whose name is given as text. TD is PL/Python's row."""
+_ONLY_FOR_SOME = re.compile(r"(?i)\bIF\b[^;]*\bNEW\.[^;]*\bTHEN\b")
+_OUTPUT = re.compile(
+    rf"(?i)(\bDELETE\b(?:(?!DELETE\b)[^;])*?)\bOUTPUT\b([^;]*?)\bINTO\s+([@#]?{OBJECT_NAME})"
+    r"(?:\s*\([^()]*\))?"
+)
+_REPEATED_STRING = re.compile(r"(?s)('\w[^']*').*\1")
 
 
 @dataclass
@@ -33,25 +39,56 @@ class Trigger:
 
     @property
     def passes_on(self) -> bool:
-        """It writes to another table, or runs code that may."""
-        writes = (s for s in self.statements if s.verb in ("insert", "merge", "update", "call"))
-        return any(not (self._is_own(each) or each.target.is_temporary) for each in writes)
+        """It is seen to write values of its rows to another table."""
+        return any(each.values for each in self._onward)
 
-    @property
-    def drops_rows(self) -> bool:
-        """It may delete a row that was just written, other than for its age, or never insert it."""
-        own = (s for s in self._changes if s.verb in ("delete", "merge") and s.overwrites)
-        return self._replaces("INSERT") or not all(each.goes_by_age for each in own)
+    def may_lose_rows(self, columns: set[str], *, are_passed_on: bool) -> bool:
+        """Whether it may delete a new row that it has not moved, or never insert it.
+
+        A trigger that clears out every row has moved them if any of their values are passed on.
+        One that picks rows must copy those whole, since a log has some of their values too.
+        """
+        if self._replaces("INSERT") and (self._writes_own or not self.passes_on):
+            return True
+        is_for_some = re.search(r"(?i)\bWHE(?:N|RE)\b", self.heading)
+        is_for_some = is_for_some or _ONLY_FOR_SOME.search(self.code)
+        known = {self.table, *(each.target for each in self._onward)}
+        for each in self._changes:
+            if each.verb in ("delete", "merge") and each.overwrites and not each.goes_by_age:
+                others = [t for t in each.reads - known - {each.target} if not t.is_temporary]
+                picks = is_for_some or each.conditions or others or each.verb == "merge"
+                if not (self._copies(each, columns) if picks else are_passed_on):
+                    return True
+        return False
 
     @property
     def replaces_updates(self) -> bool:
         """It runs instead of an UPDATE, and keeps the rows in its own table if anywhere."""
-        return self._replaces("UPDATE") and not self.passes_on
+        return self._replaces("UPDATE") and (self._writes_own or not self.passes_on)
 
     def sets(self, column: str) -> bool:
         if self.dialect == "postgres" and _assigns_to_new_row(self.code, re.escape(column)):
             return True
         return any(column.lower() in each.computed for each in self._changes)
+
+    def _copies(self, delete: RowFlow, columns: set[str]) -> bool:
+        """Conditions are read without their strings, so the code must have one twice."""
+        may_be_same = _REPEATED_STRING.search(self.code)
+        alike = {each for each in delete.conditions if may_be_same or "''" not in each}
+        return any(
+            each.conditions <= alike and ("*" in each.values or columns <= each.values)
+            for each in self._onward
+            if any(table == self.table or table.is_temporary for table in each.sources)
+        )
+
+    @property
+    def _onward(self) -> list[RowFlow]:
+        writes = (s for s in self.statements if s.verb in ("insert", "merge", "update"))
+        return [each for each in writes if not (self._is_own(each) or each.target.is_temporary)]
+
+    @property
+    def _writes_own(self) -> bool:
+        return any(each.verb != "delete" and self._is_own(each) for each in self.statements)
 
     @property
     def _changes(self) -> list[RowFlow]:
@@ -81,6 +118,7 @@ def read_trigger(code: str, table: Table, database: Database) -> Trigger:
     heading, body = (bare[: end.end()], bare[end.end() :]) if end else ("", bare)
     new = next(iter(re.findall(r"NEW TABLE AS (\w+)", heading)), "inserted")
     body = with_definitions(body, database.definition)
+    body = _OUTPUT.sub(r";INSERT INTO \3 SELECT \2 FROM inserted; \1", body)
     body = re.sub(rf"(?i)\b(FROM|JOIN|USING)\s+{new}\b", lambda m: f"{m[1]} {name}", body)
     statements = statements_in(known_as, body, by_row=True)
     for each in statements:

@@ -100,6 +100,66 @@ def test_a_trigger_may_move_rows_onward_or_expire_them(load, new_connection, tri
     assert (rows_of(db), rows_of(db, "final")) == (left, moved)
 
 
+DOUBLES = "DELETE FROM t WHERE id < (SELECT MAX(u.id) FROM t u WHERE u.x = t.x)"
+FILTER = "DELETE FROM t WHERE x = 'a'"
+TAKEN = "DELETE FROM t WHERE id IN (SELECT new.id FROM inserted new)"
+
+
+@pytest.mark.parametrize(
+    ("body", "left"),
+    [
+        (f"INSERT INTO other (id) SELECT new.id FROM inserted new; {DOUBLES}", None),
+        (f"INSERT INTO other (id) SELECT new.id FROM inserted new; {FILTER}", None),
+        (f"INSERT INTO other (id) SELECT COUNT(*) FROM t; {TAKEN}", None),
+        (f"UPDATE other SET id = id + 1; {TAKEN}", None),
+        (f"INSERT INTO other SELECT * FROM t WHERE id > 5; {DOUBLES}", None),
+        (f"INSERT INTO other SELECT * FROM t WHERE x = 'b'; {FILTER}", None),
+        (f"INSERT INTO other SELECT * FROM t WHERE x = 'a'; {FILTER}", ""),
+        (f"INSERT INTO other SELECT new.id, UPPER(new.x) FROM inserted new; {DOUBLES}", "2,a"),
+        (f"INSERT INTO other (id) SELECT new.id FROM inserted new; {TAKEN}", ""),
+    ],
+)
+def test_a_trigger_moves_only_the_rows_that_it_passes_on(load, db, body, left):
+    db.script("CREATE TABLE t (id INT, x VARCHAR(5)); CREATE TABLE other (id INT, x VARCHAR(5))")
+    add_trigger(db, body if db.dialect == "tsql" else body.replace(" FROM inserted new", ""))
+    error = load(db, "1,a 2,a", mode="append")
+    assert NOT_KEPT in error if left is None else not error
+    assert (rows_of(db), len(db.text("other"))) == (left or "", 0 if left is None else 2)
+
+
+@pytest.mark.parametrize("db", ["sqlite", "postgres"], indirect=True)
+def test_a_trigger_that_logs_the_rows_that_it_picks_has_not_moved_them(load, db):
+    db.script("CREATE TABLE t (id INT, x TEXT); CREATE TABLE log (id INT)")
+    body = f"INSERT INTO log VALUES (new.id); {CLEAR}"
+    if db.dialect == "sqlite":
+        db.script(f"CREATE TRIGGER a AFTER INSERT ON t WHEN new.x = 'no' BEGIN {body}; END")
+    else:
+        add_trigger(db, f"IF new.x = 'no' THEN {body}; END IF")
+    assert NOT_KEPT in load(db, "1,no", mode="append")
+    assert (load(db, "1,a", mode="append"), rows_of(db)) == ("", "1,a")
+
+
+@pytest.mark.parametrize(
+    ("trigger", "kept"),
+    [
+        ("AFTER INSERT AS DELETE FROM t OUTPUT deleted.id INTO other (id) WHERE x = 'no'", None),
+        ("AFTER INSERT AS DELETE FROM t OUTPUT deleted.* INTO other WHERE x = 'no'", "1,a"),
+        ("INSTEAD OF INSERT AS INSERT INTO other (id) SELECT id FROM inserted", ""),
+        (
+            "INSTEAD OF INSERT AS INSERT INTO other (id) SELECT id FROM inserted "
+            "INSERT INTO t SELECT * FROM inserted WHERE x <> 'no'",
+            None,
+        ),
+    ],
+)
+def test_a_log_hides_no_lost_row_on_sqlserver(load, new_connection, trigger, kept):
+    db = new_connection("tsql")
+    db.script("CREATE TABLE t (id INT, x VARCHAR(5)); CREATE TABLE other (id INT, x VARCHAR(5))")
+    db.script(f"CREATE TRIGGER a ON t {trigger}")
+    error = load(db, "1,a 2,no", mode="append")
+    assert (NOT_KEPT in error, bool(error), rows_of(db)) == (kept is None, kept is None, kept or "")
+
+
 def test_a_trigger_may_move_rows_to_a_namesake_in_another_schema(load, new_connection):
     db = new_connection("postgres")
     db.script("CREATE TABLE t (id INT, x TEXT); CREATE SCHEMA dw; CREATE TABLE dw.t (LIKE t)")
@@ -126,10 +186,11 @@ def test_a_rule_neither_drops_new_rows_nor_keeps_replaced_ones(load, new_connect
 def test_a_trigger_that_runs_instead_skips_no_row_on_sqlserver(load, new_connection):
     db = new_connection("tsql")
     db.script(
-        "CREATE TABLE t (id INT PRIMARY KEY, x VARCHAR(5))\nGO\n"
+        "CREATE TABLE t (id INT PRIMARY KEY, x VARCHAR(5)); CREATE TABLE seen (id INT)\nGO\n"
         "CREATE TRIGGER a ON t INSTEAD OF INSERT AS "
         "INSERT INTO t SELECT * FROM inserted WHERE x <> 'no'\nGO\n"
         "CREATE TRIGGER b ON t INSTEAD OF UPDATE AS "
+        "INSERT INTO seen SELECT id FROM inserted "
         "UPDATE t SET x = i.x FROM t JOIN inserted i ON i.id = t.id WHERE i.x <> 'no'"
     )
     assert NOT_KEPT in load(db, "1,a 2,no", mode="append")

@@ -15,7 +15,9 @@ class KeptRows:
         self._staging, self._table, self._quoted = staging, table, database.quote(table)
         self._triggers = triggers_of(database, table)
         self._before = None
-        is_at_risk = any(each.drops_rows and not each.passes_on for each in self._triggers)
+        names = {column.name.lower() for column in load.columns}
+        passed = any(each.runs_on_insert and each.passes_on for each in self._triggers)
+        is_at_risk = any(each.may_lose_rows(names, are_passed_on=passed) for each in self._triggers)
         if is_at_risk and database.object_type(table) == "table":
             self._bulk.lock_table(table)
             self._before = self._bulk.count(table)
@@ -27,8 +29,6 @@ class KeptRows:
         count = self._bulk.count(self._table)
         if count >= self._before + inserted:
             return False
-        if not count and any(each.passes_on for each in self._triggers):
-            return False  # One trigger moves the rows onward, and another clears up.
         if self._load.mode == "upsert":
             return self._lacks_a_key()
         if count < inserted or not (columns := self._unchanged_columns()):
