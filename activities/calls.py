@@ -45,6 +45,7 @@ class RunRef(BaseModel):
     pipeline: str
     started: datetime
     rerun_of: str | None = None
+    parent: str | None = None
     retry_seconds: int
     backfill: bool = False
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from activities.onward_rows import blind_inserts, keeps_rows
-from activities.surrounding_steps import OtherStep, StepsAround, changes_source, is_in_a_loop
+from activities.surrounding_steps import OtherStep, StepsAround, is_in_a_loop
 from shared.copy.files.file_stores import Place, locate_source
 from shared.copy.model import Copy, Plan
 from shared.copy.opening import Opened
@@ -12,6 +12,7 @@ from shared.copy.sql_addresses import target_table
 from shared.copy.staged_files import StagedLoad, last_staged
 from shared.errors import PermanentError
 from shared.lake import File
+from shared.runs.table_readers import selects_of
 from shared.tsql.database_facts import trigger_statements
 from shared.tsql.row_flow import table_at
 
@@ -29,8 +30,10 @@ def _refuse_same_rows(opened: Opened, around: StepsAround, last: StagedLoad) -> 
         return
     if opened.load.mode != "replace" and keeps_rows(table_at(target_table(copy))):
         return  # `rows_left_behind` answers for a table that is not emptied.
-    if changes_source(copy, steps := _steps_after(copy, around, last)):
-        return
+    steps = _steps_after(copy, around, last)
+    read = {table for each in selects_of(dict(params)) for table in each.reads}
+    if any(each.target in read for step in steps for each in step.statements):
+        return  # A step changes the source.
     may_be_snapshot = not (is_in_a_loop(copy) or days_picked(params))
     if danger := next(_dangers(copy, steps, may_be_snapshot), ""):
         raise PermanentError(

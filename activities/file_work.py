@@ -23,6 +23,7 @@ from shared.lake import File
 from shared.lake.finding import note_listing
 from shared.runs import ledger
 from shared.runs.ledger import Status
+from shared.runs.replacements import note_whole_files
 from shared.wording import count_of
 
 _PART_BYTES = 256 * 1024 * 1024
@@ -47,6 +48,9 @@ def run_file_work(job: Job, work: FileWork, planner: Planner = plan_files) -> Ou
         f"{job.run.id}/{name}",
         FileTally(),
     )
+    if work.target and plan.tasks:
+        step = ledger.get_item(job.run.id, job.position)
+        note_whole_files(work.place(work.target).name, job.run.id, step)
     shares = _shares(plan.tasks, work.concurrency)
     if len(shares) <= 1:
         tally = do_tasks(work, plan.tasks, by, job.is_cancelled)

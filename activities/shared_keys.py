@@ -14,7 +14,7 @@ from shared.copy.receipts import CONTAINER
 from shared.data.digests import fingerprint
 from shared.runs import ledger
 from shared.runs.ledger import Status
-from shared.runs.shared_tables import lineage, without_keys
+from shared.runs.shared_tables import outermost_place, without_keys
 
 if TYPE_CHECKING:
     from shared.copy.load_checks import CheckedLoad
@@ -31,8 +31,8 @@ def why_keys_collide(opened: Opened, checked: "CheckedLoad") -> str | None:
     is_exempt = params.allow_shared_keys or params.source_address.holds_files or copy.extension
     if is_exempt or not is_compared or not is_in_a_loop(copy):
         return None
-    places = list(lineage(copy.run_id, copy.step))[::-1]
-    run, item = places[0][0], "/".join(path for _, path in places)
+    run, item = outermost_place(copy.run_id, copy.step)
+    assert run
     target = [opened.stream.ends[1], *period_of(params.target, params.run_date) * is_by_table]
     name = fingerprint(without_keys(item), *target, params.key, params.partition_key)
     samples = KeySamples(f"{CONTAINER}/loop-keys/{fingerprint(run.pipeline, name)}", params)

@@ -44,7 +44,7 @@ def new_step(function: str, call: Call, given: Prepared) -> Item:
     """A named step as it begins: pending or, in a rerun, perhaps as it was done before."""
     assert call.step
     step = row_for(function, call.step, given)
-    if not (call.run.rerun_of and step.kind == "step"):
+    if not ((call.run.rerun_of or call.run.parent) and step.kind == "step"):
         return step
     earlier = EarlierRuns(call.run.id, call.run.rerun_of)
     found = earlier.latest(step.position)

@@ -26,9 +26,8 @@ from shared.runs import catalog, ledger
 from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.ledger.model import step_path
 from shared.runs.shared_tables import lineage, with_children, without_keys
-from shared.runs.table_readers import code_of
+from shared.runs.table_readers import code_of, selects_of
 from shared.sql.called_code import has_call, with_procedures
-from shared.sql.names import split_table_address
 from shared.tsql.database_facts import add_facts
 from shared.tsql.row_flow import FETCHED, RowFlow, Table, Verb, statements_in, table_at
 
@@ -96,11 +95,6 @@ def may_read_table(node: Node, address: str) -> bool:
     return any(step.may_need(table_at(address)) for step in steps)
 
 
-def changes_source(copy: Copy, steps: list[OtherStep]) -> bool:
-    read = {table for each in _selects(dict(copy.params)) for table in each.reads}
-    return any(each.target in read for step in steps for each in step.statements)
-
-
 def is_in_a_loop(copy: Copy) -> bool:
     return any("[" in path for _, path in lineage(copy.run_id, copy.step))
 
@@ -150,12 +144,12 @@ def _add_written(other: OtherStep, node: Node, seen: list[Item]) -> OtherStep:
     if is_hidden:
         _add_seen(other, seen)
     elif node.kind == "for_each":
-        other.statements = _selects({"source": node.subject})
+        other.statements = selects_of({"source": node.subject})
     elif code:
         database = str(node.arguments["database"])
         other.statements = statements_in(database, code, by_row="{item" in code)
     elif node.label == "lookup":
-        other.statements = _selects(node.arguments)
+        other.statements = selects_of(node.arguments)
     elif node.label == "copy":
         _add_copy(other, node.arguments, str(node.arguments["target"]))
     if node.label in ("copy", "move"):
@@ -247,7 +241,7 @@ def _add_seen(other: OtherStep, steps: list[Item]) -> None:
             tables = (each for each in step.files if each.startswith("sql:"))
             _add_copy(other, given, next(tables, str(given.get("target"))))
         elif not ran:
-            other.statements += _selects(given)
+            other.statements += selects_of(given)
         if step.files or step.made or step.rows_written or ran:
             other.passes_on += [*(step.read or ()), *inputs_of(given)]
 
@@ -266,24 +260,13 @@ def _filled(given: dict[str, Any]) -> dict[str, Any]:
     return given | {"source": source}
 
 
-def _selects(given: dict[str, Any]) -> list[RowFlow]:
-    """What a copy, a lookup or a loop with these parameters reads of a database."""
-    source, query = str(given.get("source", "")), given.get("query")
-    database = split_table_address(source)[0] if source[:4] == "sql:" else given.get("database")
-    if not isinstance(database, str):
-        return []
-    if isinstance(query, str):
-        return statements_in(database, query)
-    return [RowFlow("select", FETCHED, {table_at(source)})] if source else []
-
-
 def _add_copy(other: OtherStep, given: dict[str, Any], address: str) -> None:
     if "{run_date" in (written := str(given.get("target"))) and is_shared_by_dates(written):
         address = written  # This run's month may not be that of the run that was seen.
     mode, target = mode_of(given), table_at(address)
     other.copied_to.add(target)
     keys = ",".join(key) if isinstance(key := given.get("key"), list) else str(key or "")
-    for statement in _selects(given) or [RowFlow("select", FETCHED)]:
+    for statement in selects_of(given) or [RowFlow("select", FETCHED)]:
         statement.target = target
         statement.verb = _VERB_OF_MODE.get(mode, "insert")
         statement.has_stamp |= "{run_" in str(given.get("add_columns"))

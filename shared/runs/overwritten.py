@@ -6,15 +6,17 @@ step that would read the wrong rows fails. So does a loop's item that would lose
 
 from collections.abc import Iterator
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
 from shared.errors import PermanentError
 from shared.runs import ledger
 from shared.runs.gone_files import has_lost_its_source
-from shared.runs.ledger import Item, RunRecord, Status
+from shared.runs.held_steps import done_about, leaves
+from shared.runs.ledger import Item, Status
 from shared.runs.replacements import (
     Replacement,
+    is_whole_copy,
     note_replacement,
     overwritten,
     target_key,
@@ -23,11 +25,19 @@ from shared.runs.replacements import (
 from shared.runs.shared_tables import (
     emptied_or_cleared,
     lineage,
+    outermost_place,
     steps_around,
     with_children,
     without_keys,
 )
-from shared.runs.table_readers import changes, is_seen_to_read, may_add_rows, may_take_rows
+from shared.runs.table_readers import (
+    changes,
+    is_seen_to_read,
+    may_add_rows,
+    may_change_unseen,
+    may_need,
+    may_take_rows,
+)
 from shared.sql.names import table_keys
 
 Refill = Literal["alone", "with later steps"]
@@ -53,8 +63,8 @@ def needed_refill(run_id: str, step: Item) -> Refill | None:
 
 
 def _refill(run_id: str, step: Item, address: str, by: Replacement) -> Refill | None:
-    is_filled = target_key(address) in map(target_key, [*step.files, *step.made, *step.replaced])
-    if step.input.get("archive") or not (is_filled or _is_preparation(run_id, step, address, by)):
+    took_its_source = step.input.get("archive") or (is_whole_copy(step) and step.removed)
+    if took_its_source or not _stages(run_id, step, address, by):
         return None
     if (done := _done_before_need(run_id, step, address, by)) is None:
         return None
@@ -67,8 +77,10 @@ def _refill(run_id: str, step: Item, address: str, by: Replacement) -> Refill | 
     return "alone" if onward else "with later steps"
 
 
-def _is_preparation(run_id: str, step: Item, address: str, by: Replacement) -> bool:
-    """Whether it emptied the table for later steps, and did not tidy up after earlier ones."""
+def _stages(run_id: str, step: Item, address: str, by: Replacement) -> bool:
+    """Whether it filled or emptied that for later steps, and did not tidy up after earlier ones."""
+    if target_key(address) in map(target_key, [*step.files, *step.made, *step.replaced]):
+        return True
     if is_seen_to_read(step, address) or _is_within(by, run_id, step.parent):
         return False
     beside = {each.key: each for each in ledger.named_steps(run_id, step.parent)}
@@ -87,7 +99,7 @@ def _done_before_need(run_id: str, step: Item, address: str, by: Replacement) ->
             if _replaces(each, address) and not has_failed:
                 return None
             has_failed |= not each.status.is_fine
-            done += (s for s in _leaves(scope.run_id, each) if s.status == Status.SUCCEEDED)
+            done += done_about(scope.run_id, each, address)
         if has_failed or not scope.has_succeeded:
             return done
         if any(may_take_rows(each, address) for each in done):
@@ -98,18 +110,6 @@ def _done_before_need(run_id: str, step: Item, address: str, by: Replacement) ->
 def _replaces(step: Item, address: str) -> bool:
     is_emptied = bool(table_keys([address]) & emptied_or_cleared(step))
     return is_emptied or target_key(address) in targets_of(step)
-
-
-def _leaves(run_id: str, step: Item) -> Iterator[Item]:
-    """A step, or the steps that it holds."""
-    if step.child:
-        yield from (s for s in with_children([step]) if not (s.child or s.holds_steps))
-    elif not step.holds_steps:
-        yield step
-    else:
-        items = ledger.loop_items(run_id, step.loop) if step.loop else ()
-        for each in (*items, *ledger.named_steps(run_id, step.path)):
-            yield from _leaves(run_id, each)
 
 
 def _scopes(run_id: str, step: Item, *, with_running: bool = False) -> Iterator[_Scope]:
@@ -156,19 +156,48 @@ def _is_within(by: Replacement, run_id: str, scope: str) -> bool:
 
 
 def refuse_reading_overwritten(run_id: str, step: Item, old: Item | None) -> None:
-    """For a step of a rerun that is about to run. `old` is the step as it ran before."""
-    around = sorted(steps_around(run_id, step.path), key=lambda s: str(s.reached))
-    last = {key: each for each in around for key in targets_of(each)}
-    for key, filling in ((key, each) for key, each in last.items() if each.reused_from):
-        address = targets_of(filling)[key]
-        if not any(is_seen_to_read(each, address) for each in (step, old) if each):
-            continue
-        by = overwritten(run_id, filling).get(address)
-        if by and not _is_within(by, run_id, filling.parent):
+    """For a step that is about to run in a rerun, or in its child. `old` is as it ran before."""
+    places = list(lineage(run_id, step.path))
+    if not any(run.rerun_of for run, _ in places):
+        return
+    around = [(run.id, each) for run, path in places for each in steps_around(run.id, path)]
+    done = [each for each in around if each[1].status == Status.SUCCEEDED]
+    done.sort(key=lambda each: str(each[1].reached))
+    last = {
+        key: (at, filling, address)
+        for at, (_, holder) in enumerate(done)
+        for filling in with_children([holder], partial(ledger.named_steps, scope=""))
+        for key, address in targets_of(filling).items()
+    }
+    tries = [step, old] if old else [step]
+    for at, filling, address in last.values():
+        if filling.kept_result:
+            _refuse_losing_edits(done[at + 1 :], filling, address, tries)
+        its_run, holder = done[at]
+        is_reused = holder.reused_from or filling.reused_from
+        by = overwritten(its_run, filling).get(address) if is_reused else None
+        if by and not _is_within(by, its_run, holder.parent):
+            is_staged = _stages(holder.child or its_run, filling, address, by)
+            if any((may_need if is_staged else is_seen_to_read)(s, address) for s in tries):
+                raise PermanentError(
+                    f"{address} no longer holds what {filling.path} left there, as {by.path} of "
+                    f"the run {by.run_id} has replaced it. Rerun this run to fill it again or, if "
+                    "that fails too, start a new run."
+                )
+
+
+def _refuse_losing_edits(
+    later: list[tuple[str, Item]], refill: Item, address: str, readers: list[Item]
+) -> None:
+    """If a later step ran unreadable code before the table was filled again, and not since."""
+    for step in (s for run_id, each in later for s in done_about(run_id, each, address)):
+        is_lost = step.ended and refill.started and step.ended <= refill.started
+        is_lost = is_lost and may_change_unseen(step, address)
+        if is_lost and any(may_need(each, address) for each in readers):
             raise PermanentError(
-                f"{address} no longer holds what {filling.path} left there, as {by.path} of the "
-                f"run {by.run_id} has replaced it. Rerun this run to fill it again or, if that "
-                "fails too, start a new run."
+                f"{refill.path} has filled {address} again, and Lakefeed can't see whether "
+                f"{step.path} had changed those rows. To repeat it could double others. Start a "
+                "new run."
             )
 
 
@@ -189,7 +218,8 @@ def claim_target(run_id: str, position: str, address: str, *, may_lose_rows: boo
 
 def _unread_item(last: Replacement, new: Replacement, step: Item, address: str) -> str | None:
     """This step in another item of a loop, if it wrote other rows and nothing passed them on."""
-    (their_run, theirs), (our_run, ours) = _place(last), _place(new)
+    their_run, theirs = outermost_place(last.run_id, last.path)
+    our_run, ours = outermost_place(new.run_id, new.path)
     if not (their_run and our_run) or theirs == ours or without_keys(theirs) != without_keys(ours):
         return None
     if ledger.first_run(their_run).id != ledger.first_run(our_run).id:
@@ -201,15 +231,9 @@ def _unread_item(last: Replacement, new: Replacement, step: Item, address: str) 
     for scope in _scopes(last.run_id, other, with_running=True):
         if scope.holds_its_loop and _is_within(new, scope.run_id, scope.path):
             return theirs
-        later = (s for each in scope.later for s in _leaves(scope.run_id, each))
+        later = (s for each in scope.later for s in leaves(scope.run_id, each))
         if is_earlier_try and not scope.has_succeeded:
             break
         if any(s.status == Status.FAILED or may_take_rows(s, address) for s in later):
             break
     return None
-
-
-def _place(by: Replacement) -> tuple[RunRecord | None, str]:
-    """The outermost run, and the step's path from there."""
-    places = list(lineage(by.run_id, by.path))[::-1]
-    return places[0][0] if places else None, "/".join(path for _, path in places)

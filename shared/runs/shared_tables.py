@@ -47,6 +47,12 @@ def lineage(run_id: str, path: str) -> Iterator[tuple[RunRecord, str]]:
             yield parent, _call_of(child.id, parent.id)
 
 
+def outermost_place(run_id: str, path: str) -> tuple[RunRecord | None, str]:
+    """The outermost run, unless the step's own has been purged, and the step's path from there."""
+    places = list(lineage(run_id, path))[::-1]
+    return places[0][0] if places else None, "/".join(path for _, path in places)
+
+
 def note_call(child_id: str, parent_id: str, path: str) -> None:
     """To search the parent's steps for it would make a loop cost its length squared."""
     ledger.save_value(parent_id, f"call-{child_id}", path)

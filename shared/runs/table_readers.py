@@ -6,8 +6,9 @@ from typing import Any
 
 from shared.runs.ledger import Item, Status
 from shared.sql.called_code import with_procedures
-from shared.sql.names import table_keys
-from shared.tsql.row_flow import RowFlow, statements_in, table_at
+from shared.sql.names import split_table_address, table_keys
+from shared.tsql.database_facts import add_facts
+from shared.tsql.row_flow import FETCHED, RowFlow, statements_in, table_at
 from shared.tsql.table_use import takes_no_rows
 
 
@@ -22,6 +23,17 @@ def code_of(given: dict[str, Any]) -> str:
         "…" in text or text.startswith("{") or text.endswith(".sql") or "{" in str(procedure)
     )
     return "" if is_hidden else with_procedures(database, text)
+
+
+def selects_of(given: dict[str, Any]) -> list[RowFlow]:
+    """What a copy, a lookup or a loop with these parameters reads of a database."""
+    source, query = str(given.get("source", "")), given.get("query")
+    database = split_table_address(source)[0] if source[:4] == "sql:" else given.get("database")
+    if not isinstance(database, str):
+        return []
+    if isinstance(query, str):
+        return statements_in(database, query)
+    return [RowFlow("select", FETCHED, {table_at(source)})] if source else []
 
 
 def reads(step: Item, address: str) -> bool:
@@ -54,6 +66,18 @@ def is_seen_to_read(step: Item, address: str) -> bool:
     return path in (step.read or {}) or path == source
 
 
+def may_need(step: Item, address: str) -> bool:
+    """As `is_seen_to_read`, or by a query, through a view, or in code that can't be read."""
+    flows = [*_flows(step), *selects_of(step.input)] if address.startswith("sql:") else []
+    is_hidden = any(add_facts(each).may_need(table_at(address)) for each in flows)
+    return is_hidden or is_seen_to_read(step, address)
+
+
+def may_change_unseen(step: Item, address: str) -> bool:
+    flows = _flows(step) if address.startswith("sql:") else []
+    return any(each.is_unreadable_beside(table_at(address)) for each in flows)
+
+
 def may_take_rows(step: Item, address: str) -> bool:
     """Of a table or a file. A view, a driver of its own or another program may hide that."""
     if step.status == Status.SKIPPED:
@@ -67,7 +91,7 @@ def may_take_rows(step: Item, address: str) -> bool:
         return is_named or not (is_copy or step.sql) or "procedure" in given
     if is_copy:
         return str(step.input.get("source")).startswith("sql:")
-    table, scripts = table_at(address), _scripts(step).items()
+    table, scripts = table_at(address), scripts_of(step).items()
     return not (scripts and all(takes_no_rows(name, code, table) for name, code in scripts))
 
 
@@ -87,7 +111,7 @@ def may_add_rows(step: Item, address: str) -> bool:
     return not flows or any(s.verb not in ("select", "delete") and s.target != table for s in flows)
 
 
-def _scripts(step: Item) -> dict[str, str]:
+def scripts_of(step: Item) -> dict[str, str]:
     """By database: what its input shows, or else what it was seen to run."""
     given = step.input
     if isinstance(service := given.get("service"), dict):  # A factory's activity.
@@ -101,7 +125,7 @@ def _scripts(step: Item) -> dict[str, str]:
 
 
 def _flows(step: Item) -> list[RowFlow]:
-    return [each for name, code in _scripts(step).items() for each in statements_in(name, code)]
+    return [each for name, code in scripts_of(step).items() for each in statements_in(name, code)]
 
 
 def _database(step: Item) -> str:

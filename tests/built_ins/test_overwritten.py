@@ -1,6 +1,7 @@
 """A table or a file that another item, child run or pipeline has replaced since a step wrote it."""
 
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -41,6 +42,7 @@ def run(scratch):
         else:
             loop += 'uses = "one"\nn = "{item}"'
         bodies = {"one": body, "other": body, "staging": f"stage = {STAGE}"}
+        bodies["merging"] = f"merge = {MERGE}"
         others = (f"[{p}]\nparams = {{ n = 0 }}\n[{p}.steps]\n{b}" for p, b in bodies.items())
         Path("pipelines.toml").write_text("\n".join(["samples = false", *others, loop]))
         if how == "pipelines":
@@ -115,3 +117,93 @@ def test_items_may_replace_a_target_with_the_same_rows_or_read_it_through_a_view
     scratch.execute("dw", "CREATE VIEW staged AS SELECT id FROM stage")
     same, merge = copy("lake:raw/1.csv", "sql:dw/kept"), MERGE.replace("stage", "staged")
     assert (run("children", same, STAGE, merge).error, ids(scratch, "final")) == (None, [1, 2, 3])
+
+
+HIDDEN_EDIT = '{ uses = "sql", database = "dw", procedure = "edit" }'
+HIDDEN_MERGE = '{ uses = "sql", database = "dw", procedure = "pass_on" }'
+
+
+@pytest.fixture
+def hidden_procedures(scratch, new_connection, postgres_url, monkeypatch):
+    """Their SQL is put together as they run."""
+    url = urlsplit(postgres_url)._replace(path=new_connection("postgres").name)
+    monkeypatch.setenv("SQL__DW__CONNECTION", url.geturl())
+    bodies = {"edit": "UPDATE stage SET id = id * 10", "pass_on": "INSERT INTO final TABLE stage"}
+    for name, body in bodies.items():
+        code = f"BEGIN EXECUTE ''{body}''; END"
+        scratch.execute("dw", f"CREATE PROCEDURE {name}() LANGUAGE plpgsql AS '{code}'")
+
+
+@pytest.mark.parametrize(
+    ("how", "stage", "merge"),
+    [
+        ("children", [STAGE], MERGE),
+        ("items", REFILLED, HIDDEN_MERGE),
+        ("items", [BY_A_CHILD], MERGE.replace("stage", "staged")),
+        ("items", [STAGE], '{ uses = "merging" }'),
+    ],
+)
+def test_edits_by_unreadable_code_are_not_lost(scratch, hidden_procedures, run, how, stage, merge):
+    scratch.execute("dw", "CREATE VIEW staged AS SELECT id FROM stage")
+    failed = run(how, *stage, HIDDEN_EDIT, GATE, merge)
+    for _ in range(2):
+        failed = scratch.rerun(failed)
+        assert "tart a new run" in failed.error
+    assert ids(scratch, "final") == [10, 30]
+
+
+def test_a_rerun_that_needs_no_staged_rows_goes_on_after_unreadable_code(
+    scratch, hidden_procedures, run
+):
+    failed = run("items", STAGE, HIDDEN_MERGE, GATE, sql("INSERT INTO kept SELECT 1 FROM gate"))
+    assert (scratch.rerun(failed).error, ids(scratch, "final")) == (None, [1, 2, 3])
+
+
+ENDS = f'source = "{SOURCE}", target = "lake:work/tmp.csv"'
+WHOLE = f'{{ uses = "copy", format = "binary", {ENDS} }}'
+MOVED = f'{{ uses = "move", overwrite = true, {ENDS} }}'
+PUBLISH = copy("lake:work/tmp.csv", "sql:dw/t{params.n}")
+
+
+@pytest.mark.parametrize("how", ["items", "pipelines"])
+def test_a_file_that_was_copied_whole_is_staged_again(scratch, run, how):
+    assert scratch.rerun(run(how, WHOLE, GATE, PUBLISH)).error is None
+    assert [ids(scratch, f"t{n}") for n in (1, 2, 3)] == [[1], [2], [3]]
+
+
+def test_a_file_that_was_moved_and_then_overwritten_fails_its_reader(scratch, run):
+    assert "no longer holds" in scratch.rerun(run("pipelines", MOVED, GATE, PUBLISH)).error
+
+
+@pytest.mark.parametrize(
+    ("uses", "others"), [('"copy"', 0), ('"move", overwrite = true', 21), (None, 0)]
+)
+def test_whole_files_overwrite_a_staged_one_and_a_person_corrects_it(scratch, run, uses, others):
+    scratch.write("raw/2.json", '[{"id": 2}]')
+    stage = copy("lake:raw/2.json", "lake:work/tmp.csv")
+    whole = f'{{ uses = {uses or repr("copy")}, source = "lake:new/", target = "lake:work/" }}'
+    steps = f"[job.steps]\na = {stage}\nb = {GATE}\nc = {PUBLISH}".replace("{params.n}", "2")
+    Path("pipelines.toml").write_text(f"samples = false\n{steps}\n[other.steps]\na = {whole}")
+    failed = scratch.run("job")
+    for path in [*(f"new/{n}.csv" for n in range(others)), f"{'new' if uses else 'work'}/tmp.csv"]:
+        scratch.write(path, "id\n9\n")
+    assert not uses or scratch.run("other").error is None
+    scratch.execute("dw", "DELETE FROM gate")
+    assert (scratch.rerun(failed).error, ids(scratch, "t2")) == (None, [2 if uses else 9])
+
+
+def test_a_loop_fills_again_what_a_later_loop_has_yet_to_pass_on(scratch, run):
+    def loop(name, step):
+        return f"{name} = {{ for_each = [1, 2, 3, 4], {step[1:]}\n".replace("params.n", "item")
+
+    file = "lake:work/{params.n}.csv"
+    steps = loop("a", copy(SOURCE, file)) + loop("b", copy(file, "sql:dw/t{params.n}"))
+    steps += f"c = {GATE.replace('{params.n}', '2')}\n" + loop("d", copy(file, "sql:dw/u{item}"))
+    steps += "[other.steps]\n" + loop("a", copy("lake:raw/9.csv", file))
+    Path("pipelines.toml").write_text(f"samples = false\n[job.steps]\n{steps}")
+    for n in (4, 9):
+        scratch.write(f"raw/{n}.csv", f"id\n{n}\n")
+    failed, _ = scratch.run("job"), scratch.run("other")
+    scratch.execute("dw", "DELETE FROM gate")
+    assert scratch.rerun(failed).error is None
+    assert [ids(scratch, f"{t}{n}") for t in "tu" for n in (1, 2, 3, 4)] == [[1], [2], [3], [4]] * 2
