@@ -1,6 +1,7 @@
 """Which step last replaced or emptied each table and file, whatever its run or pipeline."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from itertools import accumulate
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel
 from shared import settings
 from shared.copy.files.file_stores import noted_file
 from shared.documents import Documents
+from shared.errors import ConflictError
 from shared.runs import ledger
 from shared.runs.ledger import Item
 from shared.runs.shared_tables import emptied_addresses
@@ -75,7 +77,8 @@ def is_replaced_since(step: Item, address: str) -> bool:
 
 def note_whole_files(place: str, run_id: str, step: Item) -> None:
     """Before they are written to that file or folder. A note for each would slow a large copy."""
-    note_replacement(f"{place.rstrip('/')}/*", run_id, step)
+    with suppress(ConflictError):  # A loop's other items have just noted the same folder.
+        note_replacement(f"{place.rstrip('/')}/*", run_id, step)
 
 
 def overwritten(run_id: str, step: Item) -> dict[str, Replacement]:
