@@ -26,6 +26,8 @@ UNTIDY = f"{HIDDEN}untidy_"
 """With a number: that column of the key as its file spelt it, or null where that was tidy."""
 WATERMARK = f"{HIDDEN}watermark"
 """The watermark's value, which need not be among the chosen columns."""
+NEVER_LOADED = f"{HIDDEN}never_loaded"
+"""True for a row that no load can have had, however low its watermark."""
 WHOLE_RECORD = "$"
 """The one column of records that are not flattened."""
 

@@ -8,6 +8,7 @@ import pytest
 
 from shared import sql
 from shared.copy import reading
+from shared.copy.incremental import filtering
 from shared.copy.preview import preview
 from shared.copy.sources import api_reading
 from shared.errors import UsageError
@@ -217,3 +218,33 @@ def test_a_key_that_only_counts_within_a_parent_loses_no_rows(orders, run):
     for order in list(orders)[1:]:
         del orders[order]
     assert run("copy", **given | {"target": "sql:dw/One"}, key="id").status == "Succeeded"
+
+
+@pytest.mark.parametrize("remembered", [1, 5000])
+@pytest.mark.parametrize("key", [[], ["id"]], ids=["append", "upsert"])
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"watermark": "at", "watermark_param": "since"},
+        {"watermark": "at"},
+        {"watermark": "parent.at"},
+    ],
+)
+def test_a_new_parent_brings_its_older_children(api, run, monkeypatch, given, key, remembered):
+    monkeypatch.setattr(filtering, "ROWS_REMEMBERED", remembered)
+    monkeypatch.setattr(reading, "ACTIVITY_SECONDS", -1)
+
+    def respond(request):
+        n = int(request.path.split("/")[2])
+        rows = [{"id": n * 10 + k, "at": n * 10 + k} for k in (1, 2, 3)]
+        return reply([row for row in rows if row["at"] >= int(request.args.get("since", 0))])
+
+    api.before = respond
+    given = given | {"source": "api:shop/orders/{parent.id}/lines", "target": "sql:dw/t"}
+    given |= {"parent": "lake:in-box/orders.csv", "key": key, "mode": "upsert" if key else "append"}
+    for ids in ([5, 7], [2, 5, 7], [5, 7], [2, 5, 7]):
+        put("in-box/orders.csv", "id,at\n" + "".join(f"{n},{n}\n" for n in ids))
+        assert run("copy", **given).error is None
+    with sql.connect("dw") as database:
+        landed = sorted(row["id"] for row in database.select("SELECT id FROM t"))
+    assert landed == [21, 22, 23, 51, 52, 53, 71, 72, 73]

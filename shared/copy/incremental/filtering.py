@@ -28,6 +28,7 @@ from shared.copy.incremental.watermark_columns import (
     at_most,
     highest_texts,
     ranks_of,
+    ranks_unless_new,
     refuse_local_dates,
     row_ranks,
     watermarks,
@@ -191,7 +192,8 @@ class IncrementalFilter:
         sent_whole = new_files if self.target_keeps_newer else {}
         for number, offset, rows in self._batches():
             ranks = row_ranks(rows)
-            too_old = self._too_old(ranks, None if number in sent_whole else old_floor)
+            known_from = None if number in sent_whole else old_floor
+            too_old = self._too_old(ranks_unless_new(rows), known_from)
             if number in new_files and too_old != self._too_old(ranks, None):
                 late_files.append(new_files[number])
             if number in repeats:

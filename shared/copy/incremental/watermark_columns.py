@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shared.copy.incremental.watermark import ceiling, rank
-from shared.data.batches import WATERMARK, origin_of
+from shared.data.batches import NEVER_LOADED, WATERMARK, origin_of
 from shared.data.settling import any_timestamp
 from shared.errors import PermanentError, UsageError
 
@@ -28,6 +28,14 @@ def watermarks(rows: pa.RecordBatch) -> pa.Array:
 
 def row_ranks(rows: pa.RecordBatch) -> pa.Array:
     return ranks_of(watermarks(rows))[0]
+
+
+def ranks_unless_new(rows: pa.RecordBatch) -> pa.Array:
+    """Null for the rows that are sure to be new, so that none of them counts as too old."""
+    ranks = row_ranks(rows)
+    if NEVER_LOADED not in rows.schema.names:
+        return ranks
+    return pc.if_else(rows[NEVER_LOADED].is_valid(), pa.scalar(None, RANK), ranks)
 
 
 def highest_text(texts: pa.Array, ranks: pa.Array) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from shared.copy.api_request import ApiRequest, has_parents_watermark, parent_fields
 from shared.copy.incremental.watermark import rank
-from shared.copy.incremental.watermark_columns import at_least, row_ranks
+from shared.copy.incremental.watermark_columns import at_least, ranks_unless_new
 from shared.copy.model import Batch, Copy, Part, Plan, Window
 from shared.copy.selection import (
     batch_for,
@@ -23,9 +23,9 @@ from shared.copy.selection import (
 from shared.copy.sources import api_reading
 from shared.copy.sources.api_check import check_paths
 from shared.copy.sources.api_identity import identity_of, slides, variant_of
-from shared.copy.sources.api_parents import Parents
+from shared.copy.sources.api_parents import Parents, is_new
 from shared.copy.sources.api_reading import ApiRead, Gathered, Tally
-from shared.data.batches import WATERMARK
+from shared.data.batches import NEVER_LOADED, WATERMARK
 from shared.data.digests import Digests
 from shared.data.record_batches import batch_of
 from shared.errors import PermanentError
@@ -81,7 +81,8 @@ class ApiSource:
         parents = self._parents
 
         def open_pager(parent: bytes, state: PagingState | None, seen: Digests | None) -> Pager:
-            return self._pager(parent, window.since, state, seen)
+            since = self._params.since if is_new(parent) else window.since
+            return self._pager(parent, since, state, seen)
 
         def checkpoint() -> bytes:
             if parents:
@@ -182,7 +183,9 @@ class ApiSource:
                 for field, values in zip(own.schema, own.columns, strict=True):
                     rows = with_column(rows, field, values)
             if window.since and self.applies_since:
-                tally.below_since += at_least(row_ranks(rows), rank(window.since)[1]).false_count
+                tally.below_since += at_least(
+                    ranks_unless_new(rows), rank(window.since)[1]
+                ).false_count
             yield Batch(rows, fields=steady_fields(some, self._params))
         skipped, tally.repeats = tally.repeats, 0
         yield Batch(_NO_ROWS, rejected=rejected, skipped=skipped)
@@ -194,13 +197,15 @@ class ApiSource:
     def _inherited(self, gathered: list[Gathered]) -> pa.RecordBatch | None:
         """For each record, the columns that come from its parent."""
         added = {n: text for n, text in self._params.add_columns.items() if parent_fields(text)}
-        names = [*added, *[WATERMARK] * self._by_parent]
+        names = [*added, *[NEVER_LOADED] * bool(self._params.watermark)]
+        names += [WATERMARK] * self._by_parent
         if not (names and self._parents):
             return None
         values = []
         for each in gathered:
             fill, mark = self._fill(each.parent), self._parents.fields(each.parent)[1]
-            values.append([*(_added_value(fill, text) for text in added.values()), mark])
+            own = [_added_value(fill, text) for text in added.values()]
+            values.append([*own, is_new(each.parent) or None, mark])
         finders = {name: itemgetter(at) for at, name in enumerate(names)}
         owners = [at for at, each in enumerate(gathered) for _ in each.records]
         return batch_of(values, flatten=False, hidden=finders).select(names).take(owners)
@@ -215,7 +220,10 @@ class ApiSource:
         tally, notes = reading.tally, []
         facts = {"pages": tally.pages, "records": redact_record(tally.records_path)}
         if self._parents:
-            facts |= {"parents": reading.parents.count, "_parent": reading.parents.facts}
+            facts |= {
+                "parents": reading.parents.count,
+                "_parent": self._parents.facts(reading.parents),
+            }
             if note := reading.parents.facts.get("note"):
                 notes.append(f"In `parent`: {note}")
         elif tally.total is not None:
