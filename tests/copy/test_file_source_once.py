@@ -398,6 +398,20 @@ def test_a_reset_that_would_drop_archived_rows_can_be_taken_back(load):
     assert landed() == [1, 2]
 
 
+@pytest.mark.parametrize("archive", [None, "lake:raw/done"])
+@pytest.mark.parametrize("together", [False, True])
+def test_an_export_of_the_month_to_date_is_not_appended_whole_again(load, together, archive):
+    put("raw/in/s_01.csv", "n\n1\n2\n3\n")
+    together or load(archive=archive)
+    put("raw/in/s_02.csv", "n\n1\n2\n3\n4\n")
+    put("raw/in/s_03.csv", "n\n1\n2\n3\n4\n5\n")
+    put("raw/in/s_04.csv", "n\n1\n2\n3\n6\n7\n8\n")
+    assert "begins with all the rows of" in load("Failed", archive=archive).error
+    assert sorted(landed()) == [1, 1, 2, 2, 3, 3, 6, 7, 8]
+    load(archive=archive, changed_files="new")
+    assert len(landed()) == 18
+
+
 def test_the_record_does_not_grow_with_files_that_have_gone(load, monkeypatch):
     monkeypatch.setattr(loaded_files, "GONE_REMEMBERED", 2)
     remembered = []

@@ -3,7 +3,6 @@
 import codecs
 import math
 import sys
-from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
@@ -15,9 +14,9 @@ from shared.copy.files.file_digests import digest_of_file
 from shared.copy.files.file_endings import format_of
 from shared.copy.files.loaded_files import Comparison, LoadedFile, begins_with, has_only_grown
 from shared.copy.files.order_questions import ask_for_date_order, ask_if_renamed, order_with_last
-from shared.copy.files.series import original_of
 from shared.copy.model import Part, Plan, WaitingFile
 from shared.copy.sources.file_rows import FileRows
+from shared.copy.sources.repeating_files import cumulative_files, second_copies
 from shared.data.limits import MAX_RECORD_BYTES
 from shared.endings import is_packed
 from shared.errors import PermanentError
@@ -81,12 +80,8 @@ class FilePlanner:
     def plan(self) -> Plan:
         params, new = self._params, self._unloaded
         if params.write_mode != "upsert":
-            plan = Plan(parts=[self._part(file) for file in new], replaces=self._replaces)
-            copies = self._second_copies()
-            for part in (part for part in plan.parts if part.spec["path"] in copies):
-                part.spec["skip"] = sys.maxsize  # It is still recorded, and archived.
-                plan.note = f"Skipped as second copies: {len(copies):,}, such as {min(copies)}."
-            return plan
+            parts = [self._part(file) for file in new]
+            return self._without_repeats(Plan(parts=parts, replaces=self._replaces))
         corrected = self._corrected_files()
         kept = set(corrected)
         new = self._by_name([file for file in new if file not in kept])
@@ -110,24 +105,23 @@ class FilePlanner:
                 plan.maybe_renamed = self._renamed
         return plan
 
-    def _second_copies(self) -> set[str]:
-        """Such as `sales (1).csv`, if it has the bytes of `sales.csv` or of another copy of it."""
+    def _without_repeats(self, plan: Plan) -> Plan:
         if self._params.changed_files == "new":
-            return set()
-        new = {file.path: file for file in self._unloaded}
-        families, copies = defaultdict[str, list[str]](list), set[str]()
-        for path in sorted({*self._record, *new}, key=lambda p: (len(p), p)):
-            families[original_of(path)].append(path)
-        for original, paths in families.items():
-            if len(paths) == 1 or original not in paths:
-                continue
-            seen = {self._record[path].digest for path in paths if path not in new}
-            for file in (new[path] for path in paths if path in new):
-                old, digest = self._record.get(file.path), digest_of_file(self._lake, file)
-                if digest in seen and (old is None or old.has_left):
-                    copies.add(file.path)
-                seen.add(digest)
-        return copies
+            return plan
+        files = self._lake, self._unloaded, self._record
+        copies = second_copies(*files)
+        grown = {} if self._params.watermark else cumulative_files(*files)
+        for part in plan.parts:
+            if (path := part.spec["path"]) in copies:
+                part.spec["skip"] = sys.maxsize  # It is still recorded, and archived.
+                plan.note = f"Skipped as second copies: {len(copies):,}, such as {min(copies)}."
+            elif path in grown:
+                part.spec["refusal"] = (
+                    f"It begins with all the rows of {grown[path]}, which would be doubled. If "
+                    "each file repeats the last, give key or watermark. If its rows are its own, "
+                    "set changed_files to new."
+                )
+        return plan
 
     def _corrected_files(self) -> list[File]:
         """The changed files that keep their places. Lines that were only added are new rows."""
