@@ -387,3 +387,33 @@ def test_a_plus_in_an_address_picks_its_day(scratch):
         given = DAILY | {"source": source, "run_date": f"2025-03-{day:02}"}
         assert scratch.run("copy", **given).error is None
     assert values(scratch) == [10]
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "winner"),
+    [
+        ("s_2025-03-0{}.csv", "", 3),
+        ("20250301_0{}00/s.csv", "", 3),
+        ("s_0{}Mar2025.csv", "", 3),
+        ("s_2025-03-0{}.csv", "allow_earlier_dates = true", 2),
+        ("s_2025-03-0{}.csv", 'file_order = "modified"', 2),
+        ("shop_{}.csv", "", 2),
+    ],
+)
+def test_in_a_loop_over_files_a_late_date_yields(scratch, name, given, winner):
+    Path("pipelines.toml").write_text(f"""
+        [p.steps]
+        ls = {{ uses = "list_files", source = "lake:raw/in" }}
+        [p.steps.each]
+        for_each = "{{ls.rows}}"
+        steps.load.uses = "copy"
+        steps.load.source = "{{item.address}}"
+        steps.load.target = "sql:dw/landed"
+        steps.load.key = "id"
+        {given and f"steps.load.{given}"}
+        steps.tidy = {{ uses = "delete", source = "{{item.address}}" }}
+    """)
+    for n in (1, 3, 2):
+        scratch.write(f"raw/in/{name.format(n)}", f"id,v\n0,{n}\n{n},{n}\n")
+        assert scratch.run("p").error is None
+    assert values(scratch) == [winner, 1, 2, 3]

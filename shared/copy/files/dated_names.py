@@ -155,6 +155,14 @@ def has_date(path: str) -> bool:
     return bool(_best_readings([path], None))
 
 
+def moment_of(path: str, given: GivenOrder | None) -> str:
+    """Its date and time, to sort by. It is empty unless this one name leaves no doubt of them."""
+    readings = _best_readings([path], given)
+    sure = [each for each in readings if each[0] not in (_SIX_DIGITS, _ONLY_YEAR, _COUNTER)]
+    moments = {"T".join((*_days(path, form, order), _time(path, form))) for form, order in sure}
+    return moments.pop() if len(moments) == 1 else ""
+
+
 def _widths(names: list[str]) -> list[int]:
     """Of each number in names that differ only in numbers. None if all are equally long."""
     if len(set(map(len, names))) == 1 or len(set(map(series_of, names))) != 1:

@@ -16,6 +16,9 @@ import pyarrow.compute as pc
 
 from shared import stores
 from shared.copy.dated_targets import is_shared_by_dates, period_of
+from shared.copy.files.dated_names import moment_of
+from shared.copy.files.file_stores import locate_source
+from shared.copy.files.series import feed_of
 from shared.copy.keys import joined_keys
 from shared.copy.model import Copy, Load, Sink
 from shared.copy.opening import Opened
@@ -32,9 +35,17 @@ from shared.data.settling import AmbiguousError
 _SCHEMA = pa.schema({"key": pa.binary()})
 
 
+class _Dated(NamedTuple):
+    folder: str
+    """Of the keys of all its dates."""
+    moment: str
+    is_spelt: bool
+    """Whether its source's path gives the moment, and not the run's date."""
+
+
 class _KeyFile(NamedTuple):
     path: str
-    day: date
+    moment: str
     stream: str
     number: int
     """Of the load that wrote it."""
@@ -62,12 +73,14 @@ def skip_rows_of_later_dates(
 ) -> int:
     """Marks each row whose key a later date has written as skipped. Returns how many."""
     copy = opened.copy_
-    if not (files := _key_files(opened)):
+    if not (dated := _dated(opened)) or not (files := _key_files(dated)):
         return 0
     if _is_empty(copy, sink):
         _delete(files)
         return 0
-    later = [f for f in files if f.day > copy.params.run_date and is_other_source(copy, f.day)]
+    later = [file for file in files if file.moment > dated.moment]
+    if not dated.is_spelt:
+        later = [f for f in later if is_other_source(copy, date.fromisoformat(f.moment))]
     if copy.params.allow_earlier_dates or not later:
         return 0
     own = [keys.of(rows, chunk.part) for chunk in chunks for rows, _ in wanted_rows(chunk)]
@@ -93,11 +106,11 @@ def record_keys(
     opened: Opened, batches: Iterator[tuple[pa.RecordBatch, int]], keys: LoadKeys
 ) -> None:
     """`batches` are the spooled rows that the load is about to commit, each with its part."""
-    if not _applies(opened.copy_):
+    if not (dated := _dated(opened)):
         return
-    params, stream, number = opened.copy_.params, opened.stream.id, opened.load.number
-    path = f"{_folder(opened)}/{params.run_date}_{stream}_{number}"
-    never_committed = (f for f in _key_files(opened) if f.stream == stream and f.number >= number)
+    stream, number = opened.stream.id, opened.load.number
+    path = f"{dated.folder}/{dated.moment}_{stream}_{number}"
+    never_committed = (f for f in _key_files(dated) if f.stream == stream and f.number >= number)
     _delete(file for file in never_committed if file.path != path)
     options = pa.ipc.IpcWriteOptions(compression="zstd")
     with (
@@ -109,25 +122,36 @@ def record_keys(
                 writer.write_batch(pa.record_batch([each], _SCHEMA))
 
 
-def _applies(copy: Copy) -> bool:
-    params = copy.params
-    is_by_date = params.write_mode == "upsert" and not params.watermark and bool(copy.days_moving)
-    return is_by_date and is_shared_by_dates(params.target)
-
-
-def _folder(opened: Opened) -> str:
-    stream, params = opened.stream, opened.copy_.params
-    ends = ends_of_any_date(opened.copy_, stream.ends)
+def _dated(opened: Opened) -> _Dated | None:
+    copy, stream, params = opened.copy_, opened.stream, opened.copy_.params
+    if params.write_mode != "upsert" or params.watermark or not is_shared_by_dates(params.target):
+        return None
+    path = _spelt_path(copy)
+    if moment := moment_of(path, params.date_order):
+        ends = [feed_of(path), *stream.ends[1:]]
+    elif copy.days_moving:
+        ends = ends_of_any_date(copy, stream.ends)
+    else:
+        return None
     period = period_of(params.target, params.run_date)
     name = fingerprint(ends, stream.section, params.key, params.partition_key, *period)
-    return f"{CONTAINER}/dated-keys/{name}"
+    return _Dated(f"{CONTAINER}/dated-keys/{name}", moment or str(params.run_date), bool(moment))
 
 
-def _key_files(opened: Opened) -> list[_KeyFile]:
+def _spelt_path(copy: Copy) -> str:
+    """That of a source which a loop, a parameter or a person may have named for its date."""
+    params = copy.params
+    if copy.extension or params.file_order == "modified" or "{run_" in params.source:
+        return ""
+    source = params.source_address
+    return locate_source(source, copy.placeholders).name if source.holds_files else ""
+
+
+def _key_files(dated: _Dated) -> list[_KeyFile]:
     found = []
-    for file in stores.lake().list(_folder(opened)) if _applies(opened.copy_) else ():
-        day, stream, number = file.path.rpartition("/")[2].split("_")
-        found.append(_KeyFile(file.path, date.fromisoformat(day), stream, int(number)))
+    for file in stores.lake().list(dated.folder):
+        moment, stream, number = file.path.rpartition("/")[2].split("_")
+        found.append(_KeyFile(file.path, moment, stream, int(number)))
     return found
 
 
