@@ -248,3 +248,16 @@ def test_with_an_id_for_a_watermark_an_edited_row_is_not_added_again(scratch):
         assert appended(scratch, **given) == [1, 2, 3][:n]
     scratch.execute("s", "DELETE FROM t WHERE id = 3; INSERT INTO t VALUES (NULL, 99, 'another')")
     assert appended(scratch, **given) == [1, 2, 3, 3]
+
+
+@pytest.mark.parametrize(("answer", "old_rows"), [({"reset": True}, 0), ({"set": "4"}, 3)])
+def test_a_reseed_that_has_passed_the_watermark_asks(scratch, answer, old_rows):
+    scratch.execute("s", "CREATE TABLE t (id INTEGER PRIMARY KEY, amount INT, status TEXT)")
+    given = {"source": "sql:s/t", "watermark": "id"}
+    scratch.execute("s", "INSERT INTO t VALUES (1, 1, 'old'), (2, 2, 'old'), (3, 3, 'old')")
+    appended(scratch, **given)
+    scratch.execute("s", "INSERT INTO t (id) VALUES (4); UPDATE t SET amount = 9, status = 'new'")
+    assert "--set 4`" in scratch.run("copy", target="sql:dw/t", **given).error
+    change_watermarks("copy", WatermarkChange(**answer))
+    assert appended(scratch, **given) == appended(scratch, **given) == [1, 2, 3, 4]
+    assert len(scratch.query("dw", "SELECT id FROM t WHERE status = 'old'")) == old_rows

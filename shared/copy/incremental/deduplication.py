@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from itertools import product
 from typing import Any
@@ -215,29 +215,24 @@ class KnownRows:
         """A row of a table or an API that comes again, and only seems to be a new version."""
         if self._is_of_files or not self._checksums:
             return
-        is_by_id = len(self._ranks) == len(self._stored)
-        is_by_id &= idle_changes.is_an_id(self._params.watermark or "")
+        column = self._params.watermark or ""
+        is_by_id = idle_changes.is_an_id(column) and len(self._ranks) == len(self._stored)
         if not (is_by_id or self._passing):
             return
-
-        def lasting(fields: dict[str, int]) -> dict[str, int]:
-            return {name: each for name, each in fields.items() if name not in self._passing}
-
-        def key(rank: str | None, fields: dict[str, int]) -> Hashable:
-            return rank if is_by_id and rank else (rank, frozenset(fields.items()))
-
-        waiting = defaultdict[Hashable, list[Row]](list)
-        for row in (row for row in self._left.elements() if row[0] in self._unknown):
-            waiting[key(row[0], lasting(self.stored_fields(row)))].append(row)
-        for rank, places in list(self._unknown.items()):
-            self._unknown[rank] = []
-            for place in places:
-                new = lasting(self._decode(self._checksums[place][0]))
-                alike = waiting[key(rank, new)]
-                if alike and idle_changes.is_edited(lasting(self.stored_fields(alike[-1])), new):
-                    self._take(alike.pop(), place)
-                else:
-                    self._unknown[rank].append(place)
+        old = [row for row in self._left.elements() if row[0] in self._unknown]
+        new = [(rank, place) for rank, places in self._unknown.items() for place in places]
+        same, renumbered = idle_changes.same_rows(
+            [(row[0], self.stored_fields(row)) for row in old],
+            [(rank, self._decode(self._checksums[place][0])) for rank, place in new],
+            self._passing,
+            is_by_id=is_by_id,
+        )
+        self._unknown.clear()
+        for at, (rank, place) in enumerate(new):
+            if not (at in same and self._take(old[same[at]], place)):
+                self._unknown[rank].append(place)
+        if renumbered > 1 and not self._found:
+            raise idle_changes.ask_if_reseeded(column, self._ranks)
 
     def _take(self, row: Row, place: Position) -> bool:
         if not self._left[row]:

@@ -1,14 +1,19 @@
 """The changes to an appended row that make no new version of it, though a load reads it again."""
 
 import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 from shared.copy.parameters import CopyParameters
 from shared.data.names import loose, words_of
+from shared.errors import PermanentError
 from shared.rest.placeholders import PLACEHOLDER
 
 Fields = dict[str, int]
 """A row's checksums."""
+Ranked = tuple[str | None, Fields]
 
 STAMP = re.compile(
     r"(.* )?((export|extract|download|fetch|ingest)(ed|ion)?|generated|retrieved|synced|snapshot"
@@ -53,7 +58,41 @@ def is_an_id(watermark: str) -> bool:
     return words_of(watermark).rpartition(" ")[2] == "id"
 
 
-def is_edited(old: Fields, new: Fields) -> bool:
-    """For two rows with one id. A number that has been given out again changes most fields."""
+def same_rows(
+    old: Sequence[Ranked], new: Sequence[Ranked], passing: set[str], *, is_by_id: bool
+) -> tuple[dict[int, int], int]:
+    """By index, the old row that each new one is. Also how many have only an old row's id."""
+
+    def lasting(fields: Fields) -> Fields:
+        return {name: each for name, each in fields.items() if name not in passing}
+
+    def key(rank: str | None, fields: Fields) -> Hashable:
+        return rank if is_by_id and rank else (rank, frozenset(lasting(fields).items()))
+
+    waiting = defaultdict[Hashable, list[int]](list)
+    for at, (rank, fields) in enumerate(old):
+        waiting[key(rank, fields)] += [at] * bool(fields)
+    same, renumbered = {}, 0
+    for at, (rank, fields) in enumerate(new):
+        if alike := waiting[key(rank, fields)]:
+            if _is_one_row(lasting(old[alike[-1]][1]), lasting(fields)):
+                same[at] = alike.pop()
+            else:
+                renumbered += 1
+    return same, renumbered
+
+
+def _is_one_row(old: Fields, new: Fields) -> bool:
+    """An id that has been given out again changes most of the fields, and an edit only some."""
     names = old.keys() | new.keys()
-    return 2 * sum(old.get(name) != new.get(name) for name in names) < len(names)
+    changed = sum(old.get(name) != new.get(name) for name in names)
+    return not changed or changed <= min(len(names) / 2, len(names) - 2)
+
+
+def ask_if_reseeded(watermark: str, ranks: Iterable[str | None]) -> PermanentError:
+    last = max(Decimal(rank) for rank in ranks if rank)
+    return PermanentError(
+        f"The rows that have the last loaded values of {watermark} are now other rows, as after a "
+        "reseed, so those below them would be missed. To load the source afresh, run `lakefeed "
+        f"watermark PIPELINE --reset`. If they were only edited, use `--set {last + 1}`."
+    )
