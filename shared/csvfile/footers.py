@@ -1,16 +1,26 @@
-"""The rows that start with Total and end a table. Their sums can outweigh any text beside them."""
+"""The rows that start with a label and end a table. Their sums can outweigh any text in them."""
 
 import math
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from shared.csvfile.kinds import filled
-from shared.csvfile.labels import may_have_label, starts_with_label
+from shared.csvfile.kinds import cell_kind, filled
+from shared.csvfile.labels import is_bare_label, is_filler, may_have_label, starts_with_label
 from shared.csvfile.rows import Cells, CsvRow
 from shared.csvfile.statistic_rows import MOST_NOTES, may_be_note
-from shared.csvfile.sums import FEWEST_ADDENDS, ColumnSums, RowsAbove, column_sums, digits
+from shared.csvfile.sums import (
+    FEWEST_ADDENDS,
+    ColumnSums,
+    RowsAbove,
+    column_sums,
+    digits,
+    is_figure,
+    own_cells,
+)
 
-Verdict = Literal["totals", "statistic", "doubtful", "totals if last", "doubtful if last", "data"]
+Verdict = Literal[
+    "totals", "statistic", "doubtful", "totals if last", "doubtful if last", "sum if last", "data"
+]
 Judged = tuple[CsvRow, Verdict]
 
 
@@ -67,6 +77,32 @@ def _judge_one(cells: Cells, above: ColumnSums) -> Verdict | None:
         return "doubtful" if is_stale else None
     is_sure = any(above.is_proof(own[at], at) or digits(own[at]) >= FEWEST_ADDENDS for at in sums)
     return "totals" if is_sure else "doubtful"
+
+
+def numbers_after_a_word(cells: Cells, before: Cells) -> dict[int, str]:
+    """Those of a row such as Amount due,73.85, which has no id, date or other text of its own."""
+    own = {at: cell for at, cell in own_cells(cells, before).items() if not is_filler(cell)}
+    word = own.pop(min(own)) if own else ""
+    is_word = cell_kind(word) == "text" and not any(map(str.isdigit, word))
+    return own if is_word and not is_bare_label(word) and all(map(is_figure, own.values())) else {}
+
+
+def judge_by_sums(cells: Cells, above: ColumnSums) -> Verdict:
+    """For a last row whose word may be a label or a name, so that only its numbers can tell."""
+    numbers, gaps = numbers_after_a_word(cells, above.last), above.gaps(cells)
+    if not all(above.is_sum(cell, at) for at, cell in numbers.items()):
+        return "data"
+    sure = {
+        at: cell
+        for at, cell in numbers.items()
+        if above.is_proof(cell, at) and digits(cell) + above.addends(at) >= 2 * FEWEST_ADDENDS
+    }
+    # After a sale and its refund, two equal sales add up too.
+    if not any(above.is_largest(cell, at) for at, cell in sure.items()):
+        return "sum if last" if gaps and any(map(digits, sure.values())) else "data"
+    # A payment repeats its customer, and any row may lack one value other than its id.
+    is_bare = len(filled(cells)) == len(numbers) + 1 and (0 in gaps or len(gaps) > 1)
+    return "totals if last" if is_bare else "sum if last"
 
 
 def add_up_together(rows: Sequence[Cells], above: ColumnSums) -> bool:

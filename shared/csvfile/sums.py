@@ -82,6 +82,10 @@ class ColumnSums:
         """Whether a sum is beyond chance, as 50 below 10, 20 and 20 is not."""
         return self.addends(at) >= FEWEST_ADDENDS * (1 if digits(cell) > 1 else 2)
 
+    def is_largest(self, cell: str, at: int) -> bool:
+        """By each decimal mark, whatever the signs."""
+        return all(abs(n) > max(-each.least, each.most) for n, each, _ in self.readings(cell, at))
+
     def is_outsized(self, cell: str, at: int) -> bool:
         """Whether it is more like its column's sum than like any one of its numbers.
 

@@ -5,7 +5,13 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import chain, islice, tee
 
-from shared.csvfile.footers import Judged, Verdict, add_up_together, with_footer_judged
+from shared.csvfile.footers import (
+    Judged,
+    Verdict,
+    add_up_together,
+    judge_by_sums,
+    with_footer_judged,
+)
 from shared.csvfile.kinds import filled, trimmed
 from shared.csvfile.labels import (
     find_label,
@@ -44,6 +50,10 @@ _DOUBTFUL = (
     "The row looks like a totals row, but does not add up the rows above it, or they are too "
     "few to tell. Delete it, and any subtotals above it. If it is data, fill in its empty cells "
     "or, in a copy, set every_row=true."
+)
+_A_SUM = (
+    "The row looks like a totals row, as it is the sum of the rows above it. Delete it. If it is "
+    "data, move it up or, in a copy, set every_row=true."
 )
 
 
@@ -143,13 +153,13 @@ def without_totals(rows: Iterator[CsvRow], on_totals: OnRow, on_doubt: OnRow) ->
         if held_as == "totals if last":
             on_totals(line, text, _TOTALS)
         else:
-            on_doubt(line, text, _DOUBTFUL)
+            on_doubt(line, text, _A_SUM if held_as == "sum if last" else _DOUBTFUL)
         yield from held[1:]
 
 
 def _is_note(row: CsvRow, held: list[CsvRow]) -> bool:
     """A labelled total above a note still ends the table."""
-    return may_be_note(row, held) and bool(has_label(held[0]) or find_statistic(held[0][1], ()))
+    return may_be_note(row, held) and not all(map(is_figure, filled(held[0][1])))
 
 
 def _without_total_on_top(rows: Iterator[CsvRow], on_totals: OnRow) -> Iterator[CsvRow]:
@@ -191,6 +201,8 @@ def _judged(rows: Iterator[CsvRow], whole: RowsAbove) -> Iterator[Judged]:
         if has_label(row) and not whole.gaps(last):
             verdict = _unless_a_name(last, copy(rows), verdict, whole.sums(), roles)
             verdict = "doubtful" if group is unsure and verdict.startswith("totals") else verdict
+        elif verdict == "data" and _may_be_last(row, next(copy(rows), None)):
+            verdict = judge_by_sums(last, whole.sums())
         before = last if verdict == "data" else before
         if verdict in _CLOSING:
             closed = levels.pop(level, group.sums())
@@ -199,6 +211,10 @@ def _judged(rows: Iterator[CsvRow], whole: RowsAbove) -> Iterator[Judged]:
         yield row, verdict
     if ending:
         yield from _judged_ending(ending, last, verdict, whole.sums())
+
+
+def _may_be_last(row: CsvRow, below: CsvRow | None) -> bool:
+    return below is None or may_be_note(below, [row])
 
 
 def _unless_a_name(

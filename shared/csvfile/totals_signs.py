@@ -10,6 +10,7 @@ from itertools import takewhile
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shared.csvfile.footers import numbers_after_a_word
 from shared.csvfile.kinds import filled
 from shared.csvfile.labels import starts_with_label
 from shared.csvfile.rows import Cells, CsvRow
@@ -21,6 +22,7 @@ from shared.data.batches import NUMBER
 from shared.data.column_texts import text_bytes
 
 _END_ROWS = MOST_NOTES + 1
+_ROWS_COMPARED = 1000
 
 
 class TotalsSigns:
@@ -63,9 +65,22 @@ class TotalsSigns:
         above = {at: rows.column(at)[:-1] for at, cell in enumerate(self._last) if not cell}
         counts = Counter({at: pc.not_equal(cells, "").true_count for at, cells in above.items()})
         sums = ColumnSums(rows.num_rows - 1, filled=counts, last=before)
-        notes = takewhile(lambda cells: len(filled(cells)) < 2, reversed(end))
-        is_footer = any(map(starts_with_label, end[-len(list(notes)) - 1 :]))
+        notes = len(list(takewhile(lambda cells: len(filled(cells)) < 2, reversed(end))))
+        is_footer = any(map(starts_with_label, end[-notes - 1 :]))
+        is_footer |= _may_end_in_a_sum(rows[: max(rows.num_rows - notes, 0)])
         return bool(ending or is_footer or claimed_sums(self._last, sums))
+
+
+def _may_end_in_a_sum(rows: pa.RecordBatch) -> bool:
+    """For `judge_by_sums`. A row with no gap must have a number above those just before it."""
+    if rows.num_rows < 2:
+        return True
+    before, last = _cells(rows[-2:])
+    numbers, above = numbers_after_a_word(last, before), rows[-_ROWS_COMPARED:-1]
+    gaps = (above.column(at) for at, cell in enumerate(last) if numbers and not cell)
+    return any(not column.null_count for column in gaps) or any(
+        column_sums(_cells(above.select([at]))).is_largest(cell, 0) for at, cell in numbers.items()
+    )
 
 
 def _cells(rows: pa.RecordBatch | pa.Table) -> list[Cells]:

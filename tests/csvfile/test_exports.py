@@ -95,7 +95,7 @@ def test_a_total_with_no_label_or_on_top_is_not_loaded(scratch, rows):
     "rows",
     [
         SALES + ",7,3.00\n",
-        SALES + "D,7,35.50\n",
+        SALES + "D,6,35.50\n",
         SALES + ",7,35.50\nD,1,1.00\n",
         ",0,0\n" + SALES + ",7,35.50\n",
         "A,1,1\nB,2,2\n,3,3\n",

@@ -123,6 +123,27 @@ TABLES = [
     "source,n bing,40 email,120 meta,210 google,380 x,35 ,600",
     "source,n bing,40 email,120 meta,210 google,380 x,35 !,780",
     "item,n a,10 b,20 c,15 d,12 !,45",
+    # A label that is not known.
+    "item,n a,11.50 b,25.25 c,37.10 !Amount_due,73.85",
+    "Kunde;Betrag A;10,50 B;20,25 C;31,10 !Gesamtbetrag;61,85",
+    "item,qty,n a,1,1000 b,2,-12.5 c,4,30 !All,7,1017.5",
+    "item,n a,11 b,25 c,37 d,2 !All,75",
+    "id,item,n 1,a,11.50 2,b,25.25 3,c,37.10 -,Balance,73.85",
+    "id,day,kind,n 1,x,a,11.50 2,y,b,25.25 3,z,c,37.10 -Amount_due,,,73.85",
+    "id,item,n 1,a,900 2,b,-25.25 3,c,-37.10 !,Balance,837.65",
+    "who,city,n Ann,x,11.50 Bob,y,25.25 Cy,z,37.10 !Di,,73.85",
+    "who,bill,kind,note,n A,p,x,u,11.50 A,q,x,v,25.25 A,r,x,w,37.10 !A,,Payment,,73.85",
+    "item,n a,11.50 b,25.25 c,37.10 d,73.85 e,1",
+    "item,n a,11.50 b,25.25 c,37.10 d,73.90",
+    "item,n a,11.50 b,25.25 c,36.75",
+    "item,n a,10 b,20 c,30 d,60",
+    "item,n a,50 b,100 c,100 d,250",
+    "item,n a,19.99 b,-19.99 c,49.99 d,49.99",
+    "id,item,n 1,a,11.50 2,b,25.25 3,c,37.10 4,d,73.85",
+    "id,item,n 1,a,5 2,b,5 3,c,5 5,d,5 11,e,5",
+    "id,n I1,11.50 I2,25.25 I3,37.10 I4,73.85",
+    "item,qty,n a,1,11.50 b,2,25.25 c,4,37.10 d,3,73.85",
+    "month,n,so_far Jan,11.50,11.50 Feb,25.25,36.75 Mar,37.10,73.85 Apr,73.85,147.70",
 ]
 
 
@@ -165,3 +186,15 @@ def test_a_copy_loads_neither_power_bi_s_total_nor_its_filters(scratch, total, n
     scratch.write("raw/a.csv", f"item,kind,n\na,x,10\nb,y,5\nc,x,7\n{total}\n,,\n{note},,\n")
     assert not scratch.run("copy", source="lake:raw/a.csv", target="sql:dw/t").error
     assert [row["n"] for row in scratch.query("dw", "SELECT n FROM t")] == [10, 5, 7]
+
+
+@pytest.mark.parametrize("below", ["", "\nSource: ERP\n", ",\nSource: ERP,\n"])
+def test_a_sum_under_an_unknown_label_is_loaded_only_with_every_row(scratch, below):
+    text = "item,n\n" + "a,10.25\nb,3.10\n" * 1000 + "Amount due,13350.00\n"
+    scratch.write("raw/a.csv", text + below)
+    given = {"source": "lake:raw/a.csv", "target": "sql:dw/t"}
+    run = scratch.run("copy", **given)
+    assert (run.status, run.rows_written) == ("Failed", 0)
+    assert "as it is the sum of the rows above" in run.error
+    scratch.write("raw/a.csv", text)
+    assert scratch.run("copy", **given, every_row=True).rows_written == 2001
