@@ -346,7 +346,7 @@ def test_an_upload_that_broke_off_long_ago_is_refused(run, upload, monkeypatch, 
     upload(STALLED[cut], 25 * 3600)
     given = {"source": "files:partner/in", "target": target}
     monkeypatch.setenv("CSV_LAST_LINE_BREAK", "optional")
-    assert "put an empty file in/a.csv.done beside it" in run("copy", **given).error
+    assert "put an empty file a.csv.done beside it" in run("copy", **given).error
     assert paths("cleansed") == []
     Path("partner/in/a.csv.done").touch()
     assert run("copy", **given).status == "Succeeded"
@@ -463,3 +463,25 @@ def test_at_the_end_of_a_block_its_bytes_prove_a_file_whole_and_age_never(run, u
             os.utime(f"partner/in/{name}", (time.time() - age,) * 2)
             error = run("copy", **given).error
             assert error is None if data is whole else "a block of an upload" in error, name
+
+
+@pytest.mark.parametrize("source", ["lake:raw/in", "files:partner/in"])
+def test_on_disk_a_file_that_is_plainly_cut_fails_at_once(run, add_store, tmp_path, source):
+    add_store("file", SETTLE_SECONDS="3")
+    file = in_lake("raw/in/a.csv") if "lake" in source else tmp_path / "partner/in/a.csv"
+    given = {"source": source, "target": "sql:dw/Sales", "archive": "lake:raw/done"}
+    for text in (STALLED["in a number"], STALLED["in a date"], *CUT_SHORT.values()):
+        stall(file, text)
+        error = run("copy", **given).error or ""
+        assert "broken off" in error, text
+        assert "still being written" not in error
+    stall(file, STALLED["in a number"])
+    Path(f"{file}.done").touch()
+    assert run("copy", **given).rows_written == 4
+
+
+def test_on_disk_any_other_file_needs_no_line_break(run):
+    typed = ["id,amt\n1,10.50\n2,3", column("10.5", "3.5", "4.5", "12"), f"{BALANCES}4,"]
+    for n, text in enumerate([*typed, *WHOLE_OR_STALLED.values(), PLAINLY_WHOLE["a date"]]):
+        stall(in_lake(f"raw/{n}.csv"), text)
+        assert not run("copy", source=f"lake:raw/{n}.csv", target=f"sql:dw/t{n}").error, text

@@ -32,6 +32,8 @@ class Lake(Protocol):
     """Tells this store from others in what is recorded about it. It holds no secret."""
     renames_keep_time: bool
     """Whether a file keeps its `modified`, whichever program renames it."""
+    writes_in_place: bool = False
+    """Whether a writer that fails leaves its part of a file, though it shows while it is there."""
 
     def __hash__(self) -> int:
         return id(self)

@@ -4,11 +4,18 @@ import re
 
 _FEWEST_ROWS, _MOST_ROWS = 3, 200
 _DIGIT = re.compile(rb"\d")
+_UNPADDED = re.compile(rb"\D*|[^.]*\.\d*[1-9]\D*|[^,]*,\d*[1-9]\D*")  # No amount like 80.50.
 
 
 def ends_whole(end: bytes) -> bool | None:
     """As CSV. None if its bytes don't tell."""
     return end.endswith(b'"') or _is_last_cell_whole(_last_column(end.splitlines()))
+
+
+def is_plainly_cut(end: bytes) -> bool:
+    """A whole file may well end in an empty cell, or in 12 under 10.5, 3.5 and 4.5."""
+    *above, last = _last_column(end.splitlines()) or [b""]
+    return bool(last) and ends_whole(end) is False and not all(map(_UNPADDED.fullmatch, above))
 
 
 def is_prose(end: bytes) -> bool:

@@ -1,13 +1,14 @@
-"""Whether an upload has stalled or broken off, in a store that can't show an open writer."""
+"""Whether an upload has stalled or broken off, going by the file's size and its end."""
 
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import PurePosixPath
 
 from shared import settings, usage
 from shared.endings import FORMATS, is_packed
-from shared.errors import PermanentError
+from shared.errors import ConflictError, PermanentError
 from shared.lake.base import File, Lake
-from shared.lake.cut_lines import ends_whole, is_prose
+from shared.lake.cut_lines import ends_whole, is_plainly_cut, is_prose
 from shared.lake.format_ends import lacks_its_end
 from shared.lake.markers import DONE, is_marked
 
@@ -34,17 +35,19 @@ def check_is_whole(lake: Lake, file: File, read_as: str | None = None) -> None:
 
 def sign_of_a_cut(lake: Lake, file: File, read_as: str | None = None) -> str | None:
     """The sign and its remedy. `read_as` is the file's format, where its name may not tell."""
-    if not (file.size and lake.hides_writer(file)):
+    if not (file.size and (lake.hides_writer(file) or lake.writes_in_place)):
         return None
     ending = PurePosixPath(file.path).suffix.lower()
     kind = ending[1:] if is_packed(file.path) else read_as or FORMATS.get(ending, ending[1:])
     with usage.tracked(None):  # The step has only looked at it.
-        sign = _sign(lake, file, kind)
+        sign = (_sign_on_disk if lake.writes_in_place else _sign)(lake, file, kind)
     if sign == _NO_LINE_BREAK and (settings.get(SETTING) or "").lower() == "optional":
         return None
     if not sign or is_marked(lake, file):
         return None
-    return f"{sign} If it is whole, put an empty file {file.path}{DONE} beside it."
+    return (
+        f"{sign} If it is whole, put an empty file {PurePosixPath(file.path).name}{DONE} beside it."
+    )
 
 
 @lru_cache(maxsize=100_000)  # Each run lists the day's files again.
@@ -56,11 +59,24 @@ def _sign(lake: Lake, file: File, kind: str) -> str | None:
             return _NO_END if lacks_its_end(stream, file.size, kind) else None
     if kind not in ("csv", "txt"):
         return None
-    with lake.open(file.path, file.version) as stream:
-        stream.seek(max(file.size - _END_BYTES, 0))
-        end = stream.read().replace(b"\0", b"")  # The zeros are UTF-16's.
-    if end.endswith((b"\n", b"\r", b"\x1a")):
+    if (end := _open_end(lake, file)) is None:
         return None
     if file.size % _BUFFER_BYTES == 0 or (is_whole := ends_whole(end)) is False:
         return _IN_A_LINE
     return None if is_whole or (kind == "txt" and is_prose(end)) else _NO_LINE_BREAK
+
+
+def _sign_on_disk(lake: Lake, file: File, kind: str) -> str | None:
+    """People type files there, so a missing line break is no sign."""
+    with suppress(PermanentError, ConflictError):  # Its reader will say so, for this file alone.
+        if kind == "csv" and is_plainly_cut(_open_end(lake, file) or b""):
+            return _IN_A_LINE
+    return None
+
+
+def _open_end(lake: Lake, file: File) -> bytes | None:
+    """Its last bytes, unless they end a line."""
+    with lake.open(file.path, file.version) as stream:
+        stream.seek(max(file.size - _END_BYTES, 0))
+        end = stream.read().replace(b"\0", b"")  # The zeros are UTF-16's.
+    return None if end.endswith((b"\n", b"\r", b"\x1a")) else end

@@ -19,6 +19,7 @@ class FileStore(Lake):
         """`label` and a path make an address. `root` is a folder of `inner`."""
         self._inner, self.root, self.label = inner, root, label
         self.has_containers, self.renames_keep_time = has_containers, inner.renames_keep_time
+        self.writes_in_place = inner.writes_in_place
         self.address = join(inner.address, root) if root else inner.address
 
     def stat(self, path: str) -> File | None:

@@ -143,7 +143,7 @@ def finishes_in(lake: Lake, file: File, stat: Stat | None = None) -> float:
     if needs_marker(lake, file):
         is_done = is_marked(lake, file, stat)
         return lake.settles_in(replace(file, whole=not file.locked)) if is_done else math.inf
-    if (wait := lake.settles_in(file)) or not is_recent(file):
+    if (wait := lake.settles_in(file)) or not (is_recent(file) and lake.hides_writer(file)):
         return wait
     try:
         return math.inf if sign_of_a_cut(lake, file) else 0
@@ -174,5 +174,6 @@ def _pause(lake: Lake, waits: dict[File, float], deadline: float) -> None:
     if math.isfinite(wait):
         raise TransientError(message, wait)
     with suppress(ConflictError, NotFoundError):
-        message += f" {lack_of_marker(lake, file) or sign_of_a_cut(lake, file) or ''}"
+        cut = lake.hides_writer(file) and sign_of_a_cut(lake, file)
+        message += f" {lack_of_marker(lake, file) or cut or ''}"
     raise TransientError(message.rstrip())

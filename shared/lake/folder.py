@@ -49,7 +49,7 @@ _BUFFER_BYTES = 64 * 1024
 class Folder(Lake):
     """Any folder. It keeps no files of its own there, and follows no link out of it."""
 
-    renames_keep_time = True
+    renames_keep_time = writes_in_place = True
 
     def __init__(
         self, root: Path, settle_seconds: float | None = None, notes: Notes | None = None

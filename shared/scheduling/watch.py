@@ -203,7 +203,8 @@ def _may_need_marker(folder: WatchedFolder, path: str) -> bool:
     lake = folder.lake
     with suppress(UsageError):  # As in `_is_unchanged`.
         file = lake.stat(path)
-        if file and (markers.needs_marker(lake, file) or lake.hides_writer(file)):
+        may_be_cut = file and (lake.writes_in_place or lake.hides_writer(file))
+        if file and (may_be_cut or markers.needs_marker(lake, file)):
             return not markers.is_marked(lake, file)
     return False
 
