@@ -1,9 +1,10 @@
-"""Refusing a file that has no column in common with the others, as a saved error page has none."""
+"""Refusing a file whose columns show it to be of another kind: an error page, or another table."""
 
 from shared.copy import dated_loads
 from shared.copy.model import Target
 from shared.copy.opening import Opened
 from shared.copy.reading import PartRead, SpooledRows
+from shared.copy.sources.one_table import OneTable
 from shared.data.names import column_key
 from shared.data.wrappers import is_from_wrapper
 from shared.errors import PermanentError
@@ -11,6 +12,7 @@ from shared.redaction import redact
 
 _NAMED = 5
 _NAME_CHARACTERS = 40
+_CHOOSE_FILES = "Narrow `source` to one table's files or, if they are one, set new_columns to add."
 
 
 def without_foreign_files(
@@ -23,6 +25,9 @@ def without_foreign_files(
         return reads
     known = _known_columns(opened, target)
     has_history, kept = bool(known), []  # With none, the first file may be the foreign one.
+    is_shaped = params.new_columns or (target and not target.made_by)  # That refuses new columns.
+    loaded = () if opened.load.empties else opened.state.memory.get("files", ())
+    table = OneTable(loaded, known.values() if loaded else ())
     for part, read in zip(opened.plan.parts, reads, strict=True):
         error = None
         for file in [read] if params.members else read.layouts:
@@ -31,6 +36,9 @@ def without_foreign_files(
                 error = _question(own, known, params.target if has_history else "the files before")
                 break
             known |= own
+        if read.has_header and not (error or is_shaped):
+            doubt = table.doubt(part.spec["path"], _own_columns(opened, read).values())
+            error = doubt and f"{doubt} {_CHOOSE_FILES}"
         if error and not (part.stands_alone and has_history):
             raise PermanentError(f"{part}: {error}")
         kept.append(PartRead(is_whole=True, error=redact(error)) if error else read)

@@ -250,3 +250,40 @@ def test_optional_fields_come_and_go(load, rows):
     ):
         assert load(records, key="id") is None
     assert len(rows()) == 3
+
+
+@pytest.mark.parametrize("is_later", [False, True])
+@pytest.mark.parametrize("name", ["{}.csv", "export_{}_2026.csv", "{}/part-1.csv"])
+def test_two_tables_in_a_folder_do_not_go_into_one(load, rows, scratch, name, is_later):
+    scratch.write(f"raw/in/{name.format('customers')}", "id,name\n1,Li\n")
+    assert not (is_later and load(mode="append"))
+    scratch.write(f"raw/in/{name.format('orders')}", "id,total\n1,5\n")
+    assert "may be another table, as it has the column total" in load(mode="append")
+    assert not is_later or rows() == [{"id": 1, "name": "Li"}]
+    assert load(mode="append", new_columns="add") is None
+    assert len(rows()) == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "shared", "given"),
+    [
+        ("sales.csv", "Sales_2026.tsv", "id", {}),
+        ("2025/jan.csv", "2026/february (1).csv", "id", {}),
+        ("umsatz_Mai.csv", "umsatz_März.csv", "id,n", {}),
+        ("north.csv", "south.csv", "id", {"columns": "id"}),
+        ("north.csv", "south.csv", "id", {"new_columns": "ignore"}),
+    ],
+)
+def test_one_feeds_columns_may_drift(load, rows, scratch, first, second, shared, given):
+    for name, own in ((first, "old"), (second, "new")):
+        scratch.write(f"raw/in/{name}", f"{shared},{own}\n{'1,' * shared.count(',')}1,2\n")
+    assert load(**given) is None
+    assert len(rows()) == 2
+
+
+def test_someone_elses_table_may_be_meant_for_files_with_different_columns(load, rows, scratch):
+    scratch.execute("dw", "CREATE TABLE t (id int, vat int, tax int)")
+    scratch.write("raw/in/france.csv", "id,vat\n1,5\n")
+    scratch.write("raw/in/ohio.csv", "id,tax\n2,6\n")
+    assert load() is None
+    assert len(rows()) == 2

@@ -26,7 +26,8 @@ from shared.copy.selection import (
 )
 from shared.copy.sources.csv_forms import CsvMeaning
 from shared.copy.sources.json_records import JsonRecords
-from shared.copy.sources.zip_members import OneTable, chosen_members
+from shared.copy.sources.one_table import OneTable
+from shared.copy.sources.zip_members import chosen_members
 from shared.csvfile.batches import TextBatch, read_csv
 from shared.csvfile.endings import without_notes_at_end
 from shared.data.batches import UNTIDY, marked, text_field, visible
@@ -47,6 +48,7 @@ from shared.lake.temporary import final_path
 _BATCH_BYTES = 2_000_000
 _MOST_RECORDS = 20_000
 _MOST_BYTES_FOR_A_SAMPLE = 50_000_000
+_CHOOSE_MEMBERS = "Set `members` to the files to load, or to * if they are one table."
 
 OnText = Callable[[TextBatch], None]
 
@@ -97,11 +99,13 @@ class FileReader:
                 if kind is None:
                     continue
                 where = {"file": path, "member": member.filename}
+                # A JSON record may leave out any field, so its columns tell nothing.
+                is_compared = not (self._params.members or kind in ("json", "jsonl"))
                 with naming(member.filename), packed.open_member(archive, member) as inner:
                     for batch in self._one(inner, kind, where, is_packed=True):
-                        # A JSON record may leave out any field, so its columns tell nothing.
-                        if not (self._params.members or kind in ("json", "jsonl")):
-                            table.check(member.filename, visible(batch.rows).schema.names)
+                        names = visible(batch.rows).schema.names
+                        if is_compared and (doubt := table.doubt(member.filename, names)):
+                            raise PermanentError(f"{doubt} {_CHOOSE_MEMBERS}")
                         yield replace(batch, facts=batch.facts | ({"note": note} if others else {}))
 
     def _one(

@@ -1,0 +1,47 @@
+"""Whether the files of a folder, or the members of a zip file, hold one table or several."""
+
+import re
+from collections.abc import Iterable
+from posixpath import basename
+
+from shared.copy.files.series import deliveries_of, original_of
+from shared.data.names import column_key
+from shared.endings import unpacked_name
+
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+class OneTable:
+    """A file of another feed is another table if it has a new column and lacks a known one."""
+
+    def __init__(self, paths: Iterable[str] = (), columns: Iterable[str] = ()) -> None:
+        """Those of earlier loads."""
+        self._paths = set(paths)
+        self._known = {column_key(name): (name, "an earlier file") for name in columns}
+
+    def doubt(self, path: str, columns: Iterable[str]) -> str | None:
+        """With none, the file joins the table."""
+        own, known = {column_key(name): (name, path) for name in columns}, self._known
+        new = [name for key, (name, _) in own.items() if key not in known]
+        lost = [each for key, each in known.items() if key not in own]
+        is_alike = len(own) - len(new) > max(len(new), len(lost))
+        if new and lost and not any(_is_one_feed(path, p, is_alike=is_alike) for p in self._paths):
+            old, other = lost[0]
+            return (
+                f"It may be another table, as it has the column {new[0]} where {other} has {old}."
+            )
+        self._paths.add(path)
+        self._known = known | own
+        return None
+
+
+def _is_one_feed(path: str, other: str, *, is_alike: bool) -> bool:
+    """If most columns are alike, one word will do, as in umsatz_Mai.csv and umsatz_Juli.csv."""
+    shared = set(_words(basename(path))).intersection(_words(basename(other)))
+    return _words(path) == _words(other) or (is_alike and bool(shared))
+
+
+def _words(path: str) -> list[str]:
+    """Without its ending, and whatever tells one delivery from the next."""
+    stem = path.removesuffix(basename(path)) + unpacked_name(original_of(path)).stem
+    return _WORD.findall(deliveries_of(stem).lower())
