@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from shared.copy.files.dated_names import YEAR_FIRST, day_of
 from shared.copy.proofs import Proofs
+from shared.data.dates import parse_timestamp
 from shared.data.seen import Seen
 
 
@@ -29,8 +31,10 @@ def learn_formats(proofs: Proofs, name: str, seen: Seen, but: Collection[str] = 
         proofs.years_last.add(name)
 
 
-def lend_formats(proofs: Proofs, file: Sequence[tuple[str, Seen]], but: Collection[str]) -> None:
-    """To a file's columns, unless it shows that another program or country has written it."""
+def lend_formats(
+    proofs: Proofs, file: Sequence[tuple[str, Seen]], but: Collection[str], path: str
+) -> None:
+    """To a file's columns, unless they or its name show that it comes from elsewhere."""
     departures = {
         choice
         for name, seen in file
@@ -38,9 +42,14 @@ def lend_formats(proofs: Proofs, file: Sequence[tuple[str, Seen]], but: Collecti
         if own and len(proved.get(name, ())) > 1
         for choice in proved[name] - own
     }
+    days = set(map(day_of, YEAR_FIRST.finditer(path)))
+    lone = [min(seen.some_dates) for _, seen in file if len(seen.some_dates) == 1]
+    named = {o for o in ("dmy", "mdy") for d in lone if (parse_timestamp(d, o) or "")[:10] in days}
+    shown = named.union(*(seen.orders for _, seen in file if named))
     for name, seen in file:
         seen.had_commas |= "," in proofs.decimal_marks.get(name, ())
         is_foreign = _differs(seen.date_styles, proofs.date_styles.get(name, set()))
+        is_foreign |= bool(shown) and shown.isdisjoint(proofs.date_orders.get(name, ()))
         for parameter, proved, own in formats_of(proofs, seen):
             known = proved.get(name, set())
             is_barred = parameter in but or (is_foreign and parameter == "date_order")

@@ -82,7 +82,7 @@ def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink
     if copy.params.watermark:
         highest = _filter_rows(opened, checked, source)
         newest = watermark.as_time(watermark.higher(highest, checked.delivered.watermark)) or newest
-    formats = ProvedFormats(copy, load, reads, opened.state)
+    formats = ProvedFormats(copy, load, reads, opened.state, [p.name for p in opened.plan.parts])
     checked.held_back = _why_held_back(opened, checked, newest)
     if checked.held_back:
         return checked

@@ -17,9 +17,11 @@ _PARAMETER_OF |= dict.fromkeys(("date", "datetime"), "date_order")
 class ProvedFormats:
     """It tells the profiles of `reads` what is known, and keeps `proofs` for the next load."""
 
-    def __init__(self, copy: Copy, load: Load, reads: list[PartRead], before: Proofs) -> None:
+    def __init__(
+        self, copy: Copy, load: Load, reads: list[PartRead], before: Proofs, paths: list[str]
+    ) -> None:
         self._copy, self._params, self.proofs = copy, copy.params, Proofs()
-        self._profiles = [read.profile for read in reads]
+        self._profiles, self._paths = [read.profile for read in reads], paths
         self._files: dict[str, list[Seen]] = {}
         self._opposites: dict[tuple[str, str], list[Seen]] = {}
         self.proofs.learn(before)
@@ -49,9 +51,9 @@ class ProvedFormats:
                 if self._params.allow_mixed_units:
                     seen.guesses = {m: g._replace(currency="") for m, g in seen.guesses.items()}
         names = {alias: name for name, aliases in sources.items() for alias in aliases}
-        for profile in self._profiles:
+        for profile, path in zip(self._profiles, self._paths, strict=True):
             file = [(names[alias], seen) for alias, seen in profile.seen.items() if alias in names]
-            lend_formats(proofs, file, but=given)
+            lend_formats(proofs, file, given, path)
 
     def _learn(self, name: str, files: list[Seen], given: set[str]) -> None:
         """What earlier loads have proved stands, unless a parameter is given."""

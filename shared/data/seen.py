@@ -41,6 +41,8 @@ class Seen(BaseModel):
     """Those without which some value is no number, or no date."""
     date_styles: set[str] = set()
     """Its dates' separators, with 0 if one is padded as in 03, and 1 if one is not."""
+    some_dates: set[str] = set()
+    """Two of them, if it has more than one."""
     date_ends: DateEnds = DateEnds()
     has_short_years: bool = False
     century: Century | None = None
@@ -171,6 +173,7 @@ class Seen(BaseModel):
         dates = scanning.numeric_dates(texts)
         self.orders |= orders_needed(dates)
         self.date_ends = self.date_ends.adding(dates)
+        self.some_dates = set(sorted({*self.some_dates, *dates[:2]})[:2])
         joined = " ".join(dates)
         self.date_styles |= {style for style, sign in _STYLES.items() if re.search(sign, joined)}
 

@@ -91,3 +91,23 @@ def test_nor_for_a_file_whose_other_dates_have_the_opposite_order(deliver):
     british = [["ordered", "sent"], ["14/03/2026", "15/03/2026"]]
     american = [["ordered", "sent"], ["04/03/2026", "04/15/2026"]]
     assert "ordered is ambiguous" in deliver("csv", british, american).error
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "day"),
+    [
+        ("us_2026-03-04", "03/04/2026,", None),
+        ("uk_2026-04-03", "03/04/2026,", "2026-04-03"),
+        ("uk_2026-03-04", "03/04/2026,04/03/2026", "2026-04-03"),
+        ("uk_2026-03-04", "03/04/2026,25/02/2026", "2026-04-03"),
+    ],
+)
+def test_no_date_order_is_lent_to_a_file_whose_name_contradicts_it(
+    scratch, table, name, cells, day
+):
+    given = {"source": "lake:raw/in", "target": "sql:dw/t", "mode": "append"}
+    for file, row in (("a", "1,14/03/2026,13/03/2026"), (name, f"2,{cells}")):
+        scratch.write(f"raw/in/{file}.csv", f"id,day,sent\n{row}\n")
+        error = scratch.run("copy", **given).error
+    assert not error if day else "date_order" in error
+    assert [str(row["day"]) for row in table()[1:]] == ([day] if day else [])

@@ -692,3 +692,17 @@ def test_a_late_file_whose_date_reads_two_ways_needs_an_order(load, institute):
     balance("02-01-2026", "1.00")
     assert "file_order" in load().error
     assert (load(date_order="dmy").error, balances(north)) == (None, ["2.00"])
+
+
+def test_null_is_text_until_an_institutes_file_proves_it_to_be_null(load, institute):
+    boxes = [institute(number) for number in (7, 8, 9)]
+    put("raw/institutes/a.csv", HEADER + '7,a,"NULL",NULL,NULL,1\n')
+    put("raw/institutes/b.csv", HEADER + "7,b,Li,NULL,,1\n")
+    put("raw/institutes/c.csv", HEADER + "8,a,NULL,e,,1\n")
+    put("raw/institutes/d.csv", HEADER + "9,a,Li,\\N,,1\n9,b,Bo,\\N,,1\n")
+    assert not load().error
+    assert [[row[2:4] for row in box.text("Institute")] for box in boxes] == [
+        [("NULL", None), ("Li", None)],
+        [("NULL", "e")],
+        [("Li", None), ("Bo", None)],
+    ]

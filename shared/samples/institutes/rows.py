@@ -1,6 +1,6 @@
 """A load's rows, by Copy's reader, types, spool and choice of a key's row. This imports pyarrow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from itertools import compress, repeat
@@ -22,6 +22,7 @@ from shared.data.casting import fit
 from shared.data.columns import Column
 from shared.data.digests import fingerprint
 from shared.data.json_values import encode
+from shared.data.null_words import may_have_null_words, with_nulls
 from shared.data.profiles import Profile
 from shared.data.rejects import Rejects
 from shared.data.short_years import Century
@@ -67,15 +68,18 @@ class StagingRows:
 
     def survey(self, file: File) -> None:
         """Of every file before any is added, as a last value may settle a column's format."""
-        profile, ids = Profile(), set[str]()
+        profile, untyped, ids = Profile(), Profile(), set[str]()
         with naming(file.path, ending=_NOTHING_DONE):
             check_is_whole(stores.lake(), file, "csv")
-            for _, _, texts in self._read(file):
+            for batch, _, texts in self._read(file):
                 profile.observe(texts)
+                telling = [n for n in texts.schema.names if may_have_null_words(batch.rows[n])]
+                untyped.observe(batch.rows.select(telling))
                 if self._plan.id_column and self._key_names and len(ids) < 2:
                     ids.update(texts[self._key_names[0]].drop_null().unique()[:2].to_pylist())
         sender = min(ids) if len(ids) == 1 else ""
-        self._formats.learn(sender, profile)
+        typed = (s.null_words for n, s in untyped.seen.items() if self._columns[n].kind != "text")
+        self._formats.learn(sender, profile, untyped.shown_null_words().union(*typed))
         self._surveyed[file] = sender, profile
 
     def add(self, part: int, file: File, rejects: Rejects) -> None:
@@ -94,11 +98,11 @@ class StagingRows:
         sender, profile = self._surveyed.pop(file)
         mark, order = self._plan.decimal_mark, self._plan.date_order
         given = [name for name in ("decimal_mark", "date_order") if getattr(self._plan, name)]
-        self._formats.lend(sender, profile, but=given)
+        self._formats.lend(sender, profile, given, file.path)
         self._settle_years(sender, profile)
         with open_text(stores.lake().open(file.path, file.version), self._plan.encoding) as stream:
             lines = enumerate(stream, 1)  # A rejected row is saved as it was written.
-            for batch, delimiter, texts in self._read(file):
+            for batch, delimiter, texts in self._read(file, self._formats.null_words(sender)):
                 columns = [(name, self._columns[name]) for name in texts.schema.names]
                 fitted = fit(texts, columns, profile, decimal_mark=mark, date_order=order)
                 for line, text, reason in batch.rejected:
@@ -120,25 +124,34 @@ class StagingRows:
                 is_known = bool(order) or self._formats.has_years_last(sender, name)
                 seen.settle_years(name, Century() if order == "ymd" else None, is_known=is_known)
 
-    def _read(self, file: File) -> Iterator[tuple[TextBatch, str, pa.RecordBatch]]:
+    def _read(
+        self, file: File, null_words: Collection[str] = ()
+    ) -> Iterator[tuple[TextBatch, str, pa.RecordBatch]]:
         """Each batch, with its delimiter, and its cells as the table is to take them."""
         plan, names = self._plan, [column.name for column in self._columns.values()]
         optional = [column.name for column in self._columns.values() if column.has_default]
         with stores.lake().open(file.path, file.version) as stream, unpacked(stream) as plain:
             read = read_csv(
-                plain, plan.encoding, plan.delimiter, _BLOCK_BYTES, columns=names, optional=optional
+                plain,
+                plan.encoding,
+                plan.delimiter,
+                _BLOCK_BYTES,
+                columns=names,
+                optional=optional,
+                shows_quotes=True,
             )
             for batch in without_notes_at_end(read):
                 rows = without_text_formulas(batch.rows)
                 delimiter = batch.layout.delimiter if batch.layout else ","
-                cells = {n: self._cells(n, rows[n]) for n in rows.schema.names[:-1]}
+                cells = {n: self._cells(n, rows, null_words) for n in rows.schema.names[:-1]}
                 # The table has the types, so none is guessed. Only commas imply a decimal point.
                 fields = (text_field(n, "csv", "," if delimiter == "," else ";") for n in cells)
                 schema = pa.schema(marked(field, "only_text") for field in fields)
-                yield batch, delimiter, pa.record_batch(cells, schema)
+                yield batch._replace(rows=rows), delimiter, pa.record_batch(cells, schema)
 
-    def _cells(self, name: str, texts: pa.Array) -> pa.Array:
+    def _cells(self, name: str, rows: pa.RecordBatch, null_words: Collection[str]) -> pa.Array:
         column = self._columns[name]
+        texts = with_nulls(rows.schema.field(name), rows[name], column, null_words)
         if column.kind == "text" and not column.nullable and name not in self._key_names:
             return texts.fill_null("")
         return pc.if_else(pc.equal(texts, ""), None, texts)

@@ -18,17 +18,21 @@ class SenderFormats:
         self._before = dict(_stored.scan(self._prefix))
         self._proofs = {key: each.model_copy(deep=True) for key, each in self._before.items()}
 
-    def learn(self, sender: str, profile: Profile) -> None:
+    def learn(self, sender: str, profile: Profile, null_words: set[str]) -> None:
         proofs = self._proofs.setdefault(self._prefix + sender, Proofs())
+        proofs.null_words |= null_words
         for name, seen in profile.seen.items():
             learn_formats(proofs, name, seen)
 
-    def lend(self, sender: str, profile: Profile, but: Collection[str]) -> None:
+    def lend(self, sender: str, profile: Profile, but: Collection[str], path: str) -> None:
         """Another sender's decimal commas prove nothing, but put 1.250 in doubt."""
         for name, seen in profile.seen.items():
             marks = (proofs.decimal_marks.get(name, ()) for proofs in self._proofs.values())
             seen.had_commas = any("," in each for each in marks)
-        lend_formats(self._proofs[self._prefix + sender], list(profile.seen.items()), but)
+        lend_formats(self._proofs[self._prefix + sender], list(profile.seen.items()), but, path)
+
+    def null_words(self, sender: str) -> set[str]:
+        return self._proofs[self._prefix + sender].null_words
 
     def has_years_last(self, sender: str, name: str) -> bool:
         return name in self._proofs[self._prefix + sender].years_last
