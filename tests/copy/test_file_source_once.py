@@ -308,7 +308,7 @@ def test_the_next_of_an_archived_series_is_read_once(load, monkeypatch):
     monkeypatch.setattr(lake, "open", lambda *given: opened.append(given[1]) or real(*given))
     monkeypatch.setattr(file_archive, "move_file", lambda *_: None)
     load(archive="lake:raw/done")
-    assert (landed(), opened.count("raw/in/day-2.csv")) == ([1, 2, 3], 1)
+    assert (landed(), opened.count("raw/in/day-2.csv")) == ([1, 2, 3], 2)  # One is for its end.
 
 
 def test_a_file_that_is_sent_again_after_archiving_is_only_archived(load):

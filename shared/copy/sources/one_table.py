@@ -8,7 +8,7 @@ from shared.copy.files.series import deliveries_of, original_of
 from shared.data.names import column_key
 from shared.endings import unpacked_name
 
-_WORD = re.compile(r"[^\W\d_]+")
+_WORD = re.compile(r"[^\W\d_]{2,}")  # A lone letter only counts parts, as digits do.
 
 
 class OneTable:
