@@ -412,6 +412,21 @@ def test_an_export_of_the_month_to_date_is_not_appended_whole_again(load, togeth
     assert len(landed()) == 18
 
 
+@pytest.mark.parametrize(
+    ("first", "then", "rows"),
+    [
+        ({}, {"watermark": "n", "reload": True}, [1, 2, 3, 4]),
+        ({"add_columns": "day={run_date}"}, {}, [1, 1, 2, 2, 3, 3, 4]),
+    ],
+)
+def test_cumulative_exports_load_by_a_watermark_or_as_snapshots(load, first, then, rows):
+    put("raw/in/s_01.csv", "n\n1\n2\n3\n")
+    load(**first)
+    put("raw/in/s_02.csv", "n\n1\n2\n3\n4\n")
+    load(**first, **then)
+    assert sorted(landed()) == rows
+
+
 def test_the_record_does_not_grow_with_files_that_have_gone(load, monkeypatch):
     monkeypatch.setattr(loaded_files, "GONE_REMEMBERED", 2)
     remembered = []

@@ -273,10 +273,7 @@ def test_a_backfill_s_dates_take_turns_if_they_share_a_target(scratch, name, at_
         ("2026-03-01 at 1.05 PM", "2026-03-01 at 11.30 AM", 1),
         ("2026-03-01_1am", "2026-03-01_12am", 1),
         ("20260301_PM", "20260301_AM", 1),
-        ("1772344801", "1772344800", 1),
-        ("1772344800002", "1772344800001", 1),
         ("1772344800", "1772344801", 2),
-        ("2026", "2025", 1),
         ("year=2026/month=12/day=3/a", "year=2026/month=12/day=2/a", 1),
         ("year=2026/month=10/a", "year=2026/month=9/a", 1),
         ("dt=2026-12-30/hour=10/a", "dt=2026-12-30/hour=8/a", 1),
@@ -285,9 +282,6 @@ def test_a_backfill_s_dates_take_turns_if_they_share_a_target(scratch, name, at_
         ("2026-12-30", "2026-12-29 (1)", 1),
         ("2026-12-30_final", "2026-12-29_v2", 1),
         ("2026-12-30", "2026-12-30_resend", 2),
-        ("0003", "0002_resend", 1),
-        ("0003", "0002", 1),
-        ("100", "099", 1),
         ("0457", "0001", 2),
         ("4712", "4711", 2),
         ("2026_west_2", "2026_west_1", 2),
@@ -300,6 +294,36 @@ def test_a_file_named_for_an_earlier_time_or_period_yields(scratch, first, secon
         scratch.write(f"raw/in/s_{name}.csv", f"id,v\n1,{v}\n")
         assert scratch.run("copy", **DAILY | {"source": "lake:raw/in"}).error is None
     assert values(scratch) == [winner]
+
+
+@pytest.mark.parametrize(("order", "winner"), [("name", 1), ("modified", 2)])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("0003", "0002"),
+        ("100", "099_resend"),
+        ("2026", "2025"),
+        ("1772344801", "1772344800"),
+        ("1772344800002", "1772344800001"),
+        ("since_2026-01-01", "since_2025-01-01"),
+    ],
+)
+def test_a_lower_number_that_may_be_an_id_asks_for_file_order(scratch, names, order, winner):
+    given, errors = DAILY | {"source": "lake:raw/in"}, []
+    for v, name in enumerate(names, 1):
+        scratch.write(f"raw/in/s_{name}.csv", f"id,v\n1,{v}\n")
+        errors.append(scratch.run("copy", **given).error)
+    assert (errors[0], "Set file_order" in errors[1], values(scratch)) == (None, True, [1])
+    assert scratch.run("copy", **given, file_order=order).error is None
+    assert values(scratch) == [winner]
+
+
+def test_numbered_files_that_share_no_key_or_come_again_ask_nothing(scratch):
+    given = DAILY | {"source": "lake:raw/in", "archive": "lake:raw/done"}
+    for v, (name, key) in enumerate([("001", 1), ("000", 2), ("000", 1)]):
+        scratch.write(f"raw/in/part-{name}.csv", f"id,v\n{key},{v}\n")
+        assert scratch.run("copy", **given).error is None
+    assert values(scratch) == [2, 1]
 
 
 def test_a_late_file_yields_where_the_watermarks_tie(scratch):
@@ -338,7 +362,7 @@ def test_the_order_by_name_reads_numbers_and_hours_as_people_do(scratch, names, 
     assert values(scratch) == [1]
 
 
-@pytest.mark.parametrize("upper", ["", " AND day <= {run_date}"])
+@pytest.mark.parametrize("upper", ["", " AND day <= {run_date}", " AND day < {run_date}"])
 def test_a_rolling_window_does_not_pass_over_the_days_of_an_outage(scratch, monkeypatch, upper):
     scratch.execute("s", "CREATE TABLE t (id INT, day DATE, v INT)")
     query = f"SELECT * FROM t WHERE day >= {{run_date-7}}{upper}"
@@ -351,10 +375,10 @@ def test_a_rolling_window_does_not_pass_over_the_days_of_an_outage(scratch, monk
         return scratch.run("copy", **given | more).error
 
     assert [load(1, [1]), load(8), load(15)] == [None] * 3
-    assert "run_date=2025-03-22" in load(26, [16, 25])
+    assert "run_date=2025-03-21" in load(23, [15, 22])
     assert values(scratch) == [1]
-    assert [load(26, run_date="2025-03-22"), load(26)] == [None] * 2
-    assert values(scratch) == [1, 16, 25]
+    assert [load(23, run_date="2025-03-21"), load(23)] == [None] * 2
+    assert values(scratch) == [1, 15, 22]
 
 
 @pytest.mark.parametrize(
@@ -377,6 +401,14 @@ def test_days_may_be_left_out_on_purpose(scratch, monkeypatch, where, given):
             is None
         )
     assert len(values(scratch)) == 2
+
+
+def test_a_window_that_ends_before_its_date_has_not_read_that_day(scratch):
+    scratch.execute("s", "CREATE TABLE t (id INT, day DATE, v INT)")
+    query = "SELECT * FROM t WHERE day >= {run_date-2} AND day < {run_date}"
+    given = DAILY | {"source": "sql:s", "query": query}
+    friday, monday = (scratch.run("copy", **given, run_date=f"2025-03-{d}") for d in (14, 17))
+    assert (friday.error, "run_date=2025-03-16" in monday.error) == (None, True)
 
 
 def test_a_plus_in_an_address_picks_its_day(scratch):

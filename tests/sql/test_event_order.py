@@ -286,6 +286,14 @@ def test_a_file_that_follows_one_which_a_step_took_wins_all_its_keys(shipped, sc
     assert shipped.load("a1", "b1", "c1", "d2") == ("Succeeded", ["a1", "b1", "c1", "d2"])
 
 
+def test_a_lower_number_asks_for_file_order_only_if_a_key_depends_on_it(shipped):
+    shipped.load("a1", path="raw/events/host_003.json")
+    assert shipped.load("b1", path="raw/events/host_002.json") == ("Succeeded", ["a1", "b1"])
+    assert shipped.load("a2", path="raw/events/host_001.json") == ("Failed", ["a1", "b1"])
+    assert "Set file_order" in shipped.ended.error
+    assert shipped.load(file_order="modified") == ("Succeeded", ["a2", "b1"])
+
+
 def test_names_whose_dates_read_two_ways_need_date_order(shipped):
     stops("a1", path="raw/events/02-01-2026.json")
     assert shipped.load("a2", path="raw/events/01-02-2026.json", file_order="name")[0] == "Failed"

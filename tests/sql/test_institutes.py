@@ -261,6 +261,15 @@ def test_removing_a_file_does_not_bring_back_what_it_replaced(storage, load, ins
     assert (load(changed_files="new").status, balances(north)) == ("Succeeded", ["5.00", "2.00"])
 
 
+def test_a_lower_number_asks_for_file_order(load, institute):
+    north = institute(7)
+    balance("campus_002", "2.00", day=1)
+    load()
+    balance("campus_001", "1.00", day=2)
+    assert ("Set file_order" in load().error, balances(north)) == (True, ["2.00"])
+    assert (load(file_order="modified").error, balances(north)) == (None, ["1.00"])
+
+
 def march(first, second):
     put("raw/institutes/march.csv", f"{HEADER}7,S001,Asha,,,{first}\n7,S002,Dev,,,{second}\n")
 

@@ -3,15 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 from functools import cache, lru_cache
 from itertools import compress
 from posixpath import dirname
 
-from shared.copy.files.order_questions import ask_for_date_order
 from shared.copy.files.series import feed_of, series_of
 from shared.data.dates import GivenOrder, parse_timestamp
-from shared.errors import PermanentError
 
 _Y, _M = r"(?P<year>20\d\d)", r"(?P<month>\d\d)"
 _WORD = r"(?<![a-z])(?P<month>(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)"
@@ -49,13 +47,15 @@ _FORMS = [  # The likeliest first.
         rf"{_Y}{_GAP}{_WORD}",
         rf"{_Y}{_GAP}{_PART}",
         rf"{_PART}{_GAP}{_Y}(?!\d)",
-        r"(?P<unix>1[6-9]\d{8})(?P<fraction>(?:\d{3}){0,3})(?!\d)",
+        r"(?P<counter>1[6-9]\d{8}(?:\d{3}){0,3})(?!\d)",
         r"(?P<first>\d\d)(?P<other>\d\d)(?P<year>\d\d)(?!\d)",
         r"(?P<year>20[1-3]\d)(?!\d)",
         r"(?P<counter>\d{3,})(?=\D*$)",
     )
 ]
-YEAR_FIRST, *_, _SIX_DIGITS, _ONLY_YEAR, _COUNTER = _FORMS
+YEAR_FIRST, *_, _UNIX, _SIX_DIGITS, _ONLY_YEAR, _COUNTER = _FORMS
+_MAY_BE_IDS = (_UNIX, _ONLY_YEAR, _COUNTER)
+_NO_DATE = re.compile("(?!)")
 _SIX_DIGIT_YEARS = range(2020, 2040)  # With others, it is more likely a time or a serial number.
 _LAST_RIVAL = 2
 """The forms up to this one all fit 14-12-2026-06-30. The date is the part that varies."""
@@ -96,16 +96,12 @@ class DatedNames:
         readings = range(len(self._readings(series)) if series == feed_of(other) else 0)
         return {() < self._moment(path, n) < self._moment(other, n) for n in readings}
 
-    def is_late(self, path: str, other: str, order: str | None) -> bool:
-        """Whether, under this `file_order`, it belongs before a file that arrived before it."""
+    def is_late(self, path: str, other: str, order: str | None) -> set[bool]:
+        """By each reading, whether `file_order` puts it before a file that arrived before it."""
         if order == "name":  # Only within a folder or a series of folders: done/ says nothing.
             folders = {series_of(dirname(each)) for each in (path, other)}
-            answers = self.is_before(path, other) if len(folders) == 1 else set()
-        else:
-            answers = set() if order else self.is_earlier(path, other)
-        if len(answers) > 1:
-            raise PermanentError(ask_for_date_order("", path, other))
-        return any(answers)
+            return self.is_before(path, other) if len(folders) == 1 else set()
+        return set() if order else self.is_earlier(path, other)
 
     def with_late_in_place(self, paths: Sequence[str], new: Container[str]) -> list[list[int]]:
         """By each reading, their indexes with each of `new` before its series' later dates."""
@@ -158,7 +154,7 @@ def has_date(path: str) -> bool:
 def moment_of(path: str, given: GivenOrder | None) -> str:
     """Its date and time, to sort by. It is empty unless this one name leaves no doubt of them."""
     readings = _best_readings([path], given)
-    sure = [each for each in readings if each[0] not in (_SIX_DIGITS, _ONLY_YEAR, _COUNTER)]
+    sure = [each for each in readings if each[0] is not _SIX_DIGITS]
     moments = {"T".join((*_days(path, form, order), _time(path, form))) for form, order in sure}
     return moments.pop() if len(moments) == 1 else ""
 
@@ -188,7 +184,10 @@ def _best_readings(paths: list[str], given: GivenOrder | None) -> list[Reading]:
                 scores[form, order] = *fit, -rank, -max(span, 1), order == given
         if rank >= _LAST_RIVAL and any(score[0] == len(paths) for score in scores.values()):
             break
-    return [reading for reading, score in scores.items() if score == max(scores.values())]
+    best = [reading for reading, score in scores.items() if score == max(scores.values())]
+    # It may be a shop's number, or the start of an export that was made later.
+    doubtful = _MAY_BE_IDS + (YEAR_FIRST,) * any("since" in path.lower() for path in paths)
+    return [(_NO_DATE, "ymd"), best[0]] if best and best[0][0] in doubtful else best
 
 
 def _are_numbered(paths: list[str]) -> bool:
@@ -244,8 +243,6 @@ def day_of(found: re.Match[str], order: GivenOrder = "ymd") -> str:
     parts = found.groupdict()
     if number := parts.get("counter"):  # It is no day, but it orders its series as one does.
         return number
-    if seconds := parts.get("unix"):  # Its time stays with it.
-        return f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%d-%H%M%S}{parts['fraction']}"
     year, month, day = parts["year"], parts.get("month", "1"), parts.get("day", "1")
     if week := parts.get("week"):  # Only its order counts, however the sender numbers weeks.
         return str(date(int(year), 1, 1) + timedelta(max(7 * int(week) - 6, 0)))

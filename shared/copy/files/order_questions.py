@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from shared.errors import PermanentError
 from shared.lake import File
 
 Ask = Callable[[str, str, str], str]
@@ -27,9 +28,17 @@ def ask_for_file_order(key: str, last_named: str, newest: str, /) -> str:
 def ask_for_date_order(key: str, one: str, other: str, /) -> str:
     return (
         f"{one} and {other} may both set {f'the key {key}' if key else 'a key'}, and their names "
-        "don't show which is later, as their dates can be read in several ways. Set "
-        "file_order to modified, or to name with date_order as dmy, mdy or ymd."
+        "don't show which is later, as their numbers can be read in several ways. Set file_order "
+        "to modified if the last to arrive wins, or else to name. For dates such as 01-02-2026, "
+        "also set date_order to dmy, mdy or ymd."
     )
+
+
+def is_surely(answers: set[bool], path: str, other: str) -> bool:
+    """For two files that share a key, given an answer by each reading of their names."""
+    if len(answers) > 1:
+        raise PermanentError(ask_for_date_order("", path, other))
+    return any(answers)
 
 
 def ask_for_changed_files(key: str, later: str, changed: str, /) -> str:

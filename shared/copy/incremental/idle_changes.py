@@ -94,5 +94,6 @@ def ask_if_reseeded(watermark: str, ranks: Iterable[str | None]) -> PermanentErr
     return PermanentError(
         f"The rows that have the last loaded values of {watermark} are now other rows, as after a "
         "reseed, so those below them would be missed. To load the source afresh, run `lakefeed "
-        f"watermark PIPELINE --reset`. If they were only edited, use `--set {last + 1}`."
+        f"watermark PIPELINE --reset`. If they were only edited, give key to upsert, or go on "
+        f"once with `--set {last + 1}`."
     )

@@ -3,6 +3,7 @@
 import codecs
 import math
 import sys
+from collections.abc import Container
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
@@ -13,7 +14,7 @@ from shared.copy.files.dated_names import DatedNames
 from shared.copy.files.file_digests import digest_of_file
 from shared.copy.files.file_endings import format_of
 from shared.copy.files.loaded_files import Comparison, LoadedFile, begins_with, has_only_grown
-from shared.copy.files.order_questions import ask_for_date_order, ask_if_renamed, order_with_last
+from shared.copy.files.order_questions import ask_if_renamed, is_surely, order_with_last
 from shared.copy.model import Part, Plan, WaitingFile
 from shared.copy.sources.file_rows import FileRows
 from shared.copy.sources.repeating_files import cumulative_files, second_copies
@@ -51,11 +52,13 @@ class FilePlanner:
         found: Comparison,
         waiting: dict[str, WaitingFile],
         resumed: list[str],
+        earlier_paths: Container[str],
     ) -> None:
         lake, params, self._rows = rows.lake, rows.copy.params, rows
         self._may_share_a_key = cache(lambda f, p: rows.may_share_a_key(f, p, found.record[p]))
         self._waiting = {} if params.file_order or params.changed_files == "new" else waiting
         self._lake, self._params, self._resumed = lake, params, resumed
+        self._earlier_paths = earlier_paths
         self._record, self._unloaded = found.record, found.unloaded
         self._names = {old.name for old in found.record.values()}
         paths = {*found.record, *(file.path for file in found.unloaded)}
@@ -110,7 +113,8 @@ class FilePlanner:
             return plan
         files = self._lake, self._unloaded, self._record
         copies = second_copies(*files)
-        grown = {} if self._params.watermark else cumulative_files(*files)
+        is_snapshot = "{run_" in str(self._params.add_columns)
+        grown = {} if self._params.watermark or is_snapshot else cumulative_files(*files)
         for part in plan.parts:
             if (path := part.spec["path"]) in copies:
                 part.spec["skip"] = sys.maxsize  # It is still recorded, and archived.
@@ -118,8 +122,8 @@ class FilePlanner:
             elif path in grown:
                 part.spec["refusal"] = (
                     f"It begins with all the rows of {grown[path]}, which would be doubled. If "
-                    "each file repeats the last, give key or watermark. If its rows are its own, "
-                    "set changed_files to new."
+                    "each file repeats the last, give key, or give watermark and reload once. If "
+                    "its rows are its own, set changed_files to new."
                 )
         return plan
 
@@ -297,12 +301,12 @@ class FilePlanner:
         # With a watermark the order only breaks ties, which is no cause to ask for a file back.
         if new.path in self._record or (self._params.watermark and self._record[old.path].has_left):
             return False
-        return self._yields_a_key(new, old, self._dated.is_earlier(new.path, old.path))
+        answers = self._dated.is_earlier(new.path, old.path)
+        # Numbers that are used again, as in part-00000, don't count the deliveries.
+        is_reused = len(answers) > 1 and new.path in self._earlier_paths
+        return not is_reused and self._yields_a_key(new, old, answers)
 
     def _yields_a_key(self, new: File, old: File, is_earlier: set[bool]) -> bool:
         """`is_earlier` has the answer by each reading of their dates."""
-        if not (any(is_earlier) and self._may_share_a_key(new, old.path)):
-            return False
-        if not all(is_earlier):
-            raise PermanentError(ask_for_date_order("", new.path, old.path))
-        return True
+        may_yield = any(is_earlier) and self._may_share_a_key(new, old.path)
+        return may_yield and is_surely(is_earlier, new.path, old.path)

@@ -98,7 +98,7 @@ class FilesSource:
             found = Comparison({}, [self._as_first_sent(f, memory) for f in listing.files])
         waiting = window.waiting if only_new or not memory.files else {}
         rows = FileRows(self._copy, self._place.lake, self._archive)
-        plan = FilePlanner(rows, found, waiting, listing.resumed).plan()
+        plan = FilePlanner(rows, found, waiting, listing.resumed, memory.files).plan()
         for part in plan.parts:
             part.address = self._place.name_of(part.spec["path"])
         for path, old in found.record.items():

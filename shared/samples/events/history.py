@@ -84,6 +84,10 @@ def just_after(spans: Sequence[Span]) -> tuple[Span, ...]:
     return tuple(Span(span.start, span.since + _INSTANT, span.until + _INSTANT) for span in spans)
 
 
+def just_before(spans: Sequence[Span]) -> tuple[Span, ...]:
+    return tuple(Span(span.start, span.since - _INSTANT, span.until - _INSTANT) for span in spans)
+
+
 def _moved_to(start: int, old: list[bytes], new: list[bytes]) -> int:
     """Where a boundary between two elements now is, or 0 if neither of them shows it."""
     for before in (0, 1):

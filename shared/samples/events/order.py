@@ -18,6 +18,7 @@ from typing import NamedTuple
 from shared import stores
 from shared.copy.files.dated_names import DatedNames, has_date
 from shared.copy.files.loaded_files import ChangedFiles
+from shared.copy.files.order_questions import ask_for_date_order
 from shared.copy.files.source_files import FileOrder
 from shared.copy.files.taken_files import is_followed, went_to
 from shared.data.dates import GivenOrder
@@ -26,7 +27,7 @@ from shared.samples.events import file_records
 from shared.samples.events.call_log import NOT_CALLED, CallLog, Head
 from shared.samples.events.changes import Marks, carried_over, is_in_order, kind_of_change
 from shared.samples.events.file_records import FileRecord
-from shared.samples.events.history import Bounds, History, Span, as_ranges
+from shared.samples.events.history import Bounds, History, Span, as_ranges, just_before
 from shared.samples.events.keys import CallKey
 from shared.samples.events.mapping import ElementMapper
 from shared.samples.events.progress_table import OvertakenError
@@ -70,7 +71,7 @@ class CallOrder:
     def key(self) -> CallKey | None:
         return self.find_key()
 
-    def place_by_name(self) -> Span | None:
+    def place_by_name(self, version: FileVersion | None = None) -> Span | None:
         """For a new file: just before the first of the loaded files that it belongs before."""
         path, order = self.log.path, self.file_order
         by_name = order == "name" or (not order and has_date(path))
@@ -78,9 +79,18 @@ class CallOrder:
             return None
         # Else a first load of many files would cost their number squared.
         others = self.log.other_files(of_this_run=self.is_listed_late)
-        later = (h for p, h in others.items() if self._names.is_late(path, p, order))
-        since = min(filter(None, (history.spans[0].since for history in later)), default=None)
-        return Span(0, since, since) if since else None
+        answers = {p: self._names.is_late(path, p, order) for p in others}
+
+        def first(paths: Iterable[str]) -> Span | None:
+            since = min(filter(None, (others[p].spans[0].since for p in paths)), default=None)
+            return Span(0, since, since) if since else None
+
+        sure = first(p for p in others if answers[p] == {True})
+        earliest = first(p for p in others if True in answers[p])
+        doubt = History(just_before([earliest])) if earliest and earliest != sure else None
+        if version and doubt and (rival := self.rival(version, path, doubt)):
+            raise PermanentError(ask_for_date_order("", path, rival))
+        return sure
 
     def follows_taken(self, version: FileVersion) -> bool:
         """Whether it has come after a step took the loaded one away, and so wins all its keys."""

@@ -60,7 +60,7 @@ def _record(log: CallLog, version: FileVersion, order: CallOrder, is_next: bool)
     is_correction = not origin and (kind == "corrected" or _keeps_its_place(log, old, new, given))
     if is_correction:
         history = _corrected_history(log, old, new, called)
-    elif not (origin or any(called)) and (span := order.place_by_name()):
+    elif not (origin or any(called)) and (span := order.place_by_name(version)):
         history = History((span,), {})
     else:
         history = _new_history(log, new, called, origin)

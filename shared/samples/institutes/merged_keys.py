@@ -14,6 +14,7 @@ import msgspec
 
 from shared import stores
 from shared.copy.files.dated_names import DatedNames
+from shared.copy.files.order_questions import is_surely
 from shared.copy.receipts import CONTAINER
 from shared.copy.upserts.keyed_rows import KeyedRows, Winner
 from shared.data.columns import Value
@@ -54,7 +55,8 @@ def leave_out_replaced(
         file = order.files[part]
         is_delivered_again = not plan.file_order and file in order.renewed
         other = order.paths.get(setter, "")
-        return not is_delivered_again and names.is_late(file.path, other, plan.file_order)
+        answers = names.is_late(file.path, other, plan.file_order)
+        return not is_delivered_again and is_surely(answers, file.path, other)
 
     def institute_of(winner: Winner) -> Value:
         return msgspec.json.decode(winner[0])[0] if plan.id_column else None
