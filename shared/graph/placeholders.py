@@ -13,7 +13,6 @@ from shared.data.paths import keys_of, value_at
 from shared.errors import PermanentError, UsageError
 from shared.graph.state import State
 from shared.rest.placeholders import MAX_TEXT, Placeholders, substituted
-from shared.runs import ledger
 from shared.runs.ledger import Status
 from shared.wording import nearest
 
@@ -66,7 +65,7 @@ def filled(template: Any, state: State) -> Any:
     def value(found: re.Match[str]) -> Any:
         if _is_of_the_run(found[1]):
             day = date.fromisoformat(state.parameters["run_date"])
-            return Placeholders(ledger.first_run(state.run).id, day).in_json(found[0])
+            return Placeholders(state.first_run_id, day).in_json(found[0])
         return value_of(found[1], state)
 
     def fill(text: str) -> Any:

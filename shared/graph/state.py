@@ -34,6 +34,10 @@ class State:
         return ledger.get_run(self.run_id)
 
     @cached_property
+    def first_run_id(self) -> str:
+        return ledger.first_run(self.run).id
+
+    @cached_property
     def stored_parameters(self) -> dict[str, Any]:
         return ledger.run_parameters(self.run_id)
 

@@ -35,12 +35,12 @@ def placeholder_case(random):
     ours = Placeholders("run", day, fields)
     parameters = {"run_date": day.isoformat(), "p": fields["id"]}
     state = SimpleNamespace(
-        run_id="run", parameters=parameters, item=lambda: fields, step=lambda name: None
+        first_run_id="run", parameters=parameters, item=lambda: fields, step=lambda name: None
     )
     readers = [
         *(ours.in_path, ours.in_names, ours.in_target, ours.in_json),
         *(placeholders.references, placeholders.without_references),
-        partial(placeholders.filled, state=state, run_id="run"),
+        partial(placeholders.filled, state=state),
         partial(placeholders.is_true, state=state),
     ]
     return (template, day, fields["id"]), partial(random.choice(readers), template)

@@ -79,6 +79,9 @@ def _gone_as_one_came(
             if not (matching(copied_as(path, params) or "", in_table) or is_from_wrapper(path))
             if not any(old.startswith(f"{path}.") for old in before)  # An object that is null.
         ]
+        # PHP writes an empty object as [], so an array's place may later hold fields.
+        arrays = {column.name for column in opened.state.columns if column.kind == "json"}
+        gained = [path for path in gained if path.rpartition(".")[0] not in arrays]
         if lost and gained:
             return lost, gained
     return None
