@@ -124,6 +124,7 @@ def _next_state(
     state = state.model_copy(update=dict(checked.proofs))
     state.key_examples = checked.key_examples
     state.steady_fields = renamed_fields.steady_after(opened, checked.reads, state.columns)
+    state.steady_records += checked.rows
     if not advances:  # The next load reads it all again, and must not take any of it for done.
         partial_upserts.forget(state, partial_upserts.overwritten_files(opened, checked))
         return state

@@ -49,6 +49,7 @@ def follow_last_date(
             state.columns = list({c.name: c for c in [*state.columns, *earlier.columns]}.values())
             state.key_examples |= earlier.key_examples
             state.steady_fields = earlier.steady_fields
+            state.steady_records = earlier.steady_records
 
 
 def note_date(copy: Copy, stream: Stream, state: StreamState) -> None:

@@ -82,6 +82,8 @@ class StreamState(Proofs):
     columns: list[Column] = []
     steady_fields: set[str] | None = None
     """The paths that every JSON record has had since they came, and so are not optional."""
+    steady_records: int = 0
+    """How many records the stream has had."""
     key_examples: dict[str, list[str]] = {}
     """For each key of fractions, values that show how its decimals are spelt."""
     recent_rows: list[int] = []

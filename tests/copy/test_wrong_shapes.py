@@ -188,19 +188,29 @@ def test_a_renamed_field_does_not_empty_its_column(load, rows, given):
     assert load(key="id", **given | {"new_columns": "add"}) is None
 
 
+@pytest.mark.parametrize(("shipped", "cancelled"), [(1, 1), (2, 3), (3, 2)])
+def test_two_records_do_not_show_that_a_field_was_renamed(load, rows, shipped, cancelled):
+    assert load([{"id": n, "shipped_by": "air"} for n in range(shipped)], key="id") is None
+    assert load([{"id": 9 - n, "reason": "late"} for n in range(cancelled)], key="id") is None
+    assert len(rows()) == shipped + cancelled
+
+
+PRICED = [{"id": n, "price": 5} for n in range(1, 11)]
+
+
 @pytest.mark.parametrize("given", [{}, {"columns": "id,price"}])
-@pytest.mark.parametrize("key", [1, 2])
+@pytest.mark.parametrize("key", [1, 20])
 def test_one_record_with_a_new_name_and_a_new_value_empties_nothing(load, rows, key, given):
-    assert load([{"id": 1, "price": 5}], key="id", **given) is None
+    assert load(PRICED, key="id", **given) is None
     assert "have cost in place of price," in load([{"id": key, "cost": 6}], key="id", **given)
-    assert rows() == [{"id": 1, "price": 5}]
+    assert rows() == PRICED
 
 
 def test_a_field_that_came_later_may_be_renamed_too_and_in_only_some_records(load, rows):
     assert load([{"id": 1}], key="id") is None
-    assert load([{"id": 1, "price": 5}], key="id") is None
+    assert load(PRICED, key="id") is None
     assert "have cost in place of price," in load([{"id": 1, "cost": 6}, {"id": 2}], key="id")
-    assert rows() == [{"id": 1, "price": 5}]
+    assert rows() == PRICED
 
 
 def test_one_record_shows_a_rename_if_its_row_has_that_value(scratch, load, db):

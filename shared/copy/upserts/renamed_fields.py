@@ -28,6 +28,8 @@ from shared.errors import PermanentError
 
 _ROWS_LOOKED_UP = 500
 _ROWS_FOR_A_FIELD = 100
+_FEW, _MANY = 3, 10
+"""A field is shown not to be optional by a few records on each side, or by many before."""
 
 Rename = tuple[list[str], list[str]]
 """The old fields, and the new."""
@@ -63,6 +65,9 @@ def _gone_as_one_came(
 ) -> Rename | None:
     """No record has the old field. The value may have changed too, so it is not compared."""
     params, before = opened.copy_.params, opened.state.steady_fields or set()
+    seen = opened.state.steady_records
+    if seen < _MANY and min(seen, sum(read.rows for read in reads)) < _FEW:
+        return None
     for read in (read for read in reads if read.rows):
         fields, filled = read.steady_fields or set(), _filled(read.profile.columns())
         lost = [
