@@ -465,23 +465,29 @@ def test_at_the_end_of_a_block_its_bytes_prove_a_file_whole_and_age_never(run, u
             assert error is None if data is whole else "a block of an upload" in error, name
 
 
+def longer(text):
+    header, *rows, last = text.splitlines(keepends=True)
+    return "".join([header, *rows * 4, last])
+
+
 @pytest.mark.parametrize("source", ["lake:raw/in", "files:partner/in"])
 def test_on_disk_a_file_that_is_plainly_cut_fails_at_once(run, add_store, tmp_path, source):
     add_store("file", SETTLE_SECONDS="3")
     file = in_lake("raw/in/a.csv") if "lake" in source else tmp_path / "partner/in/a.csv"
     given = {"source": source, "target": "sql:dw/Sales", "archive": "lake:raw/done"}
     for text in (STALLED["in a number"], STALLED["in a date"], *CUT_SHORT.values()):
-        stall(file, text)
+        stall(file, longer(text))
         error = run("copy", **given).error or ""
         assert "broken off" in error, text
         assert "still being written" not in error
-    stall(file, STALLED["in a number"])
+    stall(file, longer(STALLED["in a number"]))
     Path(f"{file}.done").touch()
-    assert run("copy", **given).rows_written == 4
+    assert run("copy", **given).rows_written == 13
 
 
 def test_on_disk_any_other_file_needs_no_line_break(run):
     typed = ["id,amt\n1,10.50\n2,3", column("10.5", "3.5", "4.5", "12"), f"{BALANCES}4,"]
+    typed = [*map(longer, typed), longer(f"{BALANCES}4,0"), f"{BALANCES}4,12"]
     for n, text in enumerate([*typed, *WHOLE_OR_STALLED.values(), PLAINLY_WHOLE["a date"]]):
         stall(in_lake(f"raw/{n}.csv"), text)
         assert not run("copy", source=f"lake:raw/{n}.csv", target=f"sql:dw/t{n}").error, text

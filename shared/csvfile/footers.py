@@ -88,7 +88,7 @@ def numbers_after_a_word(cells: Cells, before: Cells) -> dict[int, str]:
 
 
 def judge_by_sums(cells: Cells, above: ColumnSums) -> Verdict:
-    """For a last row whose word may be a label or a name, so that only its numbers can tell."""
+    """For a last row whose word may be a label or a name. A payout adds up as a total does."""
     numbers, gaps = numbers_after_a_word(cells, above.last), above.gaps(cells)
     if not all(above.is_sum(cell, at) for at, cell in numbers.items()):
         return "data"
@@ -98,11 +98,8 @@ def judge_by_sums(cells: Cells, above: ColumnSums) -> Verdict:
         if above.is_proof(cell, at) and digits(cell) + above.addends(at) >= 2 * FEWEST_ADDENDS
     }
     # After a sale and its refund, two equal sales add up too.
-    if not any(above.is_largest(cell, at) for at, cell in sure.items()):
-        return "sum if last" if gaps and any(map(digits, sure.values())) else "data"
-    # A payment repeats its customer, and any row may lack one value other than its id.
-    is_bare = len(filled(cells)) == len(numbers) + 1 and (0 in gaps or len(gaps) > 1)
-    return "totals if last" if is_bare else "sum if last"
+    is_largest = any(above.is_largest(cell, at) for at, cell in sure.items())
+    return "sum if last" if is_largest or (gaps and any(map(digits, sure.values()))) else "data"
 
 
 def add_up_together(rows: Sequence[Cells], above: ColumnSums) -> bool:

@@ -17,7 +17,10 @@ _ID_NAME = re.compile(
     r"(?:id|(?:date|year) of) .*|(?!total number).*"
     rf"(?:\b(?:id|key|no|num|number|ref|{'|'.join(sorted(CODE_NAMES))})|code|nr|nummer)"
 )
-_RATE_NAME = re.compile(r"\b(?:(?:vat|tax|exchange|fx|interest|discount) rate|percent\w*|pct)\b")
+# With a figure, as in `VAT 20%`, the name states the rate and the column holds amounts.
+_RATE_NAME = re.compile(
+    r"(?i)\D*(?:(?:vat|tax|exchange|fx|interest|discount)[ _]?rate|percent(?:age)?|pct|%)\W*"
+)
 # Numbers under these are ids or periods, unless the name is like `cost per order`.
 _THING_NAME = re.compile(
     r".*\b(?:order|invoice|po|customer|client|supplier|vendor|employee|student|product|store|branch"
@@ -73,8 +76,8 @@ class MergedDown:
             return kind == "text"
         if any(isinstance(value, AmountCell) for value in values):
             return False
-        words = words_of(name.replace("#", " no ").replace("%", " pct "))
-        if _ID_NAME.fullmatch(words) or _RATE_NAME.search(words):
+        words = words_of(name.replace("#", " no "))
+        if _ID_NAME.fullmatch(words) or _RATE_NAME.fullmatch(name):
             return True
         if _AMOUNT_NAME.search(words):
             return False

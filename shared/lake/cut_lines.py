@@ -3,6 +3,7 @@
 import re
 
 _FEWEST_ROWS, _MOST_ROWS = 3, 200
+_ROWS_OF_A_PROGRAM = 10
 _DIGIT = re.compile(rb"\d")
 _UNPADDED = re.compile(rb"\D*|[^.]*\.\d*[1-9]\D*|[^,]*,\d*[1-9]\D*")  # No amount like 80.50.
 
@@ -13,9 +14,11 @@ def ends_whole(end: bytes) -> bool | None:
 
 
 def is_plainly_cut(end: bytes) -> bool:
-    """A whole file may well end in an empty cell, or in 12 under 10.5, 3.5 and 4.5."""
+    """A whole file may end in 0 or nothing, or in 12 under 10.5 and 3.5, or be typed by hand."""
     *above, last = _last_column(end.splitlines()) or [b""]
-    return bool(last) and ends_whole(end) is False and not all(map(_UNPADDED.fullmatch, above))
+    if last in (b"", b"0") or len(above) < _ROWS_OF_A_PROGRAM:
+        return False
+    return ends_whole(end) is False and not all(map(_UNPADDED.fullmatch, above))
 
 
 def is_prose(end: bytes) -> bool:

@@ -197,7 +197,14 @@ def test_a_merged_column_is_all_ids_or_all_amounts(copied, first, is_id):
     ids = {"Order ID": (101, 102), "Invoice #": (7, 8), "Year": (2024, 2025), "Tax code": (1, 2)}
     ids |= {"Bin": ("A1", 12), "Area": ("007", "120"), "Version": (1.1, 2)}
     ids |= {"VAT rate": (0.2, 0.05), "Discount %": (10, 15)}
-    columns = {first: (5, 6), "Shipping rate": (4, 5), **amounts, "Line": ("a", "b"), **ids}
+    columns = {
+        first: (5, 6),
+        "Shipping rate": (4, 5),
+        "VAT 20%": (4, 5),
+        **amounts,
+        "Line": ("a", "b"),
+        **ids,
+    }
     loaded = dict(zip(columns, zip(*copied(merged_in_pairs(columns)), strict=True), strict=True))
     repeated = {name for name, cells in loaded.items() if cells[::2] == cells[1::2]}
     once = {name for name, cells in loaded.items() if cells[1::2] == (None, None)}

@@ -326,6 +326,14 @@ def test_numbered_files_that_share_no_key_or_come_again_ask_nothing(scratch):
     assert values(scratch) == [2, 1]
 
 
+def test_with_a_watermark_a_lower_number_asks_nothing(scratch):
+    given = DAILY | {"source": "lake:raw/in", "watermark": "v"}
+    for v in (3, 2):
+        scratch.write(f"raw/in/delta_00{v}.csv", f"id,v\n1,{v}\n")
+        assert scratch.run("copy", **given).error is None
+    assert values(scratch) == [3]
+
+
 def test_a_late_file_yields_where_the_watermarks_tie(scratch):
     given = DAILY | {"source": "lake:raw/in", "watermark": "day"}
     for hour in (7, 9, 8):

@@ -280,6 +280,7 @@ def test_two_tables_in_a_folder_do_not_go_into_one(load, rows, scratch, name, is
         ("sales.csv", "Sales_2026.tsv", "id", {}),
         ("2025/jan.csv", "2026/february (1).csv", "id", {}),
         ("umsatz_Mai.csv", "umsatz_März.csv", "id,n", {}),
+        ("london.csv", "paris.csv", "id,n", {}),
         ("north.csv", "south.csv", "id", {"columns": "id"}),
         ("north.csv", "south.csv", "id", {"new_columns": "ignore"}),
     ],

@@ -87,7 +87,7 @@ class FileReader:
     def _zip(self, stream: IO[bytes], path: str) -> Iterator[Batch]:
         with packed.open_zip(stream, self._limit) as archive:
             files = [m for m in packed.members(archive) if final_path("zip", f"zip/{m.filename}")]
-            files, table = chosen_members(files, self._params.members), OneTable()
+            files, table = chosen_members(files, self._params.members), OneTable(is_zip=True)
             formats = [format_of(m.filename, self._params, is_named=len(files) == 1) for m in files]
             others = [m.filename for m, kind in zip(files, formats, strict=True) if not kind]
             if files and len(others) == len(files):

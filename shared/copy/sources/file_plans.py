@@ -302,9 +302,10 @@ class FilePlanner:
         if new.path in self._record or (self._params.watermark and self._record[old.path].has_left):
             return False
         answers = self._dated.is_earlier(new.path, old.path)
-        # Numbers that are used again, as in part-00000, don't count the deliveries.
-        is_reused = len(answers) > 1 and new.path in self._earlier_paths
-        return not is_reused and self._yields_a_key(new, old, answers)
+        # Numbers that are used again, as in part-00000, don't count the deliveries. And a
+        # watermark seldom ties, so it is no cause for a question.
+        is_settled = self._params.watermark or new.path in self._earlier_paths
+        return not (is_settled and len(answers) > 1) and self._yields_a_key(new, old, answers)
 
     def _yields_a_key(self, new: File, old: File, is_earlier: set[bool]) -> bool:
         """`is_earlier` has the answer by each reading of their dates."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from posixpath import basename
 
-from shared.copy.files.series import deliveries_of, original_of
+from shared.copy.files.series import deliveries_of, original_of, series_of
 from shared.data.names import column_key
 from shared.endings import unpacked_name
 
@@ -14,8 +14,12 @@ _WORD = re.compile(r"[^\W\d_]{2,}")  # A lone letter only counts parts, as digit
 class OneTable:
     """A file of another feed is another table if it has a new column and lacks a known one."""
 
-    def __init__(self, paths: Iterable[str] = (), columns: Iterable[str] = ()) -> None:
-        """Those of earlier loads."""
+    def __init__(
+        self, paths: Iterable[str] = (), columns: Iterable[str] = (), *, is_zip: bool = False
+    ) -> None:
+        """Those of earlier loads. A zip file often holds several tables, and a folder seldom."""
+        self._feed_of = _without_digits if is_zip else _words
+        self._may_drift = not is_zip
         self._paths = set(paths)
         self._known = {column_key(name): (name, "an earlier file") for name in columns}
 
@@ -24,8 +28,9 @@ class OneTable:
         own, known = {column_key(name): (name, path) for name in columns}, self._known
         new = [name for key, (name, _) in own.items() if key not in known]
         lost = [each for key, each in known.items() if key not in own]
-        is_alike = len(own) - len(new) > max(len(new), len(lost))
-        if new and lost and not any(_is_one_feed(path, p, is_alike=is_alike) for p in self._paths):
+        is_alike = self._may_drift and len(own) - len(new) > max(len(new), len(lost))
+        feeds = map(self._feed_of, self._paths)
+        if new and lost and not is_alike and self._feed_of(path) not in feeds:
             old, other = lost[0]
             return (
                 f"It may be another table, as it has the column {new[0]} where {other} has {old}."
@@ -35,13 +40,11 @@ class OneTable:
         return None
 
 
-def _is_one_feed(path: str, other: str, *, is_alike: bool) -> bool:
-    """If most columns are alike, one word will do, as in umsatz_Mai.csv and umsatz_Juli.csv."""
-    shared = set(_words(basename(path))).intersection(_words(basename(other)))
-    return _words(path) == _words(other) or (is_alike and bool(shared))
+def _without_digits(path: str) -> str:
+    return series_of(path.lower(), "")
 
 
-def _words(path: str) -> list[str]:
+def _words(path: str) -> str:
     """Without its ending, and whatever tells one delivery from the next."""
     stem = path.removesuffix(basename(path)) + unpacked_name(original_of(path)).stem
-    return _WORD.findall(deliveries_of(stem).lower())
+    return " ".join(_WORD.findall(deliveries_of(stem).lower()))
