@@ -68,3 +68,12 @@ def test_a_broken_file_under_an_archived_ones_name_keeps_its_place(load):
     load("daily", 'a,"2', **archiving)
     load("extra", "a,3", **archiving)
     assert load("daily", "a,2", **archiving) == [3]
+
+
+@pytest.mark.parametrize(("then", "winner"), [(None, 3), ("a,1 b,2 b,4", 4)])
+def test_the_lines_that_a_file_gained_keep_their_place_too(scratch, load, then, winner):
+    load("1", "a,1", day=1)
+    scratch.write("raw/in/1.csv", "id,v\na,1\nb,2\n")
+    assert "rejected" in load("2", "b,3 c,3,3")
+    scratch.write("raw/in/2.csv", "id,v\nb,3\n")
+    assert (load("1", then) if then else load()) == [1, winner]

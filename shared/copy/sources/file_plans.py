@@ -56,7 +56,11 @@ class FilePlanner:
     ) -> None:
         lake, params, self._rows = rows.lake, rows.copy.params, rows
         self._may_share_a_key = cache(lambda f, p: rows.may_share_a_key(f, p, found.record[p]))
-        self._waiting = {} if params.file_order or params.changed_files == "new" else waiting
+        self._waiting = {} if params.file_order or params.changed_files == "new" else dict(waiting)
+        for file in found.unloaded:  # Lines that a loaded file has gained since are the latest.
+            old, seen = found.record.get(file.path), waiting.get(file.path)
+            if old and not old.has_left and seen and seen.modified != file.modified:
+                self._waiting.pop(file.path, None)
         self._lake, self._params, self._resumed = lake, params, resumed
         self._earlier_paths = earlier_paths
         self._record, self._unloaded = found.record, found.unloaded

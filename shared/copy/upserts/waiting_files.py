@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from shared.copy.files.loaded_files import files_in, next_place
+from shared.copy.files.loaded_files import LoadedFile, files_in, next_place
 from shared.copy.model import Copy, WaitingFile, Window
 from shared.copy.opening import Opened
 from shared.documents import MAX_CHARACTERS, Documents
@@ -25,11 +25,16 @@ def still_waiting(copy: Copy, stream: str, window: Window) -> dict[str, WaitingF
         path: file
         for path, file in stored.files.items()
         if file.place <= end
-        if path not in loaded or (loaded[path].has_left and loaded[path].place < file.place)
+        if path not in loaded or _is_yet_to_load(file, loaded[path])
     }
     if files != stored.files:
         _waiting.update(stream, lambda _: _Waiting(files=files) if files else None)
     return files
+
+
+def _is_yet_to_load(file: WaitingFile, old: LoadedFile) -> bool:
+    """It has come in the place of a loaded file, or is that file with more lines."""
+    return old.place < file.place and (old.has_left or old.modified < file.modified)
 
 
 def keep_places(opened: Opened) -> None:
@@ -40,13 +45,15 @@ def keep_places(opened: Opened) -> None:
     loaded = files_in(opened.state.memory) | files_in(window.memory)
     turn = max((file.turn for file in window.waiting.values()), default=0) + 1
     place = next_place(loaded)
-    new = {
-        path: WaitingFile(turn=turn, place=place, modified=part.spec["modified"])
-        for part in plan.parts
-        if (path := part.spec["path"]) not in loaded or loaded[path].has_left
-    }
-    waiting = _Waiting(files=new | window.waiting)
-    if new and len(waiting.model_dump_json()) <= MAX_CHARACTERS:
+    files = dict(window.waiting)
+    for part in plan.parts:
+        seen = WaitingFile(turn=turn, place=place, modified=part.spec["modified"])
+        if (path := part.spec["path"]) not in loaded or loaded[path].has_left:
+            files.setdefault(path, seen)
+        elif part.spec["skip"] and (path not in files or files[path].modified != seen.modified):
+            files[path] = seen  # Its added lines came with these files.
+    waiting = _Waiting(files=files)
+    if files != window.waiting and len(waiting.model_dump_json()) <= MAX_CHARACTERS:
         _waiting.update(stream, lambda _: waiting)
 
 
