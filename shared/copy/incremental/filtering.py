@@ -193,7 +193,7 @@ class IncrementalFilter:
         for number, offset, rows in self._batches():
             ranks = row_ranks(rows)
             known_from = None if number in sent_whole else old_floor
-            too_old = self._too_old(ranks_unless_new(rows), known_from)
+            too_old = self._too_old(ranks_unless_new(rows, ranks), known_from)
             if number in new_files and too_old != self._too_old(ranks, None):
                 late_files.append(new_files[number])
             if number in repeats:

@@ -30,9 +30,8 @@ def row_ranks(rows: pa.RecordBatch) -> pa.Array:
     return ranks_of(watermarks(rows))[0]
 
 
-def ranks_unless_new(rows: pa.RecordBatch) -> pa.Array:
+def ranks_unless_new(rows: pa.RecordBatch, ranks: pa.Array) -> pa.Array:
     """Null for the rows that are sure to be new, so that none of them counts as too old."""
-    ranks = row_ranks(rows)
     if NEVER_LOADED not in rows.schema.names:
         return ranks
     return pc.if_else(rows[NEVER_LOADED].is_valid(), pa.scalar(None, RANK), ranks)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from shared.copy.api_request import ApiRequest, has_parents_watermark, parent_fields
 from shared.copy.incremental.watermark import rank
-from shared.copy.incremental.watermark_columns import at_least, ranks_unless_new
+from shared.copy.incremental.watermark_columns import at_least, ranks_unless_new, row_ranks
 from shared.copy.model import Batch, Copy, Part, Plan, Window
 from shared.copy.selection import (
     batch_for,
@@ -183,9 +183,8 @@ class ApiSource:
                 for field, values in zip(own.schema, own.columns, strict=True):
                     rows = with_column(rows, field, values)
             if window.since and self.applies_since:
-                tally.below_since += at_least(
-                    ranks_unless_new(rows), rank(window.since)[1]
-                ).false_count
+                ranks = ranks_unless_new(rows, row_ranks(rows))
+                tally.below_since += at_least(ranks, rank(window.since)[1]).false_count
             yield Batch(rows, fields=steady_fields(some, self._params))
         skipped, tally.repeats = tally.repeats, 0
         yield Batch(_NO_ROWS, rejected=rejected, skipped=skipped)

@@ -128,10 +128,10 @@ class Parents:
         places = [self.names.index(name) for name in self._known_by]
         for *values, mark in zip(*columns, watermarks(rows).to_pylist(), strict=True):
             self._listed.add(digest := digest_of(encode([text_of(values[at]) for at in places])))
-            is_new = known is not None and digest not in known
-            start = self.params.since if is_new else floor
+            is_unknown = known is not None and digest not in known
+            start = self.params.since if is_unknown else floor
             if not (start and mark and _is_below(mark, start)):
-                found.lines += b"%b\t%b%b\n" % (encode(values), encode(mark), _NEW * is_new)
+                found.lines += b"%b\t%b%b\n" % (encode(values), encode(mark), _NEW * is_unknown)
         if len(found.lines) > MAX_BYTES:
             raise PermanentError(
                 f"The fields of its rows take over {MAX_BYTES // 2**20} MB. Ask for fewer rows."
