@@ -17,7 +17,8 @@ Bounds = dict[str, tuple[Any, ...]]
 _MOST_SPANS = 20
 _MOST_VALUES = 100
 _TEXT_KEPT = 20
-_INSTANT = 1e-6
+INSTANT = 1e-6
+"""Enough to put one file's spans just before or after another's, and past no others."""
 
 
 class Span(msgspec.Struct, frozen=True, array_like=True):
@@ -79,13 +80,8 @@ def arrived_at(history: History, time: float) -> History:
     return msgspec.structs.replace(history, spans=spans)
 
 
-def just_after(spans: Sequence[Span]) -> tuple[Span, ...]:
-    """For a corrected copy, which follows its original and precedes whatever that did."""
-    return tuple(Span(span.start, span.since + _INSTANT, span.until + _INSTANT) for span in spans)
-
-
-def just_before(spans: Sequence[Span]) -> tuple[Span, ...]:
-    return tuple(Span(span.start, span.since - _INSTANT, span.until - _INSTANT) for span in spans)
+def shifted(spans: Sequence[Span], seconds: float) -> tuple[Span, ...]:
+    return tuple(Span(span.start, span.since + seconds, span.until + seconds) for span in spans)
 
 
 def _moved_to(start: int, old: list[bytes], new: list[bytes]) -> int:

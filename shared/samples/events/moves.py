@@ -11,7 +11,7 @@ from shared.samples.events import file_records
 from shared.samples.events.call_log import BY_ANOTHER_RUN, CallLog, mark_ranges
 from shared.samples.events.changes import FEW, Marks, mends_rejects, nearly_all_shared
 from shared.samples.events.file_records import FileRecord
-from shared.samples.events.history import History, Span, just_after
+from shared.samples.events.history import INSTANT, History, Span, shifted
 from shared.samples.events.order import CallOrder
 from shared.samples.events.progress_table import OvertakenError, ProgressRow
 from shared.samples.events.versions import FileVersion, ReadElements, open_version
@@ -129,7 +129,7 @@ def _corrected(log: CallLog, version: FileVersion, order: CallOrder) -> Origin |
                 if order.may_call_all(version, other.path, history):
                     continue
                 raise _ask(log, found, "corrected")
-            history = History(just_after(history.spans), history.bounds) if stays else history
+            history = History(shifted(history.spans, INSTANT), history.bounds) if stays else history
             return replace(_latest(other, row, old), history=history, stays=stays)
     return None
 

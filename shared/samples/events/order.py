@@ -20,14 +20,11 @@ from shared.copy.files.dated_names import DatedNames, has_date
 from shared.copy.files.loaded_files import ChangedFiles
 from shared.copy.files.order_questions import ask_for_date_order
 from shared.copy.files.source_files import FileOrder
-from shared.copy.files.taken_files import is_followed, went_to
 from shared.data.dates import GivenOrder
 from shared.errors import PermanentError, TransientError
-from shared.samples.events import file_records
 from shared.samples.events.call_log import NOT_CALLED, CallLog, Head
 from shared.samples.events.changes import Marks, carried_over, is_in_order, kind_of_change
-from shared.samples.events.file_records import FileRecord
-from shared.samples.events.history import Bounds, History, Span, as_ranges, just_before
+from shared.samples.events.history import INSTANT, Bounds, History, Span, as_ranges, shifted
 from shared.samples.events.keys import CallKey
 from shared.samples.events.mapping import ElementMapper
 from shared.samples.events.progress_table import OvertakenError
@@ -87,23 +84,10 @@ class CallOrder:
 
         sure = first(p for p in others if answers[p] == {True})
         earliest = first(p for p in others if True in answers[p])
-        doubt = History(just_before([earliest])) if earliest and earliest != sure else None
+        doubt = History(shifted([earliest], -INSTANT)) if earliest and earliest != sure else None
         if version and doubt and (rival := self.rival(version, path, doubt)):
             raise PermanentError(ask_for_date_order("", path, rival))
         return sure
-
-    def follows_taken(self, version: FileVersion) -> bool:
-        """Whether it has come after a step took the loaded one away, and so wins all its keys."""
-        lake, log = stores.lake(), self.log
-        if self.file_order == "name" or self.changed_files or not any(log.called):
-            return False
-        if NOT_CALLED in log.called or not went_to(lake, log.path):
-            return False
-        with suppress(OvertakenError):  # Another run has recorded it.
-            row = file_records.row_of(log, log.hashes())
-            if row and is_followed(lake, version.file, FileRecord.of(row).file.version):
-                return bool(self.key and self.key.is_known)
-        return False
 
     def swapped(self, old: Sequence[bytes], called: Marks, version: FileVersion) -> list[int]:
         """The called elements that now stand after one for their key that was called later."""

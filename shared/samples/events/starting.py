@@ -4,7 +4,9 @@ from collections import Counter
 from contextlib import suppress
 from itertools import compress
 
+from shared import stores
 from shared.copy.files.loaded_files import ChangedFiles
+from shared.copy.files.taken_files import is_followed, went_to
 from shared.errors import PermanentError, TransientError
 from shared.runs import ledger
 from shared.samples.events import file_records, moves
@@ -17,6 +19,7 @@ from shared.samples.events.changes import (
     is_small_part,
     kind_of_change,
 )
+from shared.samples.events.file_records import FileRecord
 from shared.samples.events.history import Bounds, History, arrived_at, next_spans
 from shared.samples.events.order import CallOrder
 from shared.samples.events.progress_table import OvertakenError
@@ -30,7 +33,7 @@ def start_version(log: CallLog, version: FileVersion, order: CallOrder) -> list[
     Read the log before opening the version: then an older one can never replace a newer.
     """
     notes: list[str] = []
-    is_next = order.follows_taken(version)
+    is_next = _follows_taken(log, version, order)
     if is_next or log.head.fingerprint != version.fingerprint:
         with suppress(OvertakenError):
             notes = _record(log, version, order, is_next)
@@ -39,6 +42,20 @@ def start_version(log: CallLog, version: FileVersion, order: CallOrder) -> list[
         log.note_failure(0)
         log.catch_up(version.fingerprint)
     return notes
+
+
+def _follows_taken(log: CallLog, version: FileVersion, order: CallOrder) -> bool:
+    """Whether it has come after a step took the loaded one away, and so wins all its keys."""
+    lake = stores.lake()
+    if order.file_order == "name" or order.changed_files or not any(log.called):
+        return False
+    if NOT_CALLED in log.called or not went_to(lake, log.path):
+        return False
+    with suppress(OvertakenError):  # Another run has recorded it.
+        row = file_records.row_of(log, log.hashes())
+        if row and is_followed(lake, version.file, FileRecord.of(row).file.version):
+            return bool(order.key and order.key.is_known)
+    return False
 
 
 def _record(log: CallLog, version: FileVersion, order: CallOrder, is_next: bool) -> list[str]:
