@@ -20,6 +20,7 @@ from shared.copy.parameters import CopyParameters
 from shared.copy.proofs import Proofs
 from shared.copy.proved_formats import ProvedFormats
 from shared.copy.reading import PartRead
+from shared.copy.rolling_files import without_rolling_files
 from shared.copy.schema import LoadColumns
 from shared.copy.selection import copied_as
 from shared.copy.sinks.table_twins import refuse_twins
@@ -71,7 +72,7 @@ class CheckedLoad(BaseModel):
 def check_load(opened: Opened, reads: list[PartRead], source: Source, sink: Sink) -> CheckedLoad:
     copy, load = opened.copy_, opened.load.model_copy()
     target = sink.target()
-    reads = without_foreign_files(opened, reads, target)
+    reads = without_rolling_files(opened, without_foreign_files(opened, reads, target))
     spooled = [(part, chunk) for part, read in enumerate(reads) for chunk in read.chunks]
     chunks = [
         SpooledChunk(**chunk.model_dump(), number=number, part=part)

@@ -1,6 +1,7 @@
 """A folder's files load once each, in order, whatever then becomes of them."""
 
 import gzip
+import json
 import os
 from pathlib import Path
 
@@ -406,10 +407,57 @@ def test_an_export_of_the_month_to_date_is_not_appended_whole_again(load, togeth
     put("raw/in/s_02.csv", "n\n1\n2\n3\n4\n")
     put("raw/in/s_03.csv", "n\n1\n2\n3\n4\n5\n")
     put("raw/in/s_04.csv", "n\n1\n2\n3\n6\n7\n8\n")
-    assert "begins with all the rows of" in load("Failed", archive=archive).error
+    assert "repeats rows of" in load("Failed", archive=archive).error
     assert sorted(landed()) == [1, 1, 2, 2, 3, 3, 6, 7, 8]
     load(archive=archive, changed_files="new")
     assert len(landed()) == 18
+
+
+def export(name, numbers):
+    records = [{"n": n} for n in numbers]
+    lines = "".join(f"{n}\n" for n in numbers)
+    put(f"raw/in/{name}", json.dumps(records) if name.endswith(".json") else f"n\n{lines}")
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])
+@pytest.mark.parametrize(
+    ("first", "second", "names", "archive"),
+    [
+        (range(7), range(1, 8), ("s_01.csv", "s_02.csv"), None),
+        (range(700), range(100, 800), ("s_01.json", "s_02.json"), "lake:raw/done"),
+        (range(700), range(688, 1400), ("sales.csv", "sales.csv"), "lake:raw/done"),
+        (range(15), range(20), ("sales.csv", "sales with March.csv"), None),
+    ],
+)
+def test_a_rolling_export_is_not_appended_again(load, first, second, names, archive, order):
+    export(names[0], first[::order])
+    load(archive=archive, add_columns="shop=north")
+    export(names[1], second[::order])
+    error = load("Failed", archive=archive, add_columns="shop=north").error
+    assert f"repeats rows of raw/in/{names[0]}" in error
+    assert landed() == list(first)
+
+
+def test_rolling_exports_do_not_replace_a_table_with_doubled_rows(load):
+    export("s_01.csv", range(40))
+    export("s_02.csv", range(20, 60))
+    assert "repeats rows of" in load("Failed", mode="replace").error
+    load(key="n")
+    assert landed() == list(range(60))
+
+
+@pytest.mark.parametrize(
+    "second",
+    [range(40), [*range(20), 99, *range(21, 40)], range(40)[::-1], [38, 39, 50], [5] * 30],
+    ids=["unchanged", "one row edited", "another order", "two by chance", "all alike"],
+)
+def test_files_that_only_share_some_rows_all_load(load, second):
+    export("s_00.csv", [5] * 20)
+    export("s_01.csv", range(40))
+    load()
+    export("s_02.csv", second)
+    load()
+    assert landed() == sorted([*[5] * 20, *range(40), *second])
 
 
 @pytest.mark.parametrize(

@@ -285,7 +285,6 @@ def test_a_backfill_s_dates_take_turns_if_they_share_a_target(scratch, name, at_
         ("0457", "0001", 2),
         ("4712", "4711", 2),
         ("2026_west_2", "2026_west_1", 2),
-        ("20260301_12", "20260301_07", 2),
         ("20260301_4711", "20260301_0815", 2),
     ],
 )
@@ -306,6 +305,9 @@ def test_a_file_named_for_an_earlier_time_or_period_yields(scratch, first, secon
         ("1772344801", "1772344800"),
         ("1772344800002", "1772344800001"),
         ("since_2026-01-01", "since_2025-01-01"),
+        ("20260302_002", "20260302_001"),
+        ("20260301_12", "20260301_07"),
+        ("2026-03-02_v10", "2026-03-02_v9"),
     ],
 )
 def test_a_lower_number_that_may_be_an_id_asks_for_file_order(scratch, names, order, winner):

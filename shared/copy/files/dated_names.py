@@ -28,6 +28,8 @@ _TWELVE_HOURS = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"\d+")
+_NUMBER_IN_DAY = re.compile(r"[-_./ ]+(?:[A-Za-z]+[-_ ]?)?(0\d+|\d\d?)(?:\.[A-Za-z]+)*")
+_LONGEST_COUNTER = 20
 _FORMS = [  # The likeliest first.
     re.compile(rf"(?<!\d){form}", re.IGNORECASE)
     for form in (
@@ -93,7 +95,7 @@ class DatedNames:
     def is_earlier(self, path: str, other: str) -> set[bool]:
         """The answer by each likely reading. There is none unless they are of one dated series."""
         series = feed_of(path)
-        readings = range(len(self._readings(series)) if series == feed_of(other) else 0)
+        readings = range(len(_ORDERS) if series == feed_of(other) and self._readings(series) else 0)
         return {() < self._moment(path, n) < self._moment(other, n) for n in readings}
 
     def is_late(self, path: str, other: str, order: str | None) -> set[bool]:
@@ -130,12 +132,17 @@ class DatedNames:
             latest[series] = max(latest[series], moment)
 
     def _moment(self, path: str, reading: int) -> tuple[str, ...]:
-        """Its days, and then its time if that is a time in every name of the series."""
+        """Its days, and then its time if that is a time in every name of the series.
+
+        Else a number after the day may count that day's deliveries, or only name a shop.
+        """
         if not (readings := self._readings(series := feed_of(path))):
             return ()
         form, order = readings[min(reading, len(readings) - 1)]
         days = _days(path, form, order)
-        return (*days, _time(path, form)) if days and self._has_times(series, form) else days
+        if days and self._has_times(series, form):
+            return *days, _time(path, form)
+        return (*days, *_number_in_day(path, form)) if days and reading else days
 
     def sortable(self, path: str, reading: int = 0) -> str:
         """With its dates year first, and its numbers padded so that 9 comes before 10."""
@@ -211,6 +218,11 @@ def _time(path: str, form: re.Pattern[str]) -> str:
     path = _in_24_hours(path, form)
     times = (_TIME.match(path, end) for end in _ends_of_days(path, form))
     return re.sub(r"\D", "", "".join(time[0] for time in times if time))
+
+
+def _number_in_day(path: str, form: re.Pattern[str]) -> list[str]:
+    found = (_NUMBER_IN_DAY.fullmatch(path, end) for end in _ends_of_days(path, form))
+    return [number[1].zfill(_LONGEST_COUNTER) for number in found if number]
 
 
 def _in_24_hours(path: str, form: re.Pattern[str]) -> str:

@@ -51,7 +51,7 @@ class LoadedFile(BaseModel):
     taken_to: str | None = None
     """Where a `move` or a `delete` has put it: see `taken_files`."""
     sample: str = ""
-    """Under append, short digests of some of its rows, for when it has been deleted."""
+    """Under append with no watermark: see `row_samples`."""
     earlier: list[tuple[int, str]] = []
     """Under append, the size and digest of the archived files that had its path before it."""
     is_gone: bool = False

@@ -15,9 +15,9 @@ from shared.copy.files.file_digests import digest_of_file
 from shared.copy.files.file_endings import format_of
 from shared.copy.files.loaded_files import Comparison, LoadedFile, begins_with, has_only_grown
 from shared.copy.files.order_questions import ask_if_renamed, is_surely, order_with_last
+from shared.copy.files.second_copies import second_copies
 from shared.copy.model import Part, Plan, WaitingFile
 from shared.copy.sources.file_rows import FileRows
-from shared.copy.sources.repeating_files import cumulative_files, second_copies
 from shared.data.limits import MAX_RECORD_BYTES
 from shared.endings import is_packed
 from shared.errors import PermanentError
@@ -88,7 +88,7 @@ class FilePlanner:
         params, new = self._params, self._unloaded
         if params.write_mode != "upsert":
             parts = [self._part(file) for file in new]
-            return self._without_repeats(Plan(parts=parts, replaces=self._replaces))
+            return self._without_second_copies(Plan(parts=parts, replaces=self._replaces))
         corrected = self._corrected_files()
         kept = set(corrected)
         new = self._by_name([file for file in new if file not in kept])
@@ -112,23 +112,14 @@ class FilePlanner:
                 plan.maybe_renamed = self._renamed
         return plan
 
-    def _without_repeats(self, plan: Plan) -> Plan:
+    def _without_second_copies(self, plan: Plan) -> Plan:
         if self._params.changed_files == "new":
             return plan
-        files = self._lake, self._unloaded, self._record
-        copies = second_copies(*files)
-        is_snapshot = "{run_" in str(self._params.add_columns)
-        grown = {} if self._params.watermark or is_snapshot else cumulative_files(*files)
+        copies = second_copies(self._lake, self._unloaded, self._record)
         for part in plan.parts:
-            if (path := part.spec["path"]) in copies:
+            if part.spec["path"] in copies:
                 part.spec["skip"] = sys.maxsize  # It is still recorded, and archived.
                 plan.note = f"Skipped as second copies: {len(copies):,}, such as {min(copies)}."
-            elif path in grown:
-                part.spec["refusal"] = (
-                    f"It begins with all the rows of {grown[path]}, which would be doubled. If "
-                    "each file repeats the last, give key, or give watermark and reload once. If "
-                    "its rows are its own, set changed_files to new."
-                )
         return plan
 
     def _corrected_files(self) -> list[File]:

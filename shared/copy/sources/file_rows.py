@@ -1,6 +1,5 @@
 """What a new file has in common with a loaded one, where their names and bytes don't tell."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
@@ -12,6 +11,7 @@ import pyarrow as pa
 
 from shared.copy.files.file_digests import digest_of_file
 from shared.copy.files.loaded_files import LoadedFile
+from shared.copy.files.row_samples import short_digests
 from shared.copy.files.series import deliveries_of
 from shared.copy.keys import joined_keys
 from shared.copy.model import Copy
@@ -27,18 +27,6 @@ from shared.lake import File, Lake
 T = TypeVar("T")
 
 _SAMPLE_ROWS = 1000
-_ROWS_KEPT, _BYTES_KEPT = 25, 4  # Each loaded file has them in the stream's state.
-
-
-def sample_of_rows(rows: pa.RecordBatch) -> str:
-    """A `LoadedFile.sample`, from a file's first batch that has rows."""
-    count = min(rows.num_rows, _SAMPLE_ROWS)
-    chosen = rows.take(list(range(0, count, math.ceil(count / _ROWS_KEPT))))
-    return " ".join(_short_digests(chosen))
-
-
-def _short_digests(rows: pa.RecordBatch) -> Iterator[str]:
-    return (digest[:_BYTES_KEPT].hex() for digest in row_digests(visible(rows)))
 
 
 def _share(sample: Counter[T], rows: Iterable[T]) -> Literal["most", "few"]:
@@ -58,7 +46,7 @@ class FileRows:
         """Of the rows of an archived file. `all` means that it begins with them, in their order."""
         if not (archived := self.archive.find(old)):
             with suppress(PermanentError, NotFoundError):
-                rows = self._read(self.lake, file, file.path, _short_digests)
+                rows = self._read(self.lake, file, file.path, short_digests)
                 return _share(Counter(old.sample.split()), rows) if old.sample else "most"
             return "few"
         ends = archived, (self.lake, file)

@@ -22,12 +22,13 @@ from shared.copy.files.loaded_files import (
     forget_oldest_deliveries,
     next_place,
 )
+from shared.copy.files.row_samples import sample_with
 from shared.copy.files.source_files import Listing
 from shared.copy.model import Batch, Copy, Part, Plan, Window
 from shared.copy.sources.file_archive import Archive
 from shared.copy.sources.file_formats import FileReader
 from shared.copy.sources.file_plans import FilePlanner, FileToRead
-from shared.copy.sources.file_rows import FileRows, sample_of_rows
+from shared.copy.sources.file_rows import FileRows
 from shared.copy.spool import ahead
 from shared.data.batches import NUMBER
 from shared.data.digests import fingerprint
@@ -121,8 +122,8 @@ class FilesSource:
     def read(self, part: Part, window: Window, resume: bytes | None) -> Iterator[Batch]:
         file, rows, line = FileToRead(**part.spec), 0, 0
         shown = self._place.name_of(file.path)
-        params, sample = self._params, ""
-        is_sampled = params.write_mode == "append" and not (params.watermark or params.archive)
+        params, sample = self._params, list[str]()
+        is_sampled = params.write_mode != "upsert" and not params.watermark
         if file.refusal:
             raise PermanentError(file.refusal)
         try:
@@ -138,13 +139,12 @@ class FilesSource:
                 )
                 with closing(ahead(batches)) as coming:  # type: ignore[type-var]
                     for batch in coming:
-                        if is_sampled and not sample and batch.rows.num_rows:
-                            sample = sample_of_rows(batch.rows)
+                        sample = sample_with(sample, batch.rows) if is_sampled else sample
                         yield _after(batch, file.skip - rows, file.skip_to_line)
                         rows += batch.rows.num_rows
                         line = _last_line(batch) or line
                 facts: dict[str, Any] = {"version": file.version, "_digest": digesting.digest()}
-                facts |= {"_rows": rows, "_last_line": line, "_sample": sample}
+                facts |= {"_rows": rows, "_last_line": line, "_sample": " ".join(sample)}
         except (ConflictError, NotFoundError, PermanentError) as error:
             raise _failure(error, shown, part) from None
         yield Batch(pa.record_batch([]), facts=facts)
@@ -160,7 +160,7 @@ class FilesSource:
                 digest=facts["_digest"],
                 rows=facts["_rows"],
                 last_line=facts.get("_last_line", 0),
-                sample=facts.get("_sample", ""),
+                sample=facts.get("_sample", "") if self._params.write_mode == "append" else "",
                 place=place,
                 archive=self._archive.path_for(file.path),
                 earlier=self._archive.deliveries(files.get(file.path)),
