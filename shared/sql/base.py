@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from shared import usage
 from shared.data.columns import Column, Value, find
 from shared.data.fitting import refitter
+from shared.data.names import column_key
 from shared.errors import NotFoundError, PermanentError, TransientError
 from shared.sql.names import argument_name, plain_name
 from shared.sql.results import Results
@@ -137,6 +138,7 @@ class Database(ABC):
         """Returns the OUTPUT arguments and the first row, by name."""
         results = Results(keeps_all_rows=False)
         self.run_procedure(procedure, arguments, ok_return_values, results)
+        check_caught_error(procedure, results, ok_return_values)
         return results.outputs | next((rows[0] for rows in results.sets if rows), {})
 
     @abstractmethod
@@ -193,6 +195,18 @@ def missing(database: str, what: str, name: str) -> NotFoundError:
         f"{database} has no {what} {name}, or this login may not see it. "
         "Check the name; `lakefeed init` creates the shipped tables and procedures."
     )
+
+
+def check_caught_error(procedure: str, results: Results, ok: ReturnValues) -> None:
+    """A CATCH block often selects ERROR_MESSAGE() and its like, and raises nothing."""
+    for row in (rows[0] for rows in results.sets if len(rows) == 1 and "any" not in ok):
+        cells = {column_key(name): value for name, value in row.items()}
+        is_error = all(name.startswith("error") for name in cells) and cells.get("errornumber")
+        if is_error and (message := cells.get("errormessage")):
+            raise RefusedError(
+                f"{procedure} caught an error, and gave it as a row: {message} If that does not "
+                'mean a failure, set ok_return_values to ["any"].'
+            )
 
 
 def check_returned(procedure: str, value: int | None, ok: ReturnValues) -> None:

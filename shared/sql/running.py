@@ -8,7 +8,7 @@ from typing import Any
 from shared import usage
 from shared.data.json_values import to_json
 from shared.errors import LakefeedError, TransientError
-from shared.sql.base import BusyError, Database, Dialect, ReturnValues
+from shared.sql.base import BusyError, Database, Dialect, ReturnValues, check_caught_error
 from shared.sql.configured import connect, store_name
 from shared.sql.results import Results
 from shared.sql.sqlite_procedures import parse_procedure
@@ -51,6 +51,7 @@ def call_procedure(
     with connect(name) as database, _once(database, f"call {procedure} in {name}", about_to):
         values = {key: _value(each, database.dialect) for key, each in arguments.items()}
         database.run_procedure(procedure, values, ok_return_values, results)
+        check_caught_error(procedure, results, ok_return_values)
     return results
 
 

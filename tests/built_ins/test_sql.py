@@ -80,6 +80,24 @@ def test_a_procedure_gives_its_rows_and_its_output_values(step, db, hooks):
     assert run.outputs["a"]["rows"] == rows
 
 
+CATCHING = {
+    "sqlite": """CREATE PROCEDURE load_notes AS INSERT INTO notes (id) VALUES (1);
+        SELECT 8134 AS ErrorNumber, 'Divide by zero' AS ErrorMessage;""",
+    "tsql": """CREATE PROCEDURE load_notes AS INSERT INTO notes (id) VALUES (1);
+        SELECT 8134 AS ErrorNumber, 1 AS ErrorLine, 'Divide by zero' AS ErrorMessage""",
+    "postgres": """CREATE FUNCTION load_notes(OUT error_number int, OUT error_message text) AS $$
+        INSERT INTO notes (id) VALUES (1); SELECT 8134, 'Divide by zero' $$ LANGUAGE sql""",
+}
+
+
+def test_a_procedure_that_selects_its_error_has_failed(step, db):
+    db.script(**CATCHING)
+    assert "Divide by zero" in step('procedure = "load_notes"').error
+    assert db.rows("SELECT id FROM notes") == []
+    assert step('procedure = "load_notes"\nok_return_values = ["any"]').error is None
+    assert db.rows("SELECT id FROM notes") == [(1,)]
+
+
 def test_a_script_in_a_file_makes_a_procedure_and_takes_placeholders(step, db):
     Path("pipelines").mkdir()
     script = f"{ADD[db.dialect]}\nGO\nINSERT INTO notes (id) VALUES ({{item}})"
