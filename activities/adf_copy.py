@@ -85,8 +85,7 @@ def opened_source(job: Job, given: dict[str, Any]) -> tuple[Copy, Any]:
 def _new_plan(job: Job, given: dict[str, Any]) -> CopyPlan:
     given = {name: value for name, value in given.items() if value not in (None, "")}
     plan = validate(CopyPlan, given, "The activity's properties are wrong")
-    first = ledger.first_run(ledger.get_run(job.run.id))
-    plan.origin = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{first.id}/{job.path}"))
+    plan.origin = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{job.first_run_id}/{job.path}"))
     if not (_is_binary(plan) and whole_files.is_plain(plan)):  # The engine keeps that listing.
         plan.inputs = file_names.input_files(plan.source)
     return plan

@@ -4,7 +4,8 @@ from posixpath import join
 from typing import Any
 
 from activities.adf_copy import opened_source
-from activities.file_work import planned_files, run_file_work
+from activities.adf_late_files import late_files
+from activities.file_work import CAME_LATE, planned_files, run_file_work
 from activities.job import LONGEST_PAUSE_SECONDS, Job, Outcome
 from activities.steps import step
 from shared import settings
@@ -122,7 +123,7 @@ def adf_delete(
         )
     root, about = files.root, {"run_id": job.run.id, "run_date": job.run.started.date()}
     work = FileWork(action="delete", source=root.address, **about)
-    done = run_file_work(job, work, lambda _: _chosen(files))
+    done = run_file_work(job, work, lambda _: _chosen(job, files))
     if done.more:
         return done
     if not done.error and files.recursive and _names_a_whole_folder(files):
@@ -130,17 +131,20 @@ def adf_delete(
     output = {"datasetName": dataset, "recursive": files.recursive}
     output |= {"wildcardUsed": has_wildcard(files.wildcard_file_name or files.file_name)}
     output |= {"filesDeleted": done.rows_written}
+    if CAME_LATE in (note := done.output.get("note", "")):
+        output["note"] = note
     if log and is_logged:
         output["logPath"] = _write_log(job, log, root, planned_files(job, work), done)
     return done.model_copy(update={"output": output | RUNTIME})
 
 
-def _chosen(files: FileSet) -> FilePlan:
+def _chosen(job: Job, files: FileSet) -> FilePlan:
     chosen = files.choose(must_exist=False)
     is_deep = files.recursive or bool(files.file_list_path)
-    return FilePlan(
-        tasks=[FileTask(f) for f in chosen.files if is_deep or "/" not in chosen.relative(f)]
-    )
+    wanted = [file for file in chosen.files if is_deep or "/" not in chosen.relative(file)]
+    plan = FilePlan(tasks=list(map(FileTask, wanted)))
+    plan.leave(late_files(job, files.root, wanted).__contains__, CAME_LATE)
+    return plan
 
 
 def _names_a_whole_folder(files: FileSet) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 from activities.job import Job, Outcome
 from activities.late_files import came_too_late, follows_a_copy, was_passed_over
 from activities.steps import step
+from activities.unread_files import refuse_replacing_unread
 from shared import usage
 from shared.batching import in_batches
 from shared.copy.model import Copy
@@ -26,6 +27,7 @@ from shared.runs.ledger import Status
 from shared.runs.replacements import note_whole_files
 from shared.wording import count_of
 
+CAME_LATE = "for the next run, as the earlier steps did not see them"
 _PART_BYTES = 256 * 1024 * 1024
 _FEWEST_IN_A_PART, _MOST_IN_A_PART = 8, 100
 _FILES_SHOWN = 20
@@ -102,11 +104,11 @@ def _plan(job: Job, work: FileWork, name: str, planner: Planner) -> FilePlan:
             break
     plan = planner(work)
     if work.action != "copy" and planner is plan_files:
-        why = "for the next run, as the earlier steps did not see them"
-        _leave(plan, came_too_late(job, work.source_place()), why)
+        plan.leave(came_too_late(job, work.source_place()), CAME_LATE)
     if work.action == "delete" and planner is plan_files:
-        _leave(plan, was_passed_over(job, work.source_place()), "as the copy passed them over")
+        plan.leave(was_passed_over(job, work.source_place()), "as the copy passed them over")
     if work.archive:
+        refuse_replacing_unread(job, work, plan)
         is_late = came_too_late(job, work.source_place(), to_archive=True)
         plan.tasks = [t._replace(archive="") if is_late(t.file) else t for t in plan.tasks]
     if plan.resumed and not follows_a_copy(job, work.source_place()):
@@ -131,12 +133,6 @@ def _refuse_delivering_twice(work: FileWork, plan: FilePlan) -> None:
                 f"from it, and run once with {'reload' if work.action == 'copy' else 'overwrite'}"
                 "=true."
             )
-
-
-def _leave(plan: FilePlan, is_left: Callable[[File], bool], why: str) -> None:
-    listed, plan.tasks = len(plan.tasks), [task for task in plan.tasks if not is_left(task.file)]
-    if left := listed - len(plan.tasks):
-        plan.note = f"{plan.note or ''} Files left {why}: {left:,}.".strip()
 
 
 def _shares(tasks: list[FileTask], concurrency: int) -> list[list[FileTask]]:

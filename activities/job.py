@@ -87,7 +87,8 @@ class Job:
     @cached_property
     def first_run_id(self) -> str:
         """What {run_id} stands for. A rerun must find the rows that a reused step marked so."""
-        return [self.run.id, *(run.id for run in ledger.rerun_chain(self.run.rerun_of))][-1]
+        run = self.run
+        return ledger.first_run(ledger.get_run(run.id)).id if run.rerun_of else run.id
 
     def add_items(self, items: Iterable[tuple[str | int, dict[str, Any]]]) -> int:
         """Store a list of items, each a key and its step's arguments, and return the count."""

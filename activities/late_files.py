@@ -1,6 +1,6 @@
 """A step archives, moves or deletes only the files that the copies before it saw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -23,9 +23,9 @@ def came_too_late(job: Job, source: Place, *, to_archive: bool = False) -> Calla
     A run may move or delete what it has made itself. It archives only what its copies have had.
     """
     steps = _done_beside(job)
-    made = {path for step in steps for path in (*step.files, *step.made)}
+    is_made = was_made_by(() if to_archive else steps)
     if to_archive:
-        steps, made = [step for step in steps if "target" in step.input], set()
+        steps = [step for step in steps if "target" in step.input]
     listings = [
         (path.removeprefix(LISTED), step, None if names == TOO_MANY else was_listed(names))
         for step in steps
@@ -34,9 +34,7 @@ def came_too_late(job: Job, source: Place, *, to_archive: bool = False) -> Calla
 
     def is_late(file: File) -> bool:
         address = source.name_of(file.path)
-        if address in made or any(map(made.__contains__, map(str, PurePosixPath(address).parents))):
-            return False
-        return any(
+        return not is_made(address) and any(
             not was_seen(file) or (step.read or {}).get(address, file.version) != file.version
             if was_seen
             else step.started is not None and file.modified >= step.started
@@ -45,6 +43,12 @@ def came_too_late(job: Job, source: Place, *, to_archive: bool = False) -> Calla
         )
 
     return is_late
+
+
+def was_made_by(steps: Iterable[Item]) -> Callable[[str], bool]:
+    """A step that wrote many files names only their folder."""
+    made = {path for step in steps for path in (*step.files, *step.made)}
+    return lambda name: not made.isdisjoint([name, *map(str, PurePosixPath(name).parents)])
 
 
 def follows_a_copy(job: Job, source: Place) -> bool:

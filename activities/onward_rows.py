@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from activities.surrounding_steps import OtherStep
-from shared.graph.named_targets import may_name
 from shared.sql.has_rows import has_rows
 from shared.tsql.row_flow import FETCHED, RowFlow, Table
 
@@ -22,7 +21,7 @@ class Onward(NamedTuple):
 def is_carried_onward(staging: Table, steps: list[OtherStep]) -> bool:
     """`staging` is a table or a file."""
     if not staging.is_sql:
-        return any(step.is_later and _passes_on(step, staging) for step in steps)
+        return any(step.is_later and step.may_pass_on(staging) for step in steps)
     is_unreadable = any(each.is_unreadable_beside(staging) for each in _later(steps))
     return is_unreadable or any(each.verb != "select" for each in taking_statements(staging, steps))
 
@@ -34,10 +33,6 @@ def taking_statements(table: Table, steps: list[OtherStep]) -> list[RowFlow]:
 
 def keeps_rows(table: Table) -> bool:
     return table.is_sql and not table.is_temporary and has_rows(table.address)
-
-
-def _passes_on(step: OtherStep, file: Table) -> bool:
-    return not file.is_sql and any(may_name(text, file.address) for text in step.passes_on)
 
 
 def _takes_rows(statement: RowFlow, table: Table) -> bool:
@@ -114,7 +109,7 @@ def overwrites(staging: Table, steps: list[OtherStep]) -> Iterator[tuple[OtherSt
     }
     for step, each, rest in _later_statements(steps):
         target, taken = each.target, holders & (each.reads - each.counted)
-        if target in holders or not (taken or _passes_on(step, staging)):
+        if target in holders or not (taken or step.may_pass_on(staging)):
             continue
         is_for_work = target in emptied and _is_taken_by(rest, target)
         if is_for_work or target == FETCHED or target.is_temporary:

@@ -19,13 +19,13 @@ from shared.copy.model import Copy
 from shared.copy.parameters import mode_of
 from shared.copy.stream_state import LoadingStep
 from shared.graph.model import RUN_NO_SQL, Node, every_node
-from shared.graph.named_targets import inputs_of
+from shared.graph.named_targets import inputs_of, may_name
 from shared.graph.order import ancestors_of
 from shared.graph.stored import find_graph
 from shared.runs import catalog, ledger
 from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.ledger.model import step_path
-from shared.runs.shared_tables import lineage, with_children, without_keys
+from shared.runs.shared_tables import lineage, steps_around, with_children, without_keys
 from shared.runs.table_readers import code_of, selects_of
 from shared.sql.called_code import has_call, with_procedures
 from shared.tsql.database_facts import add_facts
@@ -55,6 +55,15 @@ class OtherStep:
 
     def may_need(self, table: Table) -> bool:
         return self.is_opaque or any(each.may_need(table) for each in self.statements)
+
+    def is_seen_to_take(self, table: Table) -> bool:
+        """Its rows, or the file. A load that replaces its target needs only the latest."""
+        if table.is_sql:
+            return any(table in each.reads and each.may_need(table) for each in self.statements)
+        return self.may_pass_on(table) and all(s.verb != "replace" for s in self.statements)
+
+    def may_pass_on(self, file: Table) -> bool:
+        return not file.is_sql and any(may_name(text, file.address) for text in self.passes_on)
 
     def is_unknown(self, table: Table) -> bool:
         return self.is_forgotten or any(s.is_unreadable_beside(table) for s in self.statements)
@@ -87,6 +96,25 @@ def is_read_later(job: Job, address: str) -> bool:
     places = lineage(job.run.id, job.path)
     steps = (step for place in places for step in _steps_beside(*place, _last_success(*place)))
     return any(step.is_later and step.may_need(table_at(address)) for step in steps)
+
+
+def readers_left_out(run_id: str, path: str, address: str) -> set[str]:
+    """The later steps that take that table's rows, or that file, and that a failure kept back."""
+    table, found = table_at(address), set[str]()
+    for run, place in lineage(run_id, path):
+        tries = ledger.whole_chain(run)
+        if tries[-1].ended and tries[-1].status != Status.SUCCEEDED:
+            rows = (row for each in tries for row in steps_around(each.id, place))
+            done = tuple(f"{without_keys(row.path)}/" for row in rows if _had_its_turn(row))
+            later = (s for s in _steps_beside(run, place, _last_success(run, place)) if s.is_later)
+            readers = (step.name for step in later if step.is_seen_to_take(table))
+            found |= {name for name in readers if not f"{name}/".startswith(done)}
+    return found
+
+
+def _had_its_turn(step: Item) -> bool:
+    is_unwanted = step.status == Status.SKIPPED and not step.output_fields.get("after_a_failure")
+    return step.status == Status.SUCCEEDED or is_unwanted
 
 
 def may_read_table(node: Node, address: str) -> bool:

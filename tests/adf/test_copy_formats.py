@@ -190,6 +190,13 @@ def test_a_collection_that_is_not_there_is_said(scratch, copied):
     assert "nothing at collectionReference" in output["note"]
 
 
+def test_a_saved_error_is_no_document_without_a_collection(scratch, copied):
+    scratch.write("raw/in/a.json", '{"error": {"code": 401, "message": "Unauthorized"}}')
+    translator = mapped(({"path": "a"}, "a"), collectionReference="$.rows")
+    error = copied(files("Json", "in/a.json"), text("out/a.csv"), translator=translator, fails=True)
+    assert ("reports an error" in error, scratch.files("raw/out")) == (True, [])
+
+
 def test_unmapped_json_keeps_its_shape_or_is_flattened(scratch, copied):
     scratch.write("raw/in/a.json", '{"data": [{"a": 1.10}], "to": {"@odata.id": true}}')
     array = {"formatSettings": {"filePattern": "arrayOfObjects"}}

@@ -49,6 +49,27 @@ def test_a_file_that_came_after_the_load_is_not_archived_unloaded(scratch, arriv
     assert [steps[name].reused_from for name in ("Load", "Archive")] == [failed.id] * 2
 
 
+@pytest.mark.parametrize("arrived", ["today.csv", "orders.csv"])
+@pytest.mark.parametrize("first", ["Copy", "GetMetadata"])
+def test_a_file_that_came_after_the_load_is_not_deleted_unloaded(scratch, first, arrived):
+    datasets = {"In": text("in/"), "Out": text("out/a.csv"), "Ready": text("ready.csv")}
+    look = activity("Load", "GetMetadata", dataset=reference("In"), fieldList=["childItems"])
+    main = pipeline(
+        copy("Load") if first == "Copy" else look,
+        activity("Merge", "Lookup", ["Load"], source={}, dataset=reference("Ready")),
+        activity("Tidy", "Delete", ["Merge"], dataset=reference("In"), enableLogging=False),
+    )
+    write_factory({"Main": main}, dataset=datasets, linkedService=SERVICES)
+    for name in ("monday.csv", "orders.csv"):
+        scratch.write(f"raw/in/{name}", "id\n1\n")
+    failed = scratch.run_adf("Main")
+    scratch.write(f"raw/in/{arrived}", "id\n22\n")
+    scratch.write("raw/ready.csv", "id\n")
+    assert "Files left" in scratch.steps(scratch.rerun(failed))["Tidy"].output["note"]
+    assert scratch.files("raw/in") == [f"raw/in/{arrived}"]
+    assert (scratch.run_adf("Main").error, scratch.files("raw/in")) == (None, [])
+
+
 @pytest.mark.parametrize(
     ("first", "script"),
     [

@@ -10,6 +10,7 @@ from shared.adf.copying.spec import CopyPlan
 from shared.adf.copying.translator import ColumnRef, json_path
 from shared.data.batches import WHOLE_RECORD, shown_name, text_field, typed_field, visible
 from shared.data.column_types import plain_column
+from shared.data.error_responses import is_failure_notice
 from shared.data.json_values import text_of
 from shared.data.names import matching
 from shared.data.paths import VALUE_COLUMN, KeyPath, leaves, value_at
@@ -132,7 +133,9 @@ class Mapper:
         if found is _ABSENT:
             self._without_collection += 1
             if self._without_collection == 1:
+                is_error = isinstance(document, dict) and is_failure_notice(document)
                 self._meant = _array_named_nearly(document, self._collection)
+                self._meant += " The document reports an error instead." * is_error
         elif found is not None:
             yield from ((root, each) for each in (found if isinstance(found, list) else [found]))
 

@@ -65,6 +65,11 @@ class FilePlan(BaseModel):
     markers: list[File] = []
     resumed: list[str] = []
 
+    def leave(self, is_left: Callable[[File], bool], why: str) -> None:
+        kept = [task for task in self.tasks if not is_left(task.file)]
+        if left := len(self.tasks) - len(kept):
+            self.tasks, self.note = kept, f"{self.note or ''} Files left {why}: {left:,}.".strip()
+
 
 def find_files(
     source: str,

@@ -51,6 +51,14 @@ def is_copy_of(lake: Lake, file: File, path: str, version: str) -> bool:
     return known == (full_path(lake, path), version, file.version)
 
 
+def run_that_landed(target: Lake, task: FileTask) -> str:
+    """The id of the run that copied another version to the task's target, if that is there."""
+    made, there = _copies.get(full_path(target, task.target)), target.stat(task.target)
+    is_there = made and there and made.target_version == there.version
+    is_other = made and is_there and made.source_version != task.file.version
+    return made.by.partition("/")[0] if made and is_other else ""
+
+
 def do_tasks(
     work: FileWork, tasks: Iterable[FileTask], by: str, is_cancelled: Callable[[], bool]
 ) -> FileTally:
