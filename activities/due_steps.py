@@ -30,7 +30,7 @@ def is_still_due(node: Node, state: State) -> bool:
     position = step_position(state.path, node.name)
     if load.reused_from and _is_reused(state.run, position):
         return True
-    if (old := _load_left_waiting(state, load, position)) is None:
+    if (old := _load_left_waiting(node, state, load)) is None:
         return False
     # With its rows gone, a step that publishes a table would wipe out what it published before.
     tables = [each for each in {*old.tables, *old.files} if each.startswith("sql:")]
@@ -55,8 +55,17 @@ def _has_run(node: Node, state: State) -> bool:
     return row is not None and row.status == Status.SUCCEEDED
 
 
-def _load_left_waiting(state: State, load: Item, position: str) -> Item | None:
-    for run in _earlier_runs(state.run):
+def _load_left_waiting(node: Node, state: State, load: Item) -> Item | None:
+    """Where each date has a target of its own, the step's turn on another date is not enough."""
+    position = step_position(state.path, node.name)
+    is_dated = all("{run_date" in str(each) for each in (load.input.get("target"), node.arguments))
+    own_date = (run for run in _earlier_runs(state.run) if run.day == state.run.day)
+    found = _last_unfinished(own_date, load, position) if is_dated else None
+    return found or _last_unfinished(_earlier_runs(state.run), load, position)
+
+
+def _last_unfinished(runs: Iterator[RunRecord], load: Item, position: str) -> Item | None:
+    for run in runs:
         old = ledger.find_step(run.id, load.position)
         if old is None or _target(old) != _target(load):
             continue

@@ -10,7 +10,7 @@ from typing import Any
 
 from activities.job import Job
 from activities.onward_rows import blind_inserts
-from activities.surrounding_steps import is_read_later, steps_around_copy
+from activities.surrounding_steps import is_read_later, readers_left_out, steps_around_copy
 from shared import usage
 from shared.copy import emptied_tables, streams
 from shared.copy.addresses import parse_address
@@ -66,7 +66,10 @@ class EmptiedTarget:
         elif state.filled:
             loaded = max(state.filled, self.stream.loaded or state.filled)
             self._was_emptied = emptied_tables.was_found_empty(table, loaded)
-        unread = last and unread_load(last.run_id, last.path, last.began, table)
+        is_awaited = bool(last and readers_left_out(last.run_id, last.path, table))
+        unread = last and unread_load(
+            last.run_id, last.path, last.began, table, is_awaited=is_awaited
+        )
         if last and unread and self._settle_unread(load, last, unread):
             return False
         return self._settle_emptied(load)
@@ -105,7 +108,7 @@ class EmptiedTarget:
         if is_in_doubt and (params.watermark or not params.archive):
             cause = "a step failed before its rows were merged"
             if unread.read_by:
-                cause = f"{unread.read_by} read the rows, but another step that needs them failed"
+                cause = f"{unread.read_by} may have read the rows, but a later step needs them too"
             elif cut_off:
                 cause = f"{cut_off} was cut off, and may or may not have inserted the rows"
             question = f"{params.target} has been emptied, although in run {last.run_id} {cause}."

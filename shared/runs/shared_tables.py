@@ -10,7 +10,7 @@ from typing import NamedTuple
 from shared.errors import NotFoundError, PermanentError
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord, Status
-from shared.runs.table_readers import may_have_read, reads
+from shared.runs.table_readers import may_have_read, passes_by, reads
 from shared.sql.names import table_keys
 
 _MOST_TABLES = 1000
@@ -130,38 +130,51 @@ class UnreadLoad(NamedTuple):
     was_emptied: bool
     """By a step that handled the failure."""
     read_by: str = ""
-    """A step that did read the rows, although another that reads them failed."""
+    """A step that may have read the rows, although another that reads them did not get to."""
     was_missed: bool = False
     """Whether a step that reads them failed."""
 
 
-def unread_load(run_id: str, path: str, began: datetime, table: str) -> UnreadLoad | None:
-    """None unless a run and its reruns failed before their steps had read a load."""
+def unread_load(
+    run_id: str, path: str, began: datetime, table: str, *, is_awaited: bool = False
+) -> UnreadLoad | None:
+    """None unless a run and its reruns failed before their steps had read a load.
+
+    `is_awaited` says that a step which reads it never had its turn.
+    """
     wanted, was_emptied, has_failed = table_keys([table]), False, False
     for run, place in lineage(run_id, path):
         tries = [each for each in ledger.whole_chain(run) if each.started >= run.started]
         has_failed |= tries[-1].status != Status.SUCCEEDED or len(tries) > 1
-        earlier: set[str] = set()
-        read_by, missed = "", set()
-        for each in tries if has_failed else ():
-            steps = steps_around(each.id, place)
-            earlier |= {step.path for step in steps if step.started and step.started <= began}
-            for step in (step for step in steps if step.path not in earlier):
-                if step.status == Status.FAILED and reads(step, table):
-                    missed.add(step.path)
-                if step.status != Status.SUCCEEDED:
-                    continue
-                missed.discard(step.path)
-                if _handles_a_failure(step, steps):
-                    was_emptied |= bool(wanted & emptied_or_cleared(step))
-                elif may_have_read(step, table):
-                    read_by = read_by or step.path
-        if read_by:
-            is_partial = missed and tries[-1].status != Status.SUCCEEDED
-            return UnreadLoad(was_emptied, read_by, True) if is_partial else None
+        readers, missed = list[Item](), set[str]()
+        for step, around in _steps_since(began, tries if has_failed else [], place):
+            if step.status == Status.FAILED and reads(step, table):
+                missed.add(step.path)
+            if step.status != Status.SUCCEEDED:
+                continue
+            missed.discard(step.path)
+            if _handles_a_failure(step, around):
+                was_emptied |= bool(wanted & emptied_or_cleared(step))
+            elif may_have_read(step, table):
+                readers.append(step)
+        if readers and not (is_awaited or (missed and tries[-1].status != Status.SUCCEEDED)):
+            return None
+        if read_by := next((step.path for step in readers if not passes_by(step, table)), ""):
+            return UnreadLoad(was_emptied, read_by, True)
         if not run.parent:
-            return UnreadLoad(was_emptied, "", bool(missed)) if has_failed else None
+            return UnreadLoad(was_emptied, "", is_awaited or bool(missed)) if has_failed else None
     return None
+
+
+def _steps_since(
+    began: datetime, tries: list[RunRecord], path: str
+) -> Iterator[tuple[Item, list[Item]]]:
+    """Those around `path` in a run and its reruns, each with the others of its own run."""
+    earlier = set[str]()
+    for run in tries:
+        steps = steps_around(run.id, path)
+        earlier |= {step.path for step in steps if step.started and step.started <= began}
+        yield from ((step, steps) for step in steps if step.path not in earlier)
 
 
 def _handles_a_failure(step: Item, around: list[Item]) -> bool:

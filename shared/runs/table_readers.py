@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from shared.runs.ledger import Item, Status
-from shared.sql.called_code import with_procedures
+from shared.sql.called_code import has_call, with_procedures
 from shared.sql.names import split_table_address, table_keys
 from shared.tsql.database_facts import add_facts
 from shared.tsql.row_flow import FETCHED, RowFlow, statements_in, table_at
@@ -53,6 +53,12 @@ def may_have_read(step: Item, address: str) -> bool:
     text = json.dumps(shown, ensure_ascii=False).replace("\\n", " ").replace("\\t", " ")
     name = re.escape(table.key[2])
     return bool(re.search(rf"(?i)\b{name}\b|…", text))  # A long input is cut short.
+
+
+def passes_by(step: Item, address: str) -> bool:
+    """Whether all its SQL can be read, and none of it takes that table's rows."""
+    code = code_of(step.input)
+    return bool(code) and not has_call(code) and not may_need(step, address)
 
 
 def is_seen_to_read(step: Item, address: str) -> bool:

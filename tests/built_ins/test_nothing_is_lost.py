@@ -5,6 +5,7 @@ import time
 import pytest
 from werkzeug import Request, Response
 
+from shared import stores
 from shared.copy import streams
 from shared.monitor.watermarks import WatermarkChange, change_watermarks
 
@@ -65,10 +66,102 @@ def test_rows_that_reached_only_one_of_two_tables_stop_the_next_run(staged):
     first = 'query = "INSERT INTO Other SELECT id FROM Stg"'
     assert staged(first, 1, OVERFLOWS).status == "Failed"
     for _ in range(2):
-        assert "between read the rows" in staged(first).error
+        assert "between may have read the rows" in staged(first).error
     for key in streams.streams_of("p"):
         streams.accept_change(key)
     assert (staged(first, 2).error, staged.ids("Other"), staged.ids("Fact")) == (None, [1, 2], [2])
+
+
+GATE = """
+[gate]
+uses = "sql"
+database = "dw"
+query = "SELECT abs({params.n})"
+"""
+OTHER_WORK = 'query = "INSERT INTO Other SELECT id FROM Src"'
+
+
+@pytest.mark.parametrize("gate", ["", GATE], ids=["the merge fails", "the merge is skipped"])
+def test_rows_are_staged_again_although_a_step_did_other_work(scratch, staged, gate):
+    scratch.execute("dw", "CREATE PROCEDURE dbo.Dim AS INSERT INTO Other SELECT id FROM Src")
+    between = f'procedure = "dbo.Dim"{gate}'
+    assert staged(between, 1, OVERFLOWS).status == "Failed"
+    assert (staged(between, 2).error, staged.ids("Fact")) == (None, [1, 2])
+
+
+def test_a_skipped_merge_stops_the_next_run_if_a_loop_may_have_had_its_rows(staged):
+    between = f"{OTHER_WORK}\nfor_each = [1]{GATE}"
+    assert staged(between, 1, OVERFLOWS).status == "Failed"
+    assert "--refill" in staged(between, 2).error
+    change_watermarks("p", WatermarkChange(refill=True))
+    assert (staged(between).error, staged.ids("Fact")) == (None, [1, 2])
+
+
+LANDED = """
+[get]
+uses = "copy"
+source = "lake:raw/out/"
+target = "lake:raw/land/"
+archive = "lake:raw/done/"
+%s
+[load]
+uses = "copy"
+source = "lake:raw/land/"
+target = "sql:dw/T"
+%s
+"""
+
+
+@pytest.fixture
+def land(scratch, steps):
+    scratch.execute("dw", "SELECT 1")
+
+    def run(how, new_id=None, n=0):
+        if new_id:
+            scratch.write("raw/out/orders.csv", f"id\n{new_id}\n")
+        return steps(LANDED % (GATE, how), "{ n = 0 }", n=n).error
+
+    run.ids = lambda: [row["id"] for row in scratch.query("dw", "SELECT id FROM T")]
+    return run
+
+
+def test_a_landed_file_is_not_replaced_before_it_has_loaded(land):
+    assert land('key = "id"', 1, OVERFLOWS)
+    for _ in range(2):
+        assert "which load has not loaded" in land('key = "id"', 2)
+    stores.lake().delete("raw/out/orders.csv")
+    assert (land('key = "id"'), land('key = "id"', 2), land.ids()) == (None, None, [1, 2])
+
+
+def test_a_landed_snapshot_gives_way_to_the_next(land):
+    assert land('mode = "replace"', 1, OVERFLOWS)
+    assert (land('mode = "replace"', 2), land.ids()) == (None, [2])
+
+
+DAILY = """
+[get]
+uses = "copy"
+source = "sql:dw/Src"
+target = "lake:raw/{run_date}/o.parquet"
+watermark = "id"
+%s
+[load]
+uses = "copy"
+when = "{get.rows_written}"
+source = "lake:raw/{run_date}/"
+target = "sql:dw/Fact"
+mode = "append"
+"""
+
+
+def test_a_step_stays_due_for_a_failed_date_after_a_later_one(scratch, steps, staged):
+    def run(day, n=0):
+        return steps(DAILY % GATE, "{ n = 0 }", n=n, run_date=f"2026-03-0{day}").status
+
+    for day, n, status in [(1, OVERFLOWS, "Failed"), (2, 0, "Succeeded")]:
+        scratch.execute("dw", f"INSERT INTO Src VALUES ({day})")
+        assert run(day, n) == status
+    assert (run(1), run(3), sorted(staged.ids("Fact"))) == ("Succeeded", "Succeeded", [1, 2])
 
 
 COPY, MOVE = '"copy"\ntarget = "sql:dw/T"', '"move"\ntarget = "lake:raw/done/"'
