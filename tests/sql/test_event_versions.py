@@ -88,6 +88,17 @@ def test_a_file_is_archived_as_the_next_takes_its_name(box, archive):
     assert box.load() == []
 
 
+def test_an_insert_is_not_repeated_for_a_second_download_or_the_month_to_date(box):
+    def load(last, name, **parameters):
+        return box.load(*range(1, last + 1), path=f"raw/events/{name}.json", key=[], **parameters)
+
+    assert (load(4, "d1"), load(4, "d1 (1)"), box.ended.error) == ([1, 2, 3, 4], [], None)
+    assert load(6, "d2") == []
+    assert "starts with all 4 elements" in items(box.ended)["raw/events/d2.json"].error
+    assert [load(n, f"d{n - 4}", changed_files="corrected") for n in (6, 7)] == [[5, 6], [7]]
+    assert load(8, "d4", changed_files="new") == list(range(1, 9))
+
+
 def test_a_file_that_only_looks_like_another_is_loaded(box):
     box.load(1, 2, 3, 4, 5)
     assert box.load(1, 2, 3, 4, 5, path="raw/events/twin.json") == [1, 2, 3, 4, 5]

@@ -21,6 +21,11 @@ def original_of(path: str) -> str:
     return _COPY.sub("", path)
 
 
+def is_second_copy(path: str, other: str) -> bool:
+    """By their names, and whichever came first."""
+    return original_of(path) == other or original_of(other) == path
+
+
 @lru_cache(maxsize=65_536)  # Each new file is compared with every file that has left.
 def deliveries_of(path: str) -> str:
     """Equal for one feed's paths, which differ only in digits, ids, days, months, AM and PM."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from shared import stores
-from shared.copy.files.loaded_files import Move, find_moves
-from shared.copy.files.series import deliveries_of
+from shared.copy.files.loaded_files import LoadedFile, Move, find_moves
+from shared.copy.files.series import deliveries_of, is_second_copy
 from shared.errors import PermanentError
 from shared.samples.events import file_records
 from shared.samples.events.call_log import BY_ANOTHER_RUN, CallLog, mark_ranges
@@ -59,7 +59,9 @@ def find_origin(
             found = f"has the elements of {move.path}, which has gone"
             raise _ask(log, f"{found}, and {rival} may have changed their rows since", "renamed")
         return origin
-    return _corrected(log, version, order) if may_differ and given != "new" else None
+    if not may_differ or given == "new":
+        return None
+    return _repeated(log, version, order, records) or _corrected(log, version, order)
 
 
 def claim(origin: Origin, log: CallLog) -> None:
@@ -97,6 +99,29 @@ def _moved(log: CallLog, row: ProgressRow, version: FileVersion) -> Origin:
 def _latest(other: CallLog, row: ProgressRow, hashes: list[bytes]) -> Origin:
     called = bytes(mark and BY_ANOTHER_RUN for mark in other.called)
     return Origin(row, hashes, called, other.head.history, other)
+
+
+def _repeated(
+    log: CallLog,
+    version: FileVersion,
+    order: CallOrder,
+    records: list[tuple[ProgressRow, LoadedFile]],
+) -> Origin | None:
+    """A file of which this one is a second download, or which it continues, as the month does."""
+    count = len(version.hashes)
+    starts = [
+        (row, old)
+        for row, old in records
+        if FEW < old.size < count or (old.size == count and is_second_copy(log.path, row.path))
+    ]
+    digests = version.content.digests(old.size for _, old in starts)
+    found = [(row, old) for row, old in starts if digests[old.size] == old.digest]
+    if not found or order.key:  # A procedure that looks its rows up doubles none.
+        return None
+    row, old = max(found, key=lambda each: each[1].size)
+    if old.size < count and not order.changed_files:
+        raise _ask(log, f"starts with all {old.size:,} elements of {row.path}", "with more added")
+    return replace(_moved(log, row, version), stays=True)
 
 
 def _corrected(log: CallLog, version: FileVersion, order: CallOrder) -> Origin | None:
