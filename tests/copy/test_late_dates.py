@@ -320,6 +320,18 @@ def test_a_lower_number_that_may_be_an_id_asks_for_file_order(scratch, names, or
     assert values(scratch) == [winner]
 
 
+@pytest.mark.parametrize(("order", "winner"), [("name", 1), ("modified", 3)])
+def test_a_lower_number_asks_although_each_file_is_a_source_of_its_own(scratch, order, winner):
+    def load(number, key, v, **parameters):
+        scratch.write(path := f"raw/in/delta_{number}.csv", f"id,v\n{key},{v}\n")
+        return scratch.run("copy", **DAILY | {"source": f"lake:{path}"}, **parameters).error
+
+    assert (load("1000", 1, 1), load("998", 2, 2)) == (None, None)
+    assert "Set file_order" in load("999", 1, 3)
+    assert (load("999", 1, 3, file_order=order), values(scratch)) == (None, [winner, 2])
+    assert (load("998", 1, 4), values(scratch)) == (None, [4, 2])
+
+
 def test_numbered_files_that_share_no_key_or_come_again_ask_nothing(scratch):
     given = DAILY | {"source": "lake:raw/in", "archive": "lake:raw/done"}
     for v, (name, key) in enumerate([("001", 1), ("000", 2), ("000", 1)]):

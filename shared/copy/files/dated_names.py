@@ -158,12 +158,17 @@ def has_date(path: str) -> bool:
     return bool(_best_readings([path], None))
 
 
-def moment_of(path: str, given: GivenOrder | None) -> str:
-    """Its date and time, to sort by. It is empty unless this one name leaves no doubt of them."""
-    readings = _best_readings([path], given)
-    sure = [each for each in readings if each[0] is not _SIX_DIGITS]
-    moments = {"T".join((*_days(path, form, order), _time(path, form))) for form, order in sure}
-    return moments.pop() if len(moments) == 1 else ""
+def moment_of(path: str, given: GivenOrder | None) -> tuple[str, bool]:
+    """Its date and time, or its number, to sort by, and whether that may be only an id.
+
+    It is empty if this one name can be read in several ways.
+    """
+    readings = [each for each in _best_readings([path], given) if each[0] is not _SIX_DIGITS]
+    dated = [each for each in readings if each[0] is not _NO_DATE]
+    moments = {"T".join((*_days(path, form, order), _time(path, form))) for form, order in dated}
+    moment = moments.pop() if len(moments) == 1 else ""
+    may_be_id = bool(moment) and dated != readings
+    return moment.zfill(_LONGEST_COUNTER * may_be_id), may_be_id
 
 
 def _widths(names: list[str]) -> list[int]:

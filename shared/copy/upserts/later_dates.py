@@ -18,6 +18,7 @@ from shared import stores
 from shared.copy.dated_targets import is_shared_by_dates, period_of
 from shared.copy.files.dated_names import moment_of
 from shared.copy.files.file_stores import locate_source
+from shared.copy.files.order_questions import ask_for_date_order
 from shared.copy.files.series import feed_of
 from shared.copy.keys import joined_keys
 from shared.copy.model import Copy, Load, Sink
@@ -31,6 +32,7 @@ from shared.copy.upserts.key_spellings import KeySpellings
 from shared.copy.writing import SpooledChunk, wanted_rows
 from shared.data.digests import fingerprint
 from shared.data.settling import AmbiguousError
+from shared.errors import PermanentError
 
 _SCHEMA = pa.schema({"key": pa.binary()})
 
@@ -41,6 +43,8 @@ class _Dated(NamedTuple):
     moment: str
     is_spelt: bool
     """Whether its source's path gives the moment, and not the run's date."""
+    is_in_doubt: bool = False
+    """Whether the moment is a number that may as well name a shop."""
 
 
 class _KeyFile(NamedTuple):
@@ -92,6 +96,9 @@ def skip_rows_of_later_dates(
         theirs = _read(file)
         shared = pc.or_(*(pc.is_in(f, theirs, skip_nulls=True) for f in forms)).combine_chunks()
         if shared.true_count and _is_committed(file, sink):
+            if dated.is_in_doubt:
+                other = "a loaded file with a higher number"
+                raise PermanentError(ask_for_date_order("", opened.stream.source, other))
             is_beaten = pc.or_(is_beaten, shared)
     start = 0
     for chunk in chunks:  # With no watermark, none of their rows was skipped before.
@@ -127,7 +134,12 @@ def _dated(opened: Opened) -> _Dated | None:
     if params.write_mode != "upsert" or params.watermark or not is_shared_by_dates(params.target):
         return None
     path = _spelt_path(copy)
-    if moment := moment_of(path, params.date_order):
+    moment, may_be_id = moment_of(path, params.date_order)
+    is_in_doubt = may_be_id and not params.file_order
+    # A name that is used again doesn't count the deliveries.
+    if may_be_id and (copy.days_moving or (is_in_doubt and opened.load.previous)):
+        moment, is_in_doubt = "", False
+    if moment:
         ends = [feed_of(path), *stream.ends[1:]]
     elif copy.days_moving:
         ends = ends_of_any_date(copy, stream.ends)
@@ -135,7 +147,8 @@ def _dated(opened: Opened) -> _Dated | None:
         return None
     period = period_of(params.target, params.run_date)
     name = fingerprint(ends, stream.section, params.key, params.partition_key, *period)
-    return _Dated(f"{CONTAINER}/dated-keys/{name}", moment or str(params.run_date), bool(moment))
+    folder = f"{CONTAINER}/dated-keys/{name}"
+    return _Dated(folder, moment or str(params.run_date), bool(moment), is_in_doubt)
 
 
 def _spelt_path(copy: Copy) -> str:
