@@ -3,9 +3,10 @@
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
+from activities.adf_late_files import without_late
 from activities.copy import Phase, run_copy
 from activities.file_work import run_file_work
 from activities.job import Job, Outcome
@@ -18,7 +19,7 @@ from shared.adf.copying.spec import CopyPlan, InputFile
 from shared.adf.failures import failed_copy
 from shared.copy import connectors
 from shared.copy.model import Copy, Extension
-from shared.copy.whole_files.plans import FileWork
+from shared.copy.whole_files.plans import FilePlan, FileWork
 from shared.data.counts import total
 from shared.errors import NotFoundError, PermanentError
 from shared.parameters import validate
@@ -192,7 +193,12 @@ def _copy_bytes(job: Job, plan: CopyPlan) -> Outcome:
         overwrite=True,
         reload=True,
     )
-    done = run_file_work(job, work, partial(whole_files.file_tasks, plan))
+
+    def chosen(work: FileWork) -> FilePlan:
+        tasks = whole_files.file_tasks(plan, work)
+        return without_late(job, source.root, tasks) if work.action == "move" else tasks
+
+    done = run_file_work(job, work, chosen)
     files, size = done.output.get("files", 0), done.output.get("bytes", 0)
     done.output = {"files_read": files, "files_written": files, "size": size, "bytes_written": size}
     return done

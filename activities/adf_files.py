@@ -4,7 +4,7 @@ from posixpath import join
 from typing import Any
 
 from activities.adf_copy import opened_source
-from activities.adf_late_files import late_files
+from activities.adf_late_files import without_late
 from activities.file_work import CAME_LATE, planned_files, run_file_work
 from activities.job import LONGEST_PAUSE_SECONDS, Job, Outcome
 from activities.steps import step
@@ -142,9 +142,7 @@ def _chosen(job: Job, files: FileSet) -> FilePlan:
     chosen = files.choose(must_exist=False)
     is_deep = files.recursive or bool(files.file_list_path)
     wanted = [file for file in chosen.files if is_deep or "/" not in chosen.relative(file)]
-    plan = FilePlan(tasks=list(map(FileTask, wanted)))
-    plan.leave(late_files(job, files.root, wanted).__contains__, CAME_LATE)
-    return plan
+    return without_late(job, files.root, FilePlan(tasks=list(map(FileTask, wanted))))
 
 
 def _names_a_whole_folder(files: FileSet) -> bool:

@@ -56,9 +56,9 @@ def _has_run(node: Node, state: State) -> bool:
 
 
 def _load_left_waiting(node: Node, state: State, load: Item) -> Item | None:
-    """Where each date has a target of its own, the step's turn on another date is not enough."""
+    """Where each date has rows of its own, the step's turn on another date is not enough."""
     position = step_position(state.path, node.name)
-    is_dated = all("{run_date" in str(each) for each in (load.input.get("target"), node.arguments))
+    is_dated = all("{run_date" in str(each) for each in (load.input, node.arguments))
     own_date = (run for run in _earlier_runs(state.run) if run.day == state.run.day)
     found = _last_unfinished(own_date, load, position) if is_dated else None
     return found or _last_unfinished(_earlier_runs(state.run), load, position)

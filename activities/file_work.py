@@ -10,7 +10,7 @@ from typing import Any
 from activities.job import Job, Outcome
 from activities.late_files import came_too_late, follows_a_copy, was_passed_over
 from activities.steps import step
-from activities.unread_files import refuse_replacing_unread
+from activities.unread_files import is_still_to_load, refuse_replacing_unread
 from shared import usage
 from shared.batching import in_batches
 from shared.copy.model import Copy
@@ -103,14 +103,8 @@ def _plan(job: Job, work: FileWork, name: str, planner: Planner) -> FilePlan:
                 work = work.model_copy(update={"allow_empty": True})
             break
     plan = planner(work)
-    if work.action != "copy" and planner is plan_files:
-        plan.leave(came_too_late(job, work.source_place()), CAME_LATE)
-    if work.action == "delete" and planner is plan_files:
-        plan.leave(was_passed_over(job, work.source_place()), "as the copy passed them over")
-    if work.archive:
-        refuse_replacing_unread(job, work, plan)
-        is_late = came_too_late(job, work.source_place(), to_archive=True)
-        plan.tasks = [t._replace(archive="") if is_late(t.file) else t for t in plan.tasks]
+    if planner is plan_files:
+        _spare_unloaded_files(job, work, plan)
     if plan.resumed and not follows_a_copy(job, work.source_place()):
         _refuse_delivering_twice(work, plan)
     if work.target and plan.tasks:  # Wrong credentials should fail once, not for each file.
@@ -118,6 +112,20 @@ def _plan(job: Job, work: FileWork, name: str, planner: Planner) -> FilePlan:
     saved = {"input": job.input_hash, "plan": plan.model_dump(mode="json")}
     ledger.save_value(job.run.id, name, saved)
     return FilePlan(**ledger.load_value(job.run.id, name)["plan"])  # A duplicate may be first.
+
+
+def _spare_unloaded_files(job: Job, work: FileWork, plan: FilePlan) -> None:
+    source = work.source_place()
+    if work.action == "copy":
+        refuse_replacing_unread(job, work, plan)
+    else:
+        plan.leave(came_too_late(job, source), CAME_LATE)
+    if work.action == "delete":
+        plan.leave(was_passed_over(job, source), "as the copy passed them over")
+        plan.leave(is_still_to_load(job, source), "for a load that has yet to succeed")
+    if work.archive:
+        is_late = came_too_late(job, source, to_archive=True)
+        plan.tasks = [t._replace(archive="") if is_late(t.file) else t for t in plan.tasks]
 
 
 def _refuse_delivering_twice(work: FileWork, plan: FilePlan) -> None:

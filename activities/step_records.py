@@ -24,6 +24,7 @@ from shared.runs.ledger import Item, Status
 from shared.runs.overwritten import refuse_reading_overwritten
 from shared.runs.reuse import EarlierRuns
 from shared.runs.shared_tables import first_done_to_tables
+from shared.runs.used_listings import is_used_up
 from shared.runs.written import versions_of
 from shared.usage import MOST_FILES, Usage
 from shared.wording import shortened_json
@@ -48,7 +49,8 @@ def new_step(function: str, call: Call, given: Prepared) -> Item:
         return step
     earlier = EarlierRuns(call.run.id, call.run.rerun_of)
     found = earlier.latest(step.position)
-    if not (given.reuse and (reused := earlier.reusable(step))):
+    may_reuse = given.reuse or (found and is_used_up(found[0].id, found[1]))
+    if not (may_reuse and (reused := earlier.reusable(step))):
         refuse_reading_overwritten(call.run.id, step, found and found[1])
         return step.model_copy(update={"kept_result": earlier.kept_result(step)})
     if found and reused.returns in ("stored", "sealed"):

@@ -59,7 +59,8 @@ class OtherStep:
     def is_seen_to_take(self, table: Table) -> bool:
         """Its rows, or the file. A load that replaces its target needs only the latest."""
         if table.is_sql:
-            return any(table in each.reads and each.may_need(table) for each in self.statements)
+            flows = map(add_facts, self.statements)
+            return any(table in each.reads and each.may_need(table) for each in flows)
         return self.may_pass_on(table) and all(s.verb != "replace" for s in self.statements)
 
     def may_pass_on(self, file: Table) -> bool:
@@ -98,23 +99,38 @@ def is_read_later(job: Job, address: str) -> bool:
     return any(step.is_later and step.may_need(table_at(address)) for step in steps)
 
 
-def readers_left_out(run_id: str, path: str, address: str) -> set[str]:
+def readers_left_out(run_id: str, path: str, address: str) -> list[OtherStep]:
     """The later steps that take that table's rows, or that file, and that a failure kept back."""
-    table, found = table_at(address), set[str]()
+    table, found = table_at(address), list[OtherStep]()
     for run, place in lineage(run_id, path):
-        tries = ledger.whole_chain(run)
-        if tries[-1].ended and tries[-1].status != Status.SUCCEEDED:
+        tries = [each for each in ledger.whole_chain(run) if each.ended]
+        if tries and tries[-1].status != Status.SUCCEEDED:
             rows = (row for each in tries for row in steps_around(each.id, place))
-            done = tuple(f"{without_keys(row.path)}/" for row in rows if _had_its_turn(row))
+            done = _scopes_of(row for row in rows if not _is_left_out(row))
             later = (s for s in _steps_beside(run, place, _last_success(run, place)) if s.is_later)
-            readers = (step.name for step in later if step.is_seen_to_take(table))
-            found |= {name for name in readers if not f"{name}/".startswith(done)}
+            readers = (step for step in later if step.is_seen_to_take(table))
+            found += [step for step in readers if not f"{step.name}/".startswith(done)]
     return found
 
 
-def _had_its_turn(step: Item) -> bool:
-    is_unwanted = step.status == Status.SKIPPED and not step.output_fields.get("after_a_failure")
-    return step.status == Status.SUCCEEDED or is_unwanted
+def failed_before(job: Job) -> list[OtherStep]:
+    """The earlier steps that a failure has kept back, for a TOML step that runs either way."""
+    rows = (row for row in steps_around(job.run.id, job.path) if row.status.ended)
+    left_out = _scopes_of(filter(_is_left_out, rows))
+    if not (left_out and (graph := find_graph(job.run.id))):
+        return []
+    if without_keys(job.path) not in dict(_with_paths(graph.nodes, "")):
+        return []
+    steps = _as_written(graph.nodes, job.path, None, is_forgotten=False)
+    return [step for step in steps if f"{step.name}/".startswith(left_out)]
+
+
+def _is_left_out(step: Item) -> bool:
+    return not step.status.is_fine or bool(step.output_fields.get("after_a_failure"))
+
+
+def _scopes_of(steps: Iterable[Item]) -> tuple[str, ...]:
+    return tuple(f"{without_keys(step.path)}/" for step in steps)
 
 
 def may_read_table(node: Node, address: str) -> bool:

@@ -34,7 +34,7 @@ class Opened(BaseModel):
     @property
     def loads_again(self) -> bool:
         """Whether the operator has said what it is to load."""
-        asked = self.copy_.params.reload or self.stream.request or self.stream.answer
+        asked = self.copy_.params.reload or self.stream.request or self.stream.answer == "refill"
         return bool(asked or self.window.refills)
 
     @property

@@ -1,11 +1,12 @@
 """Refusing a file that overlaps an earlier one, as an export of the last seven days does.
 
-Rows may be equal by chance, so it takes a run of them: those that the earlier file ends with,
-followed by more, or, where the newest rows come first, those that it starts with, after others.
+Rows may be equal by chance. But chance gives no run of them from one file's end into the next,
+and where it gives ten rows of a sample, it gives some of those twice.
 """
 
-from collections import deque
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import pyarrow as pa
 
@@ -17,7 +18,8 @@ from shared.copy.reading import PartRead
 from shared.copy.spool import numbered_batches
 from shared.errors import PermanentError
 
-_FEWEST_ROWS = 3
+_FEWEST_IN_A_RUN, _FEWEST_SCATTERED = 3, 10
+_FIRST_LOOK = END_ROWS // 2
 Digests = tuple[str, ...]
 
 
@@ -50,55 +52,51 @@ def without_rolling_files(opened: Opened, reads: list[PartRead]) -> list[PartRea
 class _EarlierFiles:
     def __init__(self, added_columns: list[str]) -> None:
         self._added = added_columns
-        self._latest: dict[str, tuple[str, Digests]] = {}
-        self._starts: dict[Digests, str] = {}
-        self._ends: dict[Digests, str] = {}
-        self._rows: set[str] = set()
-        self._samples: set[Digests] = set()
+        self._samples = set[Digests]()
+        self._by_series: dict[str, tuple[str, Digests]] = {}
+        self._by_row: dict[str, tuple[str, Digests]] = {}
+        """Like `_by_series`, it has the latest file's path and sample."""
 
     def add(self, path: str, sample: Digests) -> None:
         if _can_tell(sample):
-            self._latest[deliveries_of(path)] = path, sample
             self._samples.add(sample)
-        if len(sample) >= END_ROWS:
-            self._starts[sample[:END_ROWS]] = self._ends[sample[-END_ROWS:]] = path
-            self._rows.update(sample)
+            self._by_series[deliveries_of(path)] = path, sample
+        if len(set(sample)) >= _FEWEST_SCATTERED:
+            self._by_row |= dict.fromkeys(sample, (path, sample))
 
     def overlapped(self, path: str, sample: Digests, read: PartRead) -> str | None:
-        """A short run counts only with the last file of its series, or chance would find one."""
         if sample in self._samples:  # Another delivery, such as an unchanged stock list.
             return None
-        last, theirs = self._latest.get(deliveries_of(path), ("", ()))
-        for count in range(_FEWEST_ROWS, min(len(theirs), len(sample) - 1, END_ROWS) + 1):
+        return self._continued(path, sample) or self._repeated(sample, read)
+
+    def _continued(self, path: str, sample: Digests) -> str | None:
+        """At its end or, where the newest rows come first, at its start."""
+        last, theirs = self._by_series.get(deliveries_of(path), ("", ()))
+        for count in range(_FEWEST_IN_A_RUN, min(len(theirs), len(sample) - 1, END_ROWS) + 1):
             runs = (sample[:count], theirs[-count:]), (sample[-count:], theirs[:count])
             if any(own == other and _can_tell(own) for own, other in runs):
                 return last
-        return self._long_run(read) if self._may_have_a_long_run(sample, read) else None
+        return None
 
-    def _may_have_a_long_run(self, sample: Digests, read: PartRead) -> bool:
-        """Digests are slow, and any such run has one of every twelfth row."""
-        if not self._rows or read.rows == len(sample):
-            return not self._rows.isdisjoint(sample)
-        return not self._rows.isdisjoint(self._digests(read, every=END_ROWS))
-
-    def _long_run(self, read: PartRead) -> str | None:
-        recent = deque[str](maxlen=END_ROWS)
-        for count, digest in enumerate(self._digests(read), 1):
-            recent.append(digest)
-            if digest in self._rows and _can_tell(run := tuple(recent)):
-                if count < read.rows and run in self._ends:
-                    return self._ends[run]
-                if count > END_ROWS and run in self._starts:
-                    return self._starts[run]
+    def _repeated(self, sample: Digests, read: PartRead) -> str | None:
+        """Digests are slow, so a few of the rows must first show that it is worth taking all."""
+        known, is_whole = self._by_row.keys(), read.rows == len(sample)
+        few = chain(sample, () if is_whole else self._digests(read, every=_FIRST_LOOK))
+        if not known or known.isdisjoint(few):
+            return None
+        again = Counter(filter(known.__contains__, sample if is_whole else self._digests(read)))
+        for path, theirs in dict.fromkeys(self._by_row[row] for row in again):
+            shared = {row for row in theirs if row in again}
+            is_as_often = all(again[row] == theirs.count(row) for row in shared)
+            if len(shared) >= _FEWEST_SCATTERED and is_as_often:
+                return path
         return None
 
     def _digests(self, read: PartRead, every: int = 1) -> Iterator[str]:
-        before = 0
         for _, _, rows in numbered_batches(chunk.path for chunk in read.chunks):
-            chosen = rows.take(pa.arange(-before % every, rows.num_rows, every))
+            chosen = rows.take(pa.arange(0, rows.num_rows, every))
             yield from short_digests(chosen.drop_columns(self._added))
-            before += rows.num_rows
 
 
 def _can_tell(run: Sequence[str]) -> bool:
-    return len(set(run)) >= _FEWEST_ROWS
+    return len(set(run)) >= _FEWEST_IN_A_RUN

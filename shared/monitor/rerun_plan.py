@@ -18,6 +18,7 @@ from shared.runs import ledger, reuse
 from shared.runs.ledger import Item, RunRecord, Status
 from shared.runs.locations import store_locations
 from shared.runs.requests import rerun_request
+from shared.runs.used_listings import is_used_up
 
 MOST_FILES_CHECKED = 2000
 _ARGUMENTS = (
@@ -147,7 +148,8 @@ class _Planner:
         if row.status != Status.SUCCEEDED:
             why = "It wasn't reached." if row.status == Status.PENDING else _ENDINGS[row.status]
             return Verdict(Fate.RUN, why + " The child run reuses what it can." * bool(row.child))
-        if row.kind in _ALWAYS or (row.kind == "step" and not row.result):
+        only_looks = row.kind == "step" and not row.result and not is_used_up(self._run.id, row)
+        if row.kind in _ALWAYS or only_looks:
             return Verdict(Fate.RUN, _ALWAYS.get(row.kind, "It always runs."))
         if not row.is_item and (cause := reuse.why_not_kept(row, self._is_undone)):
             return Verdict(Fate.RUN, cause)

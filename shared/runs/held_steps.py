@@ -1,8 +1,8 @@
-"""The steps that a loop, a group or a child run holds."""
+"""The steps that a loop, a group or a child run holds, and those that follow a step."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 
 from shared.runs import ledger
@@ -24,6 +24,15 @@ def leaves(run_id: str, step: Item) -> Iterator[Item]:
         items = ledger.loop_items(run_id, step.loop) if step.loop else ()
         for each in (*items, *ledger.named_steps(run_id, step.path)):
             yield from leaves(run_id, each)
+
+
+def steps_after(step: Item, beside: Collection[Item]) -> list[Item]:
+    """Those of its own scope that waited for it, however far back."""
+    names, later = {step.key}, list[Item]()
+    while more := [s for s in beside if s.key not in names and names & set(s.after)]:
+        names |= {each.key for each in more}
+        later += more
+    return later
 
 
 def done_about(run_id: str, step: Item, address: str) -> list[Item]:

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from shared.errors import PermanentError
 from shared.runs import ledger
 from shared.runs.gone_files import has_lost_its_source
-from shared.runs.held_steps import done_about, leaves
+from shared.runs.held_steps import done_about, leaves, steps_after
 from shared.runs.ledger import Item, Status
 from shared.runs.replacements import (
     Replacement,
@@ -84,7 +84,7 @@ def _stages(run_id: str, step: Item, address: str, by: Replacement) -> bool:
     if is_seen_to_read(step, address) or _is_within(by, run_id, step.parent):
         return False
     beside = {each.key: each for each in ledger.named_steps(run_id, step.parent)}
-    later = {each.key for each in _after(step, beside)} | {step.key}
+    later = {each.key for each in steps_after(step, beside.values())} | {step.key}
     return not any(changes(each, address) for each in beside.values() if each.key not in later)
 
 
@@ -129,7 +129,7 @@ def _scopes(run_id: str, step: Item, *, with_running: bool = False) -> Iterator[
             ended = (each for each in tries if each.ended)
             is_whole = any(scope in _finished(e.id, e.ended, e.status) for e in ended)
             is_loop = own.kind == "loop" and not own.single
-            yield _Scope(last.id, scope, _after(own, beside), is_whole, is_loop)
+            yield _Scope(last.id, scope, steps_after(own, beside.values()), is_whole, is_loop)
 
 
 @lru_cache(64)
@@ -138,14 +138,6 @@ def _finished(run_id: str, ended: datetime, status: Status) -> set[str]:
     groups = (step for step in ledger.list_steps(run_id) if step.kind == "group")
     paths = {group.path for group in groups if group.status == Status.SUCCEEDED}
     return paths | {""} if status == Status.SUCCEEDED else paths
-
-
-def _after(step: Item, beside: dict[str, Item]) -> list[Item]:
-    names, later = {step.key}, list[Item]()
-    while more := [s for s in beside.values() if s.key not in names and names & set(s.after)]:
-        names |= {each.key for each in more}
-        later += more
-    return later
 
 
 def _is_within(by: Replacement, run_id: str, scope: str) -> bool:

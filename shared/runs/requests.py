@@ -48,9 +48,10 @@ def _refuse_if_outdated(run: RunRecord) -> None:
         if run.mocked or not other.mocked
     )
     if later := next(others, None):
+        for_its_day = f" for {run.day}" * (run.day != later.day)
         raise UsageError(
             f"A later run, {later.id}, has succeeded, and a rerun of {run.id} could overwrite its "
-            "output with older data. Start a new run, or force the rerun."
+            f"output with older data. Start a new run{for_its_day}, or force the rerun."
         )
 
 

@@ -50,14 +50,20 @@ def test_a_file_that_came_after_the_load_is_not_archived_unloaded(scratch, arriv
 
 
 @pytest.mark.parametrize("arrived", ["today.csv", "orders.csv"])
-@pytest.mark.parametrize("first", ["Copy", "GetMetadata"])
-def test_a_file_that_came_after_the_load_is_not_deleted_unloaded(scratch, first, arrived):
+@pytest.mark.parametrize(
+    ("first", "last"), [("Copy", "Delete"), ("GetMetadata", "Delete"), ("Copy", "move")]
+)
+def test_a_file_that_came_after_the_load_is_not_taken_unloaded(scratch, first, last, arrived):
     datasets = {"In": text("in/"), "Out": text("out/a.csv"), "Ready": text("ready.csv")}
+    datasets |= {"Files": files("Binary", "in/"), "Archive": files("Binary", "done/")}
+    move = copy("Tidy", ["Merge"], source={"storeSettings": {"deleteFilesAfterCompletion": True}})
+    move |= {"inputs": [reference("Files")], "outputs": [reference("Archive")]}
+    delete = activity("Tidy", "Delete", ["Merge"], dataset=reference("In"), enableLogging=False)
     look = activity("Load", "GetMetadata", dataset=reference("In"), fieldList=["childItems"])
     main = pipeline(
         copy("Load") if first == "Copy" else look,
         activity("Merge", "Lookup", ["Load"], source={}, dataset=reference("Ready")),
-        activity("Tidy", "Delete", ["Merge"], dataset=reference("In"), enableLogging=False),
+        delete if last == "Delete" else move,
     )
     write_factory({"Main": main}, dataset=datasets, linkedService=SERVICES)
     for name in ("monday.csv", "orders.csv"):
@@ -65,9 +71,26 @@ def test_a_file_that_came_after_the_load_is_not_deleted_unloaded(scratch, first,
     failed = scratch.run_adf("Main")
     scratch.write(f"raw/in/{arrived}", "id\n22\n")
     scratch.write("raw/ready.csv", "id\n")
-    assert "Files left" in scratch.steps(scratch.rerun(failed))["Tidy"].output["note"]
+    assert scratch.rerun(failed).error is None
     assert scratch.files("raw/in") == [f"raw/in/{arrived}"]
     assert (scratch.run_adf("Main").error, scratch.files("raw/in")) == (None, [])
+
+
+def test_a_file_that_a_listing_missed_and_a_copy_loaded_is_deleted(scratch):
+    datasets = {"In": text("in/"), "Out": text("out/a.csv"), "Ready": text("ready.csv")}
+    main = pipeline(
+        activity("Look", "GetMetadata", dataset=reference("In"), fieldList=["childItems"]),
+        activity("Wait", "Lookup", ["Look"], source={}, dataset=reference("Ready")),
+        copy("Load", ["Wait"]),
+        activity("Tidy", "Delete", ["Load"], dataset=reference("In"), enableLogging=False),
+    )
+    write_factory({"Main": main}, dataset=datasets, linkedService=SERVICES)
+    scratch.write("raw/in/1.csv", "id\n1\n")
+    failed = scratch.run_adf("Main")
+    scratch.write("raw/in/2.csv", "id\n2\n")
+    scratch.write("raw/ready.csv", "id\n")
+    assert (scratch.rerun(failed).error, scratch.files("raw/in")) == (None, [])
+    assert landed(scratch)["a.csv"].split() == [b"id", b"1", b"2"]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from werkzeug import Request, Response
 from shared import stores
 from shared.copy import streams
 from shared.monitor.watermarks import WatermarkChange, change_watermarks
+from shared.runs import ledger
 
 STAGED = """
 [empty]
@@ -125,10 +126,12 @@ def land(scratch, steps):
     return run
 
 
-def test_a_landed_file_is_not_replaced_before_it_has_loaded(land):
+def test_a_landed_file_is_not_replaced_before_it_has_loaded(scratch, land):
     assert land('key = "id"', 1, OVERFLOWS)
+    [failed] = ledger.list_runs("p")
     for _ in range(2):
         assert "which load has not loaded" in land('key = "id"', 2)
+    assert "which load has not loaded" in scratch.rerun(failed).error
     stores.lake().delete("raw/out/orders.csv")
     assert (land('key = "id"'), land('key = "id"', 2), land.ids()) == (None, None, [1, 2])
 
@@ -136,6 +139,80 @@ def test_a_landed_file_is_not_replaced_before_it_has_loaded(land):
 def test_a_landed_snapshot_gives_way_to_the_next(land):
     assert land('mode = "replace"', 1, OVERFLOWS)
     assert (land('mode = "replace"', 2), land.ids()) == (None, [2])
+
+
+TIDIED = """
+[get]
+uses = "copy"
+source = "sql:dw/Src"
+target = "lake:raw/tmp/o.parquet"
+watermark = "id"
+%s
+[load]
+uses = "copy"
+source = "lake:raw/tmp/"
+target = "sql:dw/Fact"
+mode = "append"
+[tidy]
+uses = "delete"
+source = "lake:raw/tmp/"
+on = "%s"
+"""
+
+
+@pytest.mark.parametrize(("on", "ids"), [("always", [1, 2, 3]), ("failure", [3])])
+def test_only_a_handler_deletes_an_extract_that_has_not_loaded(scratch, steps, staged, on, ids):
+    for new_id, n in [(1, OVERFLOWS), (2, OVERFLOWS), (3, 0)]:
+        scratch.execute("dw", f"INSERT INTO Src VALUES ({new_id})")
+        run = steps(TIDIED % (GATE, on), "{ n = 0 }", n=n)
+    assert (run.error, sorted(staged.ids("Fact"))) == (None, ids)
+    assert bool(scratch.files("raw/tmp")) == (on == "failure")
+
+
+LATER = """
+[later]
+uses = "sql"
+database = "dw"
+when = "{look.count}"
+query = "INSERT INTO Later VALUES ({look.count})"
+"""
+MARKED = """
+[look]
+uses = "lookup"
+source = "sql:dw"
+query = "SELECT id FROM Src WHERE id > 0"
+[export]
+uses = "copy"
+source = "sql:dw"
+query = "SELECT id FROM Src WHERE id IN ({look.rows})"
+target = "lake:raw/out/{run_id}.csv"
+[mark]
+uses = "sql"
+database = "dw"
+query = "UPDATE Src SET id = -id WHERE id IN ({look.rows})"
+"""
+MOVED = """
+[look]
+uses = "list_files"
+source = "lake:raw/in/"
+[move]
+uses = "move"
+source = "lake:raw/in/"
+target = "lake:raw/out/"
+"""
+
+
+@pytest.mark.parametrize("first", [MARKED, MOVED], ids=["marked", "moved"])
+def test_a_rerun_keeps_a_list_that_its_run_has_used_up(scratch, steps, staged, first):
+    scratch.execute("dw", "INSERT INTO Src VALUES (1)")
+    scratch.write("raw/in/a.csv", "id\n1\n")
+    failed = steps(first + LATER)
+    scratch.execute("dw", "INSERT INTO Src VALUES (2), (3)")
+    again = scratch.rerun(failed)
+    scratch.execute("dw", "CREATE TABLE Later (id INT)")
+    assert (again.status, scratch.rerun(again).error) == ("Failed", None)
+    assert staged.ids("Later") == [1]
+    assert [scratch.read(path).split()[1:] for path in scratch.files("raw/out")] == [[b"1"]]
 
 
 DAILY = """

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import random
 from pathlib import Path
 
 import pytest
@@ -413,6 +414,9 @@ def test_an_export_of_the_month_to_date_is_not_appended_whole_again(load, togeth
     assert len(landed()) == 18
 
 
+BY_STORE = [100 * store + day for store in range(30) for day in range(7)]
+
+
 def export(name, numbers):
     records = [{"n": n} for n in numbers]
     lines = "".join(f"{n}\n" for n in numbers)
@@ -426,6 +430,8 @@ def export(name, numbers):
         (range(7), range(1, 8), ("s_01.csv", "s_02.csv"), None),
         (range(700), range(100, 800), ("s_01.json", "s_02.json"), "lake:raw/done"),
         (range(700), range(688, 1400), ("sales.csv", "sales.csv"), "lake:raw/done"),
+        (range(80), [*range(20, 75), 999, *range(76, 100)], ("s_01.csv", "s_02.csv"), None),
+        (BY_STORE, [n + 1 for n in BY_STORE], ("s_01.csv", "s_02.csv"), None),
         (range(15), range(20), ("sales.csv", "sales with March.csv"), None),
     ],
 )
@@ -448,8 +454,8 @@ def test_rolling_exports_do_not_replace_a_table_with_doubled_rows(load):
 
 @pytest.mark.parametrize(
     "second",
-    [range(40), [*range(20), 99, *range(21, 40)], range(40)[::-1], [38, 39, 50], [5] * 30],
-    ids=["unchanged", "one row edited", "another order", "two by chance", "all alike"],
+    [range(40), random.Random(1).choices(range(40), k=40), [38, 39, 50], [5] * 30],
+    ids=["unchanged", "few values", "two by chance", "all alike"],
 )
 def test_files_that_only_share_some_rows_all_load(load, second):
     export("s_00.csv", [5] * 20)

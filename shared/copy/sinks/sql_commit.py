@@ -157,7 +157,8 @@ class TableCommit:
         ):
             raise PermanentError(
                 f"{self._table} also has rows from elsewhere, which can't be told from this "
-                "copy's. Empty it first, run once with mode=replace, or give key to upsert."
+                "copy's, or this date's. Give key to upsert. To drop all its rows instead, empty "
+                "it first or run once with mode=replace."
             )
 
     def _shape_table(self, target: Target | None) -> bool:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from shared.copy.files.taken_files import DELETED, taking
 from shared.copy.whole_files.plans import FileTask, FileWork
-from shared.copy.whole_files.transfers import copy_file, full_path, move_file
+from shared.copy.whole_files.transfers import continues, copy_file, full_path, move_file
 from shared.documents import Documents
 from shared.errors import ConflictError, NotFoundError, PermanentError
 from shared.lake import ABSENT, File, Lake, finished
@@ -51,12 +51,15 @@ def is_copy_of(lake: Lake, file: File, path: str, version: str) -> bool:
     return known == (full_path(lake, path), version, file.version)
 
 
-def run_that_landed(target: Lake, task: FileTask) -> str:
-    """The id of the run that copied another version to the task's target, if that is there."""
+def run_that_landed(work: FileWork, task: FileTask) -> str:
+    """The id of the run that made the task's target, if this file lacks what that has."""
+    source, target = work.source_place().lake, work.place(work.target).lake
     made, there = _copies.get(full_path(target, task.target)), target.stat(task.target)
-    is_there = made and there and made.target_version == there.version
-    is_other = made and is_there and made.source_version != task.file.version
-    return made.by.partition("/")[0] if made and is_other else ""
+    if not (made and there and made.target_version == there.version):
+        return ""
+    if made.source_version == task.file.version or continues(source, task.file, target, there):
+        return ""
+    return made.by.partition("/")[0]
 
 
 def do_tasks(

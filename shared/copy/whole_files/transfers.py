@@ -60,10 +60,10 @@ def move_file(source: Lake, file: File, target: Lake, path: str, if_taken: IfTak
 def _move(source: Lake, file: File, target: Lake, wanted: str, if_taken: IfTaken) -> str:
     path, numbers = wanted, count(1)
     while there := target.stat(path):
-        is_same = there.size == file.size and _begins_with(source, file, target, there)
+        is_same = there.size == file.size and continues(source, file, target, there)
         if is_same or if_taken == "overwrite":
             break
-        if source.has_resumed(file) and _begins_with(source, file, target, there):
+        if source.has_resumed(file) and continues(source, file, target, there):
             break
         if if_taken == "fail":
             raise PermanentError(
@@ -82,7 +82,8 @@ def _move(source: Lake, file: File, target: Lake, wanted: str, if_taken: IfTaken
     return path
 
 
-def _begins_with(source: Lake, file: File, target: Lake, there: File) -> bool:
+def continues(source: Lake, file: File, target: Lake, there: File) -> bool:
+    """Whether `file` has all the bytes of `there`, and perhaps more."""
     with source.open(file.path, file.version) as one, target.open(there.path) as other:
         return starts_with(one, other)
 

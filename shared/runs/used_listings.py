@@ -1,0 +1,35 @@
+"""A lookup or a listing whose own run has used it up, as by marking its rows or moving its files.
+
+To repeat it in a rerun would give the steps that are left another batch, or none.
+"""
+
+from shared import usage
+from shared.data.json_values import strings_in
+from shared.runs import ledger
+from shared.runs.held_steps import leaves, steps_after
+from shared.runs.ledger import Item, Status
+from shared.runs.table_readers import changes, selects_of
+
+
+def is_used_up(run_id: str, step: Item) -> bool:
+    """Not if a loop has failed, since its list is then what the operator may have corrected."""
+    if step.status != Status.SUCCEEDED or not (rows := _rows_of(run_id, step)):
+        return False
+    later = steps_after(step, list(ledger.named_steps(run_id, step.parent)))
+    failed = [each for each in later if not each.status.is_fine]
+    if not failed or any(each.kind == "loop" and not each.single for each in failed):
+        return False
+    handlers = {each.key for failure in failed for each in steps_after(failure, later)}
+    served = (s for s in later if s.status == Status.SUCCEEDED and s.key not in handlers)
+    done = [leaf for each in served for leaf in leaves(run_id, each)]
+    tables = {table.address for each in selects_of(step.input) for table in each.reads}
+    names = set(map(usage.name_mark, strings_in(rows)))
+    return any(
+        names.intersection(each.removed) or any(changes(each, table) for table in tables)
+        for each in done
+    )
+
+
+def _rows_of(run_id: str, step: Item) -> object:
+    value = ledger.load_value(run_id, step.position) if step.returns == "stored" else step.output
+    return value.get("rows") if isinstance(value, dict) else None
