@@ -155,6 +155,13 @@ def test_a_file_is_known_by_its_content(scratch, night, text, is_old):
     assert ids(scratch, "final") == ([1] if is_old else [1, 2])
 
 
+def test_keeping_the_watermark_does_not_let_it_be_inserted_again(scratch, night):
+    night([CLEAR, FOLDER, MERGE], 1)
+    change_watermarks("job", WatermarkChange(keep=True))
+    assert "staged before" in night([CLEAR, FOLDER, MERGE], 2).error
+    assert ids(scratch, "final") == [1]
+
+
 def test_so_is_one_that_has_moved(scratch, night):
     night([CLEAR, LOAD, MERGE], 1)
     scratch.write("raw/in/old/1.csv", scratch.read("raw/in/1.csv"))
