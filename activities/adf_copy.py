@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
-from activities.adf_late_files import without_late
+from activities.adf_late_files import note_copied, without_late
 from activities.copy import Phase, run_copy
 from activities.file_work import run_file_work
 from activities.job import Job, Outcome
@@ -98,6 +98,8 @@ def _planned(job: Job, name: str, make: Callable[[], CopyPlan]) -> tuple[str, Co
     with suppress(NotFoundError):
         return key, _stored_plan(job.run.id, key)
     plan = make()
+    if plan.inputs:
+        note_copied(job, (each.file for each in plan.inputs))
     is_sealed = bool(plan.source.request or plan.sink.request or plan.source.sql or plan.sink.sql)
     ledger.save_value(job.run.id, key, plan.model_dump(mode="json"), sealed=is_sealed)
     return key, _stored_plan(job.run.id, key)
@@ -196,6 +198,7 @@ def _copy_bytes(job: Job, plan: CopyPlan) -> Outcome:
 
     def chosen(work: FileWork) -> FilePlan:
         tasks = whole_files.file_tasks(plan, work)
+        note_copied(job, (task.file for task in tasks.tasks))
         return without_late(job, source.root, tasks) if work.action == "move" else tasks
 
     done = run_file_work(job, work, chosen)

@@ -203,7 +203,7 @@ def _memory_before(copy: Copy, state: StreamState, last: Staging) -> dict[str, A
         if away := [str(file.archive) for file in gone if find_in_archive(archive, file)]:
             raise PermanentError(
                 f"Run {last.run_id} archived {', '.join(away[:5])} and then failed, and "
-                f"{params.target} was emptied before every step had had those rows. If they were "
+                f"{params.target} was emptied while a step still needed those rows. If they were "
                 "merged, move that run's files to another folder, and otherwise back to the source."
             )
     kept = {path: file for path, file in state.memory.get("files", {}).items() if path not in lost}

@@ -8,7 +8,7 @@ import pytest
 
 from activities import adf_files
 from shared.errors import UsageError
-from tests.support.adf_copies import SERVICES, dataset, files, reference, text
+from tests.support.adf_copies import SERVICES, dataset, files, reference, text, write_copy
 from tests.support.factories import activity, fail, pipeline, write_factory
 from tests.support.file_stores import write
 
@@ -168,3 +168,14 @@ def test_a_store_removes_only_an_empty_folder(file_store):
     for folder in ("a/b", "a", "absent"):
         file_store.remove_folder(folder)
     assert (file_store.names("a/b"), list(file_store.names("a"))) == (None, ["2"])
+
+
+def test_delete_knows_the_files_that_a_copy_took_in_any_store(scratch, file_store):
+    write(file_store, {"in/a.csv": CSV})
+    location = {"type": "SftpLocation", "folderPath": "in"}
+    source = dataset("DelimitedText", "Partner", location=location, firstRowAsHeader=True)
+    delete = activity("Tidy", "Delete", ["Copy"], dataset=reference("In"), enableLogging=False)
+    services = SERVICES | {"Partner": {"type": "Sftp", "typeProperties": {"host": "x.invalid"}}}
+    write_copy(source, text("out/a.csv"), delete, services=services)
+    assert scratch.run_adf("Main").error is None
+    assert (scratch.files("raw/out"), list(file_store.list("in"))) == (["raw/out/a.csv"], [])

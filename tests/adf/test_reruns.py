@@ -1,7 +1,10 @@
 """As in ADF, a rerun leaves the activities that succeeded alone, whatever became of their files."""
 
+import os
+
 import pytest
 
+from shared import stores
 from tests.support.adf_copies import (
     SERVICES,
     copy,
@@ -70,6 +73,8 @@ def test_a_file_that_came_after_the_load_is_not_taken_unloaded(scratch, first, l
         scratch.write(f"raw/in/{name}", "id\n1\n")
     failed = scratch.run_adf("Main")
     scratch.write(f"raw/in/{arrived}", "id\n22\n")
+    if first == "Copy":  # As `mv` leaves it.
+        os.utime(stores.lake().root / "raw/in" / arrived, (0, 1e9))
     scratch.write("raw/ready.csv", "id\n")
     assert scratch.rerun(failed).error is None
     assert scratch.files("raw/in") == [f"raw/in/{arrived}"]
