@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import islice, takewhile
+from posixpath import splitext
 
 from activities.job import Job
 from activities.surrounding_steps import failed_before, readers_left_out
@@ -9,22 +10,36 @@ from shared.copy.files.file_stores import Place
 from shared.copy.whole_files.plans import FilePlan, FileWork
 from shared.copy.whole_files.tasks import run_that_landed
 from shared.errors import PermanentError
+from shared.graph.named_targets import may_name
 from shared.lake import File
 from shared.runs import ledger
-from shared.runs.ledger import Status
-from shared.runs.shared_tables import with_children
+from shared.runs.held_steps import leaves
+from shared.runs.ledger import Item, Status
+from shared.runs.replacements import is_whole_copy
+from shared.runs.shared_tables import replaces, steps_around, with_children
 from shared.tsql.row_flow import table_at
 
 _MOST_RUNS = 100
 
 
 def is_still_to_load(job: Job, source: Place) -> Callable[[File], bool]:
+    """A full extract is not, as the next run would load it beside its own."""
     steps = failed_before(job)
+    around = steps_around(job.run.id, job.path) if steps else []
+    writers = (leaf for step in around for leaf in leaves(job.run.id, step))
+    extracts = {f"{splitext(str(s.input['target']))[0]}*" for s in writers if _is_full_extract(s)}
 
     def is_awaited(file: File) -> bool:
-        return any(s.is_seen_to_take(table_at(source.address_of(file.path))) for s in steps)
+        address = source.address_of(file.path)
+        is_made_again = any(may_name(pattern, address) for pattern in extracts)
+        return not is_made_again and any(s.is_seen_to_take(table_at(address)) for s in steps)
 
     return is_awaited
+
+
+def _is_full_extract(step: Item) -> bool:
+    is_copy = replaces(step) or is_whole_copy(step)
+    return is_copy and "target" in step.input and not (step.removed or step.input.get("archive"))
 
 
 def refuse_replacing_unread(job: Job, work: FileWork, plan: FilePlan) -> None:
@@ -37,11 +52,11 @@ def refuse_replacing_unread(job: Job, work: FileWork, plan: FilePlan) -> None:
         address = target.address_of(task.target)
         for reader in readers_left_out(landed.id, job.path, address):
             is_delivery = work.archive or any(s.verb == "insert" for s in reader.statements)
-            if is_delivery and not _was_read(target.name_of(task.target), failed, first):
+            if is_delivery and not _was_tried(target.name_of(task.target), failed, first):
                 raise PermanentError(
                     f"{task.file.path} would replace {address}, which {reader.name} has not loaded "
                     f"since run {first} failed. Take the new file out of the source for one run "
-                    "or, if it corrects the old one, delete that."
+                    "or, if it takes the old one's place, delete that."
                 )
 
 
@@ -52,6 +67,12 @@ def _failed_lately(job: Job) -> list[str]:
     return [run.id for run in takewhile(lambda run: run.status != Status.SUCCEEDED, ended)]
 
 
-def _was_read(name: str, runs: list[str], after: str) -> bool:
-    steps = (s for run in runs[: runs.index(after)] for s in with_children(ledger.list_steps(run)))
-    return any(step.status == Status.SUCCEEDED and name in (step.read or {}) for step in steps)
+def _was_tried(name: str, runs: list[str], first: str) -> bool:
+    """Whether it has loaded since, or was itself at fault, so that the new file corrects it."""
+
+    def has_judged(step: Item) -> bool:
+        is_at_fault = bool(step.rows_rejected) or name in (step.error or "")
+        return name in (step.read or {}) and (step.status == Status.SUCCEEDED or is_at_fault)
+
+    since = (ledger.list_steps(run) for run in runs[: runs.index(first) + 1])
+    return any(has_judged(step) for steps in since for step in with_children(steps))

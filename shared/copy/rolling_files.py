@@ -87,15 +87,28 @@ class _EarlierFiles:
         again = Counter(filter(known.__contains__, sample if is_whole else self._digests(read)))
         for path, theirs in dict.fromkeys(self._by_row[row] for row in again):
             shared = {row for row in theirs if row in again}
-            is_as_often = all(again[row] == theirs.count(row) for row in shared)
-            if len(shared) >= _FEWEST_SCATTERED and is_as_often:
+            is_chance = any(again[row] != theirs.count(row) for row in shared)
+            if len(shared) < _FEWEST_SCATTERED or is_chance:
+                continue
+            if _goes_on(sample, theirs, shared) or self._has_dates(read):
                 return path
         return None
+
+    def _has_dates(self, read: PartRead) -> bool:
+        """Rows without one may well come again, as a price does in each shop's list."""
+        own = (column for column in read.profile.columns() if column.name not in self._added)
+        return any(column.kind in ("date", "datetime") for column in own)
 
     def _digests(self, read: PartRead, every: int = 1) -> Iterator[str]:
         for _, _, rows in numbered_batches(chunk.path for chunk in read.chunks):
             chosen = rows.take(pa.arange(0, rows.num_rows, every))
             yield from short_digests(chosen.drop_columns(self._added))
+
+
+def _goes_on(sample: Digests, theirs: Digests, shared: set[str]) -> bool:
+    """Whether it has all of one end of that file, and does not itself end there."""
+    ends = (theirs[-END_ROWS:], sample[-1]), (theirs[:END_ROWS], sample[0])
+    return any(shared.issuperset(end) and own not in theirs for end, own in ends)
 
 
 def _can_tell(run: Sequence[str]) -> bool:

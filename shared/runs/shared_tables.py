@@ -7,10 +7,11 @@ from datetime import datetime
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
+from shared import usage
 from shared.errors import NotFoundError, PermanentError
 from shared.runs import ledger
 from shared.runs.ledger import Item, RunRecord, Status
-from shared.runs.table_readers import may_have_read, passes_by, reads
+from shared.runs.table_readers import may_have_read, may_take_rows, passes_by, reads
 from shared.sql.names import table_keys
 
 _MOST_TABLES = 1000
@@ -110,19 +111,24 @@ def with_children(
 
 
 def was_cleared_away(run_id: str, step: Item) -> bool:
-    """Whether its table was emptied after a failure, before any step had read its rows."""
-    tables = [*step.files, *step.output_fields.get("tables_filled", [])]
-    if not ((tables := [each for each in tables if each.startswith("sql:")]) and step.ended):
+    """Whether its table was emptied, or its file removed, after a failure and before its use."""
+    targets = [*step.files, *step.output_fields.get("tables_filled", [])]
+    tables = [each for each in targets if each.startswith("sql:")]
+    files = [each for each in targets if each not in tables] * replaces(step)
+    if not ((tables or files) and step.ended):
         return False
     beside = ledger.named_steps(run_id, step.parent)
     later = [(s.ended, s.path, s) for s in beside if s.ended and s.ended > step.ended]
     has_failed = step.status == Status.FAILED
     for *_, each in sorted(later):
-        if has_failed and table_keys(tables) & _emptied_by(each):
+        is_removed = any(usage.name_mark(file) in each.removed for file in files)
+        if has_failed and (is_removed or table_keys(tables) & _emptied_by(each)):
             return True
         has_failed |= each.status == Status.FAILED
         if each.status == Status.SUCCEEDED:
             tables = [table for table in tables if not may_have_read(each, table)]
+        if each.status == Status.SUCCEEDED or each.rows_written:
+            files = [file for file in files if not may_take_rows(each, file)]
     return False
 
 

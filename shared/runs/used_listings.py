@@ -19,15 +19,21 @@ def is_used_up(run_id: str, step: Item) -> bool:
     failed = [each for each in later if not each.status.is_fine]
     if not failed or any(each.kind == "loop" and not each.single for each in failed):
         return False
-    handlers = {each.key for failure in failed for each in steps_after(failure, later)}
-    served = (s for s in later if s.status == Status.SUCCEEDED and s.key not in handlers)
-    done = [leaf for each in served for leaf in leaves(run_id, each)]
-    tables = {table.address for each in selects_of(step.input) for table in each.reads}
-    names = set(map(usage.name_mark, strings_in(rows)))
-    return any(
-        names.intersection(each.removed) or any(changes(each, table) for table in tables)
-        for each in done
-    )
+    names = {each.key for failure in failed for each in steps_after(failure, later)}
+    served, handlers = list[Item](), list[Item]()
+    for each in (each for each in later if each.status == Status.SUCCEEDED):
+        (handlers if each.key in names else served).extend(leaves(run_id, each))
+    marks = set(map(usage.name_mark, strings_in(rows)))
+    if any(marks.intersection(each.removed) for each in served):
+        return True
+    # A table is often changed just to take a lock or note a start, and then it must be read again.
+    is_exported = any(not path.startswith("sql:") for each in served for path in each.files)
+    return is_exported and _change_its_table(served, step) and not _change_its_table(handlers, step)
+
+
+def _change_its_table(steps: list[Item], lookup: Item) -> bool:
+    tables = {table.address for each in selects_of(lookup.input) for table in each.reads}
+    return any(changes(step, table) for step in steps for table in tables)
 
 
 def _rows_of(run_id: str, step: Item) -> object:

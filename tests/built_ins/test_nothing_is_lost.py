@@ -136,6 +136,12 @@ def test_a_landed_file_is_not_replaced_before_it_has_loaded(scratch, land):
     assert (land('key = "id"'), land('key = "id"', 2), land.ids()) == (None, None, [1, 2])
 
 
+def test_a_landed_file_with_a_bad_row_gives_way_to_its_correction(land):
+    how = 'key = "id"\ntypes = { id = "integer" }'
+    assert land(how, "x")
+    assert (land(how, 2), land.ids()) == (None, [2])
+
+
 def test_a_landed_snapshot_gives_way_to_the_next(land):
     assert land('mode = "replace"', 1, OVERFLOWS)
     assert (land('mode = "replace"', 2), land.ids()) == (None, [2])
@@ -167,6 +173,35 @@ def test_only_a_handler_deletes_an_extract_that_has_not_loaded(scratch, steps, s
         run = steps(TIDIED % (GATE, on), "{ n = 0 }", n=n)
     assert (run.error, sorted(staged.ids("Fact"))) == (None, ids)
     assert bool(scratch.files("raw/tmp")) == (on == "failure")
+
+
+def test_a_full_extract_is_tidied_away_and_a_rerun_makes_it_again(scratch, steps, staged):
+    scratch.execute("dw", "DROP TABLE Fact; CREATE TABLE Fact (n INT); INSERT INTO Src VALUES (1)")
+    failed = steps(TIDIED.replace('watermark = "id"', "") % ("", "always"))
+    assert (failed.status, scratch.files("raw/tmp")) == ("Failed", [])
+    scratch.execute("dw", "DROP TABLE Fact")
+    assert (scratch.rerun(failed).error, staged.ids("Fact")) == (None, [1])
+
+
+def test_a_rerun_reads_a_corrected_row_that_its_run_had_only_stamped(scratch, steps, staged):
+    scratch.execute("dw", "CREATE TABLE Rate (n INT, seen INT); INSERT INTO Rate VALUES (100, 0)")
+    failed = steps(
+        """
+        [look]
+        uses = "lookup"
+        source = "sql:dw/Rate"
+        [stamp]
+        uses = "sql"
+        database = "dw"
+        query = "UPDATE Rate SET seen = 1"
+        [later]
+        uses = "sql"
+        database = "dw"
+        query = "INSERT INTO Later VALUES ({look.first.n})"
+        """
+    )
+    scratch.execute("dw", "UPDATE Rate SET n = 10; CREATE TABLE Later (id INT)")
+    assert (scratch.rerun(failed).error, staged.ids("Later")) == (None, [10])
 
 
 LATER = """

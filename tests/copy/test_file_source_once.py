@@ -414,9 +414,6 @@ def test_an_export_of_the_month_to_date_is_not_appended_whole_again(load, togeth
     assert len(landed()) == 18
 
 
-BY_STORE = [100 * store + day for store in range(30) for day in range(7)]
-
-
 def export(name, numbers):
     records = [{"n": n} for n in numbers]
     lines = "".join(f"{n}\n" for n in numbers)
@@ -430,8 +427,6 @@ def export(name, numbers):
         (range(7), range(1, 8), ("s_01.csv", "s_02.csv"), None),
         (range(700), range(100, 800), ("s_01.json", "s_02.json"), "lake:raw/done"),
         (range(700), range(688, 1400), ("sales.csv", "sales.csv"), "lake:raw/done"),
-        (range(80), [*range(20, 75), 999, *range(76, 100)], ("s_01.csv", "s_02.csv"), None),
-        (BY_STORE, [n + 1 for n in BY_STORE], ("s_01.csv", "s_02.csv"), None),
         (range(15), range(20), ("sales.csv", "sales with March.csv"), None),
     ],
 )
@@ -444,6 +439,19 @@ def test_a_rolling_export_is_not_appended_again(load, first, second, names, arch
     assert landed() == list(first)
 
 
+def test_so_is_one_of_dated_rows_in_any_order(load):
+    def week(first):
+        days = range(first, first + 7)
+        rows = "".join(f"{store},2026-03-0{day}\n" for store in range(30) for day in days)
+        put(f"raw/in/s_{first}.csv", f"n,day\n{rows}")
+
+    week(1)
+    load()
+    week(2)
+    assert "repeats rows of" in load("Failed").error
+    assert len(landed()) == 210
+
+
 def test_rolling_exports_do_not_replace_a_table_with_doubled_rows(load):
     export("s_01.csv", range(40))
     export("s_02.csv", range(20, 60))
@@ -454,8 +462,14 @@ def test_rolling_exports_do_not_replace_a_table_with_doubled_rows(load):
 
 @pytest.mark.parametrize(
     "second",
-    [range(40), random.Random(1).choices(range(40), k=40), [38, 39, 50], [5] * 30],
-    ids=["unchanged", "few values", "two by chance", "all alike"],
+    [
+        range(40),
+        [*range(20), 99, *range(21, 40)],
+        random.Random(1).choices(range(40), k=40),
+        [38, 39, 50],
+        [5] * 30,
+    ],
+    ids=["unchanged", "one row edited", "few values", "two by chance", "all alike"],
 )
 def test_files_that_only_share_some_rows_all_load(load, second):
     export("s_00.csv", [5] * 20)
