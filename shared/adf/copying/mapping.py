@@ -133,9 +133,10 @@ class Mapper:
         if found is _ABSENT:
             self._without_collection += 1
             if self._without_collection == 1:
-                is_error = isinstance(document, dict) and is_failure_notice(document)
                 self._meant = _array_named_nearly(document, self._collection)
-                self._meant += " The document reports an error instead." * is_error
+                is_saved = self._plan.source.files  # An API's error may be how its pages end.
+                if is_saved and isinstance(document, dict) and is_failure_notice(document):
+                    self._meant = " The file reports an error instead."
         elif found is not None:
             yield from ((root, each) for each in (found if isinstance(found, list) else [found]))
 
