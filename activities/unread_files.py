@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 from posixpath import splitext
 
 from activities.job import Job
-from activities.surrounding_steps import failed_before, readers_left_out
+from activities.surrounding_steps import OtherStep, failed_before, readers_left_out
 from shared.copy.files.file_stores import Place
 from shared.copy.whole_files.plans import FilePlan, FileWork
 from shared.copy.whole_files.tasks import run_that_landed
@@ -44,20 +44,24 @@ def _is_full_extract(step: Item) -> bool:
 
 def refuse_replacing_unread(job: Job, work: FileWork, plan: FilePlan) -> None:
     """A file that is archived or appended is a delivery of its own. Another may be a mirror."""
-    failed, target = _failed_lately(job), work.place(work.target)
+    failed, target = _failed_lately(job) if plan.tasks else [], work.place(work.target)
     for task in plan.tasks if failed else ():
         landed = ledger.find_run(id_) if (id_ := run_that_landed(work, task)) else None
         if not landed or (first := ledger.outermost_run(landed).id) not in failed:
             continue
         address = target.address_of(task.target)
-        for reader in readers_left_out(landed.id, job.path, address):
-            is_delivery = work.archive or any(s.verb == "insert" for s in reader.statements)
-            if is_delivery and not _was_tried(target.name_of(task.target), failed, first):
-                raise PermanentError(
-                    f"{task.file.path} would replace {address}, which {reader.name} has not loaded "
-                    f"since run {first} failed. Take the new file out of the source for one run "
-                    "or, if it takes the old one's place, delete that."
-                )
+        readers = readers_left_out(landed.id, job.path, address)
+        reader = next((each for each in readers if work.archive or _appends(each)), None)
+        if reader and not _was_tried(target.name_of(task.target), failed, first):
+            raise PermanentError(
+                f"{task.file.path} would replace {address}, which {reader.name} has not loaded "
+                f"since run {first} failed. Take the new file out of the source for one run "
+                "or, if it takes the old one's place, delete that."
+            )
+
+
+def _appends(step: OtherStep) -> bool:
+    return any(statement.verb == "insert" for statement in step.statements)
 
 
 def _failed_lately(job: Job) -> list[str]:

@@ -13,11 +13,13 @@ from shared.runs.table_readers import changes, selects_of
 
 def is_used_up(run_id: str, step: Item) -> bool:
     """Not if a loop has failed, since its list is then what the operator may have corrected."""
-    if step.status != Status.SUCCEEDED or not (rows := _rows_of(run_id, step)):
+    if step.status != Status.SUCCEEDED:
         return False
     later = steps_after(step, list(ledger.named_steps(run_id, step.parent)))
     failed = [each for each in later if not each.status.is_fine]
     if not failed or any(each.kind == "loop" and not each.single for each in failed):
+        return False
+    if not (rows := _rows_of(run_id, step)):
         return False
     names = {each.key for failure in failed for each in steps_after(failure, later)}
     served, handlers = list[Item](), list[Item]()
